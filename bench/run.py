@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import fusions
 import links
 import package
 import peers
@@ -140,6 +141,18 @@ class Bench:
         providers.compiling(self.raw, self.repeats)
         providers.running(self.has_gpu)
 
+    def fusion_compile(self) -> None:
+        if self.has_cutlass:
+            fusions.compiling(self.repeats)
+        else:
+            skip("a new fusion", "no CUTLASS headers")
+
+    def fusion_speed(self) -> None:
+        if self.has_cutlass:
+            fusions.running(self.has_gpu, self.repeats)
+        else:
+            skip("fused kernels", "no CUTLASS headers")
+
     def stampede(self) -> None:
         stores.stampede(self.repeats)
 
@@ -163,7 +176,7 @@ class Bench:
 
 def main() -> None:
     parts = ["new_process", "running_process", "batches", "no_gain", "launch", "memory"]
-    parts += ["disk_hit", "stampede", "crowded", "linking", "facts", "python", "providers"]
+    parts += ["disk_hit", "stampede", "crowded", "linking", "facts", "python", "providers", "fusion_compile", "fusion_speed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts)
     parser.add_argument("--repeats", type=int, default=9)

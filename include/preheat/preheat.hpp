@@ -8,6 +8,8 @@
 #include <preheat/compiler.hpp>
 #include <preheat/counters.hpp>
 #include <preheat/error.hpp>
+#include <preheat/fusion.hpp>
+#include <preheat/graph.hpp>
 #include <preheat/inspect.hpp>
 #include <preheat/kernel.hpp>
 #include <preheat/library.hpp>

@@ -19,6 +19,12 @@ constexpr std::uint64_t input_bytes = 1 << 30;  ///< Of all inputs of a link.
 constexpr int jobs = 1024;
 constexpr std::uint64_t pch_heap_bytes = std::uint64_t{64} << 30;
 constexpr Seconds timeout{7 * 24 * 3600};
+constexpr std::size_t expression_bytes = 1 << 16;
+constexpr std::size_t graph_depth = 100;  ///< Likewise of an expression's brackets.
+constexpr std::size_t graph_nodes = 256;
+// A tensor map for each of these fits in the 4 KiB of a kernel's parameters.
+constexpr std::size_t graph_inputs = 16;
+constexpr std::size_t graph_outputs = 8;
 }  // namespace limits
 
 constexpr std::uint64_t default_pch_heap_size = std::uint64_t{1} << 30;

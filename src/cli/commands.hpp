@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <preheat/bundle.hpp>
+#include <preheat/fusion.hpp>
 #include <preheat/kernel.hpp>
 #include <preheat/request.hpp>
 #include <preheat/settings.hpp>
@@ -54,6 +55,16 @@ struct CoopFlags {
   bool list = false;
 };
 
+struct FuseFlags {
+  std::string expression;
+  std::vector<std::string> inputs;
+  FusionOptions options;
+  std::string output;
+  std::string pack;
+  bool all = false;
+  bool explain = false;
+};
+
 /// Compiles, saves and reports each. Returns how many failed.
 std::size_t run_jobs(const Common& common, std::vector<JobLine> lines);
 
@@ -69,6 +80,7 @@ int link(Common common, const std::string& output);
 int inspect(const Common& common, bool with_sass);
 int explain(const Common& common);
 int make_bundle(const Common& common, CoopFlags flags);
+int fuse(Common common, FuseFlags flags);
 
 int cache_stats(const Common& common);
 /// With no size, to the limit.

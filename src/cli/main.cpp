@@ -11,6 +11,7 @@
 #include "cli/operand.hpp"
 #include "cli/report.hpp"
 #include "coop/spec.hpp"
+#include "fusion/scheduler.hpp"
 #include "model/request.hpp"
 #include "toolchain/target.hpp"
 
@@ -60,6 +61,7 @@ class CommandLine {
     add_link();
     add_inspect();
     add_coop();
+    add_fuse();
     add_precompile();
     add_explain();
     add_cache();
@@ -114,6 +116,8 @@ class CommandLine {
   void check_usage() const {
     if (capturing_ && common_.pattern.options.flags.empty()) reject("expected a command after --");
     if (app_.got_subcommand("coop") && coop_.specs.empty() != coop_.list) reject("expected specs, or else --list");
+    if (app_.got_subcommand("fuse") && !common_.pattern.options.flags.empty())
+      reject("fuse takes no flags for the compiler; put a space ahead of an expression that starts with -");
     if (output_ == "-" && common_.json) reject("-o - and --json would both write to standard output");
   }
 
@@ -134,18 +138,16 @@ class CommandLine {
   }
 
   void add_compile_flags(CLI::App& command) {
-    add(command, "--arch", "TARGET", "Such as sm_90, sm_90a or sm_100f; by default, the first GPU's",
-        [this](Text text) { common_.pattern.options.arch = Target::parse(text).real(); });
+    add_target(command);
     add_flags_but_target(command);
   }
 
-  void add_flags_but_target(CLI::App& command) {
-    Request& request = common_.pattern;
-    Options& options = request.options;
-    add(command, "-D", "NAME[=VALUE]", "Define a macro", [&](Text text) { add_define(options, text); });
-    add(command, "-I", "DIR", "Look for headers here", [&](Text text) { options.include_dirs.emplace_back(text); });
-    add(command, "--std", "YEAR", "The C++ standard; 17 by default",
-        [&](Text text) { options.std = parse_standard(text); });
+  void add_target(CLI::App& command) {
+    add(command, "--arch", "TARGET", "Such as sm_90, sm_90a or sm_100f; by default, the first GPU's",
+        [this](Text text) { common_.pattern.options.arch = Target::parse(text).real(); });
+  }
+
+  void add_settings(CLI::App& command) {
     add(command, "--pch", "auto|process|off",
         "Keep precompiled headers across processes, within this one, or not at all",
         [this](Text text) { common_.settings.pch = parse_pch_mode(text, "--pch"); });
@@ -155,8 +157,6 @@ class CommandLine {
             [this](double seconds) { check_timeout(common_.settings.timeout.emplace(seconds), "--timeout"); },
             "Stop a compile that takes longer; 600 by default")
         ->type_name("SECONDS");
-    command.add_flag("--reuse-preamble", request.reuse_preamble,
-                     "Precompile the source's headers at once: more like it will follow");
     command.add_flag_callback(
         "--no-cache",
         [this] {
@@ -164,6 +164,18 @@ class CommandLine {
           common_.settings.pack_mode = PackMode::off;
         },
         "Use no stored result or pack, and store none; precompiled headers still serve");
+  }
+
+  void add_flags_but_target(CLI::App& command) {
+    Request& request = common_.pattern;
+    Options& options = request.options;
+    add(command, "-D", "NAME[=VALUE]", "Define a macro", [&](Text text) { add_define(options, text); });
+    add(command, "-I", "DIR", "Look for headers here", [&](Text text) { options.include_dirs.emplace_back(text); });
+    add(command, "--std", "YEAR", "The C++ standard; 17 by default",
+        [&](Text text) { options.std = parse_standard(text); });
+    command.add_flag("--reuse-preamble", request.reuse_preamble,
+                     "Precompile the source's headers at once: more like it will follow");
+    add_settings(command);
     command.footer("Flags after -- go to the compiler.\n\n" + command.get_footer());
     if (command.get_name() == "coop") return;
     add(command, "--link-flag", "FLAG", "Pass a flag to nvJitLink, as --link-flag=-O0",
@@ -313,6 +325,32 @@ class CommandLine {
     add_compile_flags(command);
   }
 
+  void add_fuse() {
+    CLI::App& command = add_command(
+        "fuse", "Schedule and compile a matmul with what follows it, or say why not",
+        "preheat fuse 'silu(x @ w.T + bias)' --input 'x=bf16[4096,768]' --input 'w=bf16[3072,768]' --input 'bias=f32[3072]'",
+        [this] { return fuse(common_, fuse_); });
+    FusionOptions& options = fuse_.options;
+    command.add_option("EXPR", fuse_.expression, "Such as 'h = x @ w.T + bias; relu(h), cast(h, f32)'")->required();
+    add(command, "--input", "NAME=DTYPE[SIZES]", "One for each input; NAME=number for a number given at run time",
+        [this](Text text) { fuse_.inputs.push_back(text); })
+        ->required();
+    add(command, "--enable", "EXECUTOR", "hopper, collective or portable; only collective is off by default",
+        [&](Text text) { options.enable.push_back(fusion::parse_executor(text, "--enable")); });
+    add(command, "--disable", "EXECUTOR", "Do not ask this one",
+        [&](Text text) { options.disable.push_back(fusion::parse_executor(text, "--disable")); });
+    add(command, "--force", "EXECUTOR", "Ask no other",
+        [&](Text text) { options.force = fusion::parse_executor(text, "--force"); });
+    command.add_option("--schedule", options.schedule, "Any of tile=MxN,cluster=MxN,stages=N,group=N")->type_name("CHOICES");
+    command.add_flag("--fast-accumulation", options.fast_accumulation, "Leave FP8 sums in the tensor cores, with fewer bits");
+    CLI::Option* explain = command.add_flag("--explain", fuse_.explain, "Give each executor's answer, and compile nothing");
+    command.add_option("-o,--output", fuse_.output, "Write the code for these sizes here")->type_name("OUT")->excludes(explain);
+    command.add_flag("--all", fuse_.all, "Compile the kernels for all sizes too")->excludes(explain);
+    command.add_option("--pack", fuse_.pack, "Write the kernels for all sizes to a pack")->type_name("PACK")->excludes(explain);
+    add_target(command);
+    add_settings(command);
+  }
+
   void add_explain() {
     CLI::App& command =
         add_command("explain", "Print a request's keys, and say what would serve it or why it would miss",
@@ -393,6 +431,7 @@ class CommandLine {
   std::string output_;
   RunFlags run_;
   CoopFlags coop_;
+  FuseFlags fuse_;
   PackFlags pack_;
   bool capturing_ = false;
   bool emit_given_ = false;

@@ -3,9 +3,12 @@
 #include <cmath>
 #include <cstdio>
 
+#include <fmt/format.h>
+
 #include "base/fail.hpp"
 #include "base/strings.hpp"
 #include "cli/output.hpp"
+#include "model/dtypes.hpp"
 
 namespace preheat::cli {
 namespace {
@@ -34,7 +37,26 @@ Json to_json(const Subject& subject, const Artifact& artifact) {
   result["arch"] = artifact.arch();
   result["emit"] = to_string(artifact.emit());
   result["bytes"] = artifact.code().size();
+  for (const auto& [expression, symbol] : artifact.kernels()) result["kernels"][expression] = symbol.name;
   return result;
+}
+
+Json to_json(const Subject& subject, const Error& error) {
+  Json result = to_json(false, subject, error.record(), error.log());
+  result["error"] = error.message();
+  result["kind"] = to_string(error.kind());
+  return result;
+}
+
+void add_plan(Json& result, const Graph& graph, const FusionPlan& plan) {
+  result["graph"] = to_string(graph);
+  result["key"] = graph.key();
+  if (plan.executor) {
+    result["executor"] = to_string(*plan.executor);
+    result["schedule"] = plan.schedule;
+  }
+  result["reasons"] = Json::object();
+  for (const auto& [executor, reason] : plan.reasons) result["reasons"][std::string(to_string(executor))] = reason;
 }
 
 std::string summarise(const Record& record) {
@@ -45,12 +67,16 @@ std::string summarise(const Record& record) {
   return text;
 }
 
+std::string summarise(const Artifact& artifact) {
+  return fmt::format("{} for {}, {}, {}", to_string(artifact.emit()), artifact.arch(),
+                     format_bytes(artifact.code().size()), summarise(artifact.record()));
+}
+
 }  // namespace
 
 void Report::success(const Subject& subject, const Artifact& artifact) const {
   if (json_) {
     Json result = to_json(subject, artifact);
-    for (const auto& [expression, symbol] : artifact.kernels()) result["kernels"][expression] = symbol.name;
     for (const auto& [expression, fact] : artifact.facts()) {
       result["facts"][expression] = fact.negative ? Json(static_cast<std::int64_t>(fact.bits)) : Json(fact.bits);
     }
@@ -58,9 +84,7 @@ void Report::success(const Subject& subject, const Artifact& artifact) const {
     return;
   }
   put(stderr, artifact.log());
-  std::string text = fmt::format("{}{}{}: {} for {}, {}, {}", subject.file, subject.output.empty() ? "" : " -> ",
-                                 subject.output, to_string(artifact.emit()), artifact.arch(),
-                                 format_bytes(artifact.code().size()), summarise(artifact.record()));
+  std::string text = fmt::format("{}{}{}: {}", subject.file, subject.output.empty() ? "" : " -> ", subject.output, summarise(artifact));
   for (const auto& [expression, symbol] : artifact.kernels())
     text += fmt::format("\n  {} is {}", expression, symbol.name);
   for (const auto& [expression, fact] : artifact.facts()) {
@@ -94,6 +118,35 @@ void Report::bundle(const Subject& subject, const Bundle& bundle) const {
   put_result(json_, result, text);
 }
 
+void Report::fusion(const Graph& graph, const FusionPlan& plan, const FusionWork& work) const {
+  Json result = work.artifact ? to_json({.output = work.output}, *work.artifact) : to_json(true, {}, {}, {});
+  if (!work.artifact) result["origin"] = nullptr;
+  add_plan(result, graph, plan);
+  std::vector<std::string> types;
+  types.reserve(work.types.size());
+  for (const ArrayType& type : work.types)
+    types.push_back(fmt::format("{}[{}]", short_name(type.dtype), fmt::join(type.shape, ",")));
+  result["outputs"] = types;
+  std::string text = fmt::format("{} -> {}\n{}", to_string(graph), join(types, ", "), to_string(plan));
+  if (const std::optional<Artifact>& artifact = work.artifact) {
+    if (!json_) put(stderr, artifact->log());
+    text += fmt::format("\n{}{}{}", work.output, work.output.empty() ? "" : ": ", summarise(*artifact));
+  }
+  if (work.kernels != 0) {
+    result["kernel_count"] = work.kernels;
+    if (!work.pack.empty()) result["pack"] = work.pack;
+    text += fmt::format("\n{}{}{} kernels serve all sizes", work.pack, work.pack.empty() ? "" : ": ", work.kernels);
+  }
+  put_result(json_, result, text);
+}
+
+void Report::refusal(const Graph& graph, const FusionPlan& plan, const Error& error) const {
+  if (!json_) return failure({}, error);
+  Json result = to_json({}, error);
+  add_plan(result, graph, plan);
+  put_json(result);
+}
+
 void Report::precompiled(const Subject& subject, const Record& record) const {
   if (json_) {
     put_json(to_json(true, subject, record, {}));
@@ -104,10 +157,7 @@ void Report::precompiled(const Subject& subject, const Record& record) const {
 
 void Report::failure(const Subject& subject, const Error& error) const {
   if (json_) {
-    Json result = to_json(false, subject, error.record(), error.log());
-    result["error"] = error.message();
-    result["kind"] = to_string(error.kind());
-    put_json(result);
+    put_json(to_json(subject, error));
     return;
   }
   put(stderr, error.log());

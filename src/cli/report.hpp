@@ -9,6 +9,7 @@
 #include <preheat/artifact.hpp>
 #include <preheat/bundle.hpp>
 #include <preheat/error.hpp>
+#include <preheat/fusion.hpp>
 
 #include "jit/diagnosis.hpp"
 
@@ -22,12 +23,23 @@ struct Subject {
   std::vector<std::string> written{};  ///< The arrays of a launch.
 };
 
+/// What was done for a fusion that an executor took.
+struct FusionWork {
+  std::vector<ArrayType> types;  ///< Of its outputs.
+  std::string output;
+  std::string pack;
+  std::optional<Artifact> artifact{};
+  std::size_t kernels = 0;  ///< Of all sizes, if those were compiled.
+};
+
 class Report {
  public:
   explicit Report(bool json) : json_(json) {}
 
   void success(const Subject& subject, const Artifact& artifact) const;
   void bundle(const Subject& subject, const Bundle& bundle) const;
+  void fusion(const Graph& graph, const FusionPlan& plan, const FusionWork& work) const;
+  void refusal(const Graph& graph, const FusionPlan& plan, const Error& error) const;
   void precompiled(const Subject& subject, const Record& record) const;
   void failure(const Subject& subject, const Error& error) const;
   void findings(std::span<const Finding> findings, bool ok) const;

@@ -16,27 +16,10 @@ constexpr std::uint64_t warp_size = 32;
 /// CUB counts the keys of a rank in 16 bits, and so does our top-k.
 constexpr std::uint64_t most_ranked = 65535;
 
-constexpr std::array<std::pair<std::string_view, Dtype>, 12> number_types{{
-    {"i8", Dtype::int8},
-    {"i16", Dtype::int16},
-    {"i32", Dtype::int32},
-    {"i64", Dtype::int64},
-    {"u8", Dtype::uint8},
-    {"u16", Dtype::uint16},
-    {"u32", Dtype::uint32},
-    {"u64", Dtype::uint64},
-    {"f16", Dtype::float16},
-    {"bf16", Dtype::bfloat16},
-    {"f32", Dtype::float32},
-    {"f64", Dtype::float64},
-}};
-
-/// By its short name, NumPy's or CUDA's.
-const std::pair<std::string_view, Dtype>* find_number_type(std::string_view name) {
-  const auto* found = std::ranges::find_if(number_types, [&](const auto& type) {
-    return name == type.first || name == to_string(type.second) || name == cuda_type(type.second);
-  });
-  return found == number_types.end() ? nullptr : found;
+/// Of i8 to u64 and f16 to f64, by any name; `opaque` for the rest.
+Dtype find_number_type(std::string_view name) {
+  const Dtype dtype = find_dtype_by_any_name(name).value_or(Dtype::opaque);
+  return dtype >= Dtype::int8 && dtype <= Dtype::float64 ? dtype : Dtype::opaque;
 }
 
 std::string one_of(std::string_view option, std::string_view value, std::string_view list) {
@@ -132,7 +115,7 @@ void Spec::set(std::string_view option, std::optional<std::string_view> given) {
 
 std::string Spec::read_value(std::string_view option, std::string_view value) const {
   if (is_in("type values", option)) {
-    if (const auto* type = find_number_type(value)) return std::string(type->first);
+    if (const Dtype type = find_number_type(value); type != Dtype::opaque) return std::string(short_name(type));
     if (is_in("bool char long signed void", value))
       reject("{} is '{}'; expected a type of a stated size, such as u8 or i64", option, value);
   }
@@ -244,8 +227,7 @@ std::string Spec::word(std::string_view option) const {
 std::uint64_t Spec::number(std::string_view option) const { return parse_unsigned(word(option)).value_or(0); }
 
 Dtype Spec::dtype(std::string_view option) const {
-  const auto* type = find_number_type(has(option) ? word(option) : option);
-  return type != nullptr ? type->second : Dtype::opaque;
+  return find_number_type(has(option) ? word(option) : option);
 }
 
 std::string Spec::cxx_type(std::string_view option) const {

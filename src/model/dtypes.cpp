@@ -58,6 +58,10 @@ constexpr std::array<DtypeFacts, 20> dtypes{{
     {"float4_e2m1fn_x2", 'V', 1, "__nv_fp4x2_e2m1", "cuda_fp4.h", {"__nv_fp4x4_e2m1"}},
 }};
 
+constexpr std::array<std::string_view, dtypes.size()> short_names{
+    "opaque", "bool", "i8",  "i16", "i32", "i64",  "u8",   "u16",  "u32",  "u64",
+    "f16",    "bf16", "f32", "f64", "c64", "c128", "e4m3", "e5m2", "e8m0", "e2m1x2"};
+
 const DtypeFacts& facts_of(Dtype dtype) { return dtypes.at(static_cast<std::size_t>(dtype)); }
 
 template <class Test>
@@ -95,6 +99,14 @@ std::string_view cuda_type(Dtype dtype) {
 
 std::optional<Dtype> find_dtype(std::string_view name) {
   return dtype_where([&](const DtypeFacts& facts) { return facts.name == name; });
+}
+
+std::string_view short_name(Dtype dtype) { return short_names.at(static_cast<std::size_t>(dtype)); }
+
+std::optional<Dtype> find_dtype_by_any_name(std::string_view name) {
+  return dtype_where([&](const DtypeFacts& facts) {
+    return facts.name == name || facts.type == name || short_names.at(&facts - dtypes.data()) == name;
+  });
 }
 
 Dtype dtype_of_letter(char letter, std::uint32_t size) {

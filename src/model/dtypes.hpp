@@ -13,6 +13,10 @@ namespace preheat {
 
 /// The inverse of `to_string`.
 std::optional<Dtype> find_dtype(std::string_view name);
+/// Such as "bf16" or "e4m3". Packs hold these, so they cannot change.
+std::string_view short_name(Dtype dtype);
+/// By its short name, NumPy's or CUDA's.
+std::optional<Dtype> find_dtype_by_any_name(std::string_view name);
 /// Of NumPy's letter for a kind of number (b, i, u, f or c) and a size; `opaque` for any other.
 Dtype dtype_of_letter(char letter, std::uint32_t size);
 /// That letter; V for a type that NumPy lacks.

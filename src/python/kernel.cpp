@@ -5,7 +5,6 @@
 #include "python/result_class.hpp"
 #include "python/values.hpp"
 #include "python/waiting.hpp"
-#include "runtime/streams.hpp"
 
 // As the stubs spell them.
 #define PREHEAT_EXTENTS "int | collections.abc.Sequence[int]"
@@ -81,11 +80,7 @@ void launch(const Launcher& launcher, const nb::tuple& objects, nb::handle keywo
     launcher.kernel.launch_with(config, operands.arguments());
   };
   const Unlocked unlocked;  // The driver blocks when its queue is full, and a first launch loads the module.
-  if (operands.streams().size() == 1 && !operands.must_wait()) {
-    launch_on(operands.streams().front());
-  } else {
-    launch_amid(operands.streams(), operands.must_wait(), config.device ? config.device : operands.device(), launch_on);
-  }
+  operands.streams().launch([&] { return config.device ? config.device : operands.device(); }, launch_on);
 }
 
 /// Stands in for nanobind's dispatch, which would copy the arguments and make a dict for each launch.

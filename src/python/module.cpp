@@ -44,6 +44,7 @@ void define_module(nb::module_& module) {
   bind_packs(module);
   bind_tuner(module);
   bind_bundle(module);
+  bind_fusion(module);
 }
 
 }  // namespace

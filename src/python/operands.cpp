@@ -84,7 +84,7 @@ nb::object as_number(nb::handle object, const std::optional<Memory>& memory, boo
 
 }  // namespace
 
-Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream) {
+Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream) : streams_(stream, &memory_) {
   const std::vector<Parameter>& parameters = kernel.symbol().parameters;
   const std::size_t count = objects.size();
   if (count != parameters.size()) signature_of(kernel).check_count(count);
@@ -93,21 +93,14 @@ Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional
   };
   held_.reserve(count);
   arguments_.reserve(count);
-  if (stream) streams_.push_back(*stream);
   for (std::size_t i = 0; i < count; ++i) {
     for_argument(i, [&] { arguments_.push_back(read(objects[i], parameters[i], held_.emplace_back())); });
-    const std::optional<ForeignArray>& array = held_[i].array;
-    const std::optional<CUstream> own = array ? array->stream : std::nullopt;
-    if (!stream && own && std::ranges::count(streams_, *own) == 0) streams_.push_back(*own);
+    if (const std::optional<ForeignArray>& array = held_[i].array) streams_.note(*array);
   }
-  if (streams_.empty()) streams_.push_back(nullptr);
   for (std::size_t i = 0; i < count; ++i) {
     std::optional<ForeignArray>& array = held_[i].array;
     if (!array) continue;
-    if (array->awaits_stream()) {
-      for_argument(i, [&] { array->claim(streams_.front()); });
-      must_wait_ = !stream;
-    }
+    if (array->awaits_stream()) for_argument(i, [&] { streams_.claim(*array); });
     arguments_[i].device = array->view.device;
   }
 }

@@ -3,7 +3,7 @@
 
 #include <memory_resource>
 
-#include "python/foreign_array.hpp"
+#include "python/streams.hpp"
 
 namespace preheat::python {
 
@@ -36,10 +36,7 @@ class Operands {
   Operands(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream);
 
   [[nodiscard]] std::span<const Argument> arguments() const { return arguments_; }
-  /// The one that was named; or else those of the arrays, each once; or else the default stream.
-  [[nodiscard]] std::span<const CUstream> streams() const { return streams_; }
-  /// Whether an array's owner has no stream that could be made to wait for the kernel.
-  [[nodiscard]] bool must_wait() const { return must_wait_; }
+  [[nodiscard]] const Streams& streams() const { return streams_; }
   /// That of the first argument that has one.
   [[nodiscard]] std::optional<int> device() const;
 
@@ -63,8 +60,7 @@ class Operands {
   std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
   std::pmr::vector<Held> held_{&memory_};
   std::pmr::vector<Argument> arguments_{&memory_};
-  std::pmr::vector<CUstream> streams_{&memory_};
-  bool must_wait_ = false;
+  Streams streams_;
 };
 
 }  // namespace preheat::python

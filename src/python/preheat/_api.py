@@ -3,10 +3,29 @@
 from ._bundle import Bundle, primitive
 from ._compiler import Compiler
 from ._errors import CompileError, CompileWarning, Error, InvalidArgumentError, LinkError, PackError, PreheatWarning
+from ._fusion import Fusion, fuse
+from ._graph import (
+    Value,
+    cast,
+    clamp,
+    exp,
+    gelu,
+    gelu_tanh,
+    maximum,
+    minimum,
+    relu,
+    scaled_matmul,
+    sigmoid,
+    silu,
+    tanh,
+    to_blocked_nvfp4,
+    to_nvfp4,
+)
 from ._library import Library
 from ._native import (
     Artifact,
     Counters,
+    FusionPlan,
     Global,
     Inspection,
     Kernel,
@@ -30,9 +49,11 @@ from ._tuner import Tuner, Tuning
 from ._values import Input, Options, Request, Settings
 
 __all__ = [
-    "Artifact", "Bundle", "CompileError", "CompileWarning", "Compiler", "Counters", "Error", "Global", "Input",
-    "Inspection", "InvalidArgumentError", "Kernel", "KernelReport", "Launcher", "Library", "LinkError", "Occupancy",
-    "Options", "Pack", "PackCapture", "PackEntry", "PackError", "PackScope", "Parameter", "PreheatWarning", "Program",
-    "Provider", "Record", "Request", "Settings", "Symbol", "TensorMap", "Trial", "Tuner", "Tuning", "counters",
-    "expression", "inspect", "primitive",
+    "Artifact", "Bundle", "CompileError", "CompileWarning", "Compiler", "Counters", "Error", "Fusion", "FusionPlan",
+    "Global", "Input", "Inspection", "InvalidArgumentError", "Kernel", "KernelReport", "Launcher", "Library",
+    "LinkError", "Occupancy", "Options", "Pack", "PackCapture", "PackEntry", "PackError", "PackScope", "Parameter",
+    "PreheatWarning", "Program", "Provider", "Record", "Request", "Settings", "Symbol", "TensorMap", "Trial", "Tuner",
+    "Tuning", "Value", "cast", "clamp", "counters", "exp", "expression", "fuse", "gelu", "gelu_tanh", "inspect",
+    "maximum", "minimum", "primitive", "relu", "scaled_matmul", "sigmoid", "silu", "tanh", "to_blocked_nvfp4",
+    "to_nvfp4",
 ]  # fmt: skip

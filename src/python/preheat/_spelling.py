@@ -14,7 +14,7 @@ _BUILTIN_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "compl
 _spelled_dtypes: dict[object, str] = {}
 
 
-def _dtype_name(value: object) -> str:
+def dtype_name(value: object) -> str:
     if not isinstance(value, type):
         return str(value).removeprefix("torch.")  # NumPy's dtypes and Numba's types print as their names.
     numpy = sys.modules.get("numpy")
@@ -32,7 +32,7 @@ def _spell_int(value: int) -> str:
 
 
 def _spell_dtype(value: object) -> str:
-    spelled = cuda_type(_dtype_name(value))
+    spelled = cuda_type(dtype_name(value))
     if spelled is None:
         raise invalid(f"{value!r} has no spelling in CUDA C++; expected a dtype, a finite number, or C++ as a str")
     return spelled
@@ -45,7 +45,7 @@ def spell(value: object) -> str:
         return _spell_int(value)
     if isinstance(value, Hashable) and value in _spelled_dtypes:
         return _spelled_dtypes[value]
-    kind = _dtype_name(type(value))
+    kind = dtype_name(type(value))
     if kind == "bool":
         return "true" if value else "false"
     if isinstance(value, numbers.Integral):

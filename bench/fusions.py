@@ -1,0 +1,112 @@
+"""The benchmarks of fusions: how fast their kernels run, and how soon they are compiled."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import geometric_mean, median
+from typing import Any
+
+from ours import from_cold, require
+from table import figure, row, skip
+from workloads import ARCH
+
+import preheat
+
+SHAPES = [(4096, 4096, 4096), (8192, 8192, 8192), (8192, 14336, 4096), (16384, 3072, 768), (128, 8192, 8192)]
+LAYER = "silu(x @ w.T + bias) * r"
+Work = Callable[[], Any]
+
+
+def on_the_gpu(sides: Sequence[Work], rounds: int, launches: int = 10) -> list[float]:
+    """Each side's median, in microseconds, from a cold L2 cache. They take turns, since a hot GPU slows down."""
+    import torch
+
+    flush = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
+    events: list[list[Any]] = [[] for _ in sides]
+    for work in sides:
+        work()
+    for turn in range(rounds):
+        for side in [*range(turn % len(sides), len(sides)), *range(turn % len(sides))]:
+            for _ in range(launches):
+                start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+                flush.zero_()
+                start.record()
+                sides[side]()
+                end.record()
+                events[side].append((start, end))
+    torch.cuda.synchronize()
+    return [median(1000 * start.elapsed_time(end) for start, end in timed) for timed in events]
+
+
+def layer_inputs(m: int, n: int, k: int) -> list[Any]:
+    import torch
+
+    x, w, bias, r = (torch.randn(size, dtype=torch.bfloat16, device="cuda") for size in [(m, k), (n, k), (n,), (m, n)])
+    return [x, w / k**0.5, bias, r]
+
+
+def plain(shape: tuple[int, int, int]) -> dict[str, Work]:
+    x, w, _, _ = layer_inputs(*shape)
+    return {"": partial(preheat.fuse("x @ w.T"), x, w), "cuBLAS": lambda: x @ w.T}
+
+
+def fused(shape: tuple[int, int, int], modes: Sequence[str]) -> dict[str, Work]:
+    import torch
+
+    def layer(x: Any, w: Any, bias: Any, r: Any) -> Any:
+        return torch.nn.functional.silu(x @ w.T + bias) * r
+
+    torch.compiler.reset()
+    inputs = layer_inputs(*shape)
+    compiled = {f"`torch.compile`, {mode}": torch.compile(layer, mode=mode, dynamic=False) for mode in modes}
+    return {name: partial(work, *inputs) for name, work in ({"": preheat.fuse(LAYER)} | compiled).items()}
+
+
+def scaled(shape: tuple[int, int, int], fast: bool) -> dict[str, Work]:
+    import torch
+
+    m, n, k = shape
+    x, w = (torch.randn(rows, k, device="cuda").to(torch.float8_e4m3fn) for rows in (m, n))
+    inputs = x, w.T, torch.rand(m, 1, device="cuda"), torch.rand(1, n, device="cuda")
+    return {
+        "": partial(preheat.fuse("scaled_matmul(a, b, sa, sb)", fast_accumulation=fast), *inputs),
+        "`torch._scaled_mm`": partial(torch._scaled_mm, *inputs, out_dtype=torch.bfloat16, use_fast_accum=fast),
+    }
+
+
+def compare(title: str, make: Callable[[tuple[int, int, int]], dict[str, Work]], repeats: int) -> None:
+    ratios: dict[str, list[float]] = {}
+    for shape in SHAPES:
+        sides = make(shape)
+        ours, *peers = (work().float() for work in sides.values())
+        require(all((ours - theirs).norm() < 0.02 * theirs.norm() for theirs in peers), True)
+        own, *times = on_the_gpu([*sides.values()], 2 * repeats)
+        for peer, time in zip([*sides][1:], times, strict=True):
+            ratios.setdefault(peer, []).append(time / own)
+            print(f"| {title}, {shape} | {peer} | {figure(own)} us | {figure(time)} us | {time / own:.2f}x its speed |", flush=True)
+    for peer, each in ratios.items():
+        print(f"| the geometric mean of those | {peer} | | | {geometric_mean(each):.2f}x its speed |", flush=True)
+
+
+def running(has_gpu: bool, repeats: int) -> None:
+    if not has_gpu:
+        skip("fused kernels", "no GPU")
+        return
+    compare("a plain GEMM", plain, repeats)
+    compare(f"`{LAYER}`", partial(fused, modes=["default", "max-autotune-no-cudagraphs"]), repeats)
+    compare("FP8 with row scales", partial(scaled, fast=False), repeats)
+    compare("the same with fast accumulation", partial(scaled, fast=True), repeats)
+
+
+def compiling(repeats: int) -> None:
+    inputs = [f"--input={name}=bf16[4096,4096]" for name in "xwr"] + ["--input=bias=bf16[4096]"]
+    with from_cold() as command:
+
+        def compile_with(executor: str, expression: str, pch: str) -> float:
+            flags = ["--force", executor, "--arch", ARCH, "--no-cache", "--json"]
+            elapsed, results = command.command("fuse", expression, *inputs, *flags)
+            require(results[0]["pch"], pch)
+            return elapsed
+
+        compile_with("hopper", "x @ w.T", "created")
+        ours = median(compile_with("hopper", LAYER, "hit") for _ in range(repeats))
+        row("a new fusion, whole new process, PCH on disk", "`collective`", ours, compile_with("collective", LAYER, "unsupported"))

@@ -1,0 +1,21 @@
+// Inputs that are only described, for questions that need no GPU.
+#pragma once
+
+#include <preheat/fusion.hpp>
+
+namespace preheat::fusion {
+
+/// A contiguous array, as "bf16[4096,4096]" or "f32[]"; or "number".
+class Described {
+ public:
+  /// `name` is for errors.
+  Described(std::string_view name, std::string_view text);
+
+  /// It points into this.
+  [[nodiscard]] FusionInput input() const;
+
+ private:
+  std::optional<ArrayType> type_;
+};
+
+}  // namespace preheat::fusion

@@ -1,0 +1,26 @@
+// What our own two kernels share on the host: the generated epilogue, and their parameters.
+#pragma once
+
+#include <preheat/device/fusion/parameters.h>
+
+#include "fusion/generator.hpp"
+
+namespace preheat::fusion {
+
+/// The members that device/fusion/common.cuh asks of an epilogue. `loads` and `stores` describe the tensors.
+std::string render_epilogue(const Problem& problem, const std::vector<std::string>& loads,
+                            const std::vector<std::string>& stores);
+
+/// For the kernel `fusion_EXECUTOR`, which `text` defines with the help of device/fusion/EXECUTOR.cuh.
+Request request_for(std::string_view executor, std::string_view text);
+
+device::Strided strided(const Tensor& tensor);
+device::Sizes sizes_of(const Problem& problem, const Schedule& schedule);
+
+/// A kernel's `Array`.
+template <class Item>
+Argument array_argument(const std::vector<Item>& items) {
+  return {.value = items.data(), .size = static_cast<std::uint32_t>(items.size() * sizeof(Item))};
+}
+
+}  // namespace preheat::fusion

@@ -1,0 +1,31 @@
+"""New arrays in the library of the caller's own."""
+
+import sys
+from typing import Any
+
+from ._errors import invalid
+
+
+def _numpy_dtype(name: str) -> Any:
+    import numpy
+
+    if name == "float4_e2m1fn_x2":
+        return numpy.dtype("uint8")
+    if name not in ("float16", "float32"):
+        import ml_dtypes  # noqa: F401  It gives NumPy these names.
+    return numpy.dtype(name)
+
+
+def allocate(like: Any, dtype: str, shape: list[int]) -> Any:
+    """On the device of `like`, and on the stream that it works on."""
+    torch, cupy, numba = map(sys.modules.get, ("torch", "cupy", "numba.cuda"))
+    if torch and isinstance(like, torch.Tensor):
+        return like.new_empty(shape, dtype=getattr(torch, dtype, torch.uint8))
+    if cupy and isinstance(like, cupy.ndarray):
+        with like.device:
+            return cupy.empty(shape, _numpy_dtype(dtype))
+    if numba and hasattr(like, "__cuda_ndarray__"):
+        return numba.device_array(tuple(shape), _numpy_dtype(dtype), stream=like.stream)
+    if hasattr(like, "__array_namespace__"):
+        return like.__array_namespace__().empty(tuple(shape), dtype=_numpy_dtype(dtype), device=like.device)
+    raise invalid(f"cannot allocate an output like a {type(like).__name__}; pass `out`, of {dtype} and shape {shape}")

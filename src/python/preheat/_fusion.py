@@ -1,0 +1,106 @@
+"""A matmul and what follows it, as one kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from . import _native
+from ._allocation import allocate
+from ._compiler import Compiler
+from ._errors import invalid
+from ._graph import trace
+from ._native import Artifact, FusionPlan
+from ._tuner import Tuning
+
+Executor = Literal["hopper", "collective", "portable"]
+
+
+def _as_sequence(out: Any) -> Any:
+    return out if out is None or isinstance(out, tuple | list) else (out,)
+
+
+def _as_names(executors: Executor | Iterable[Executor]) -> list[str]:
+    return [executors] if isinstance(executors, str) else list(executors)
+
+
+class Fusion:
+    """What `fuse` gives. Call it with an array or a number for each of `inputs`. It pickles.
+
+    `explain`, `compile` and `compile_all` also take inputs that are only described, such as "bf16[4096,4096]".
+    """
+
+    def __init__(self, graph: _native.Graph, gives_tuple: bool, options: tuple[Any, ...]) -> None:
+        self._graph, self._gives_tuple, self._options = graph, gives_tuple, options
+        self._native = _native.Fusion(graph, *options)
+        self.inputs: tuple[str, ...] = tuple(graph.inputs)
+        self.key: str = graph.key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (str(self), self.inputs, self._gives_tuple, self._options)
+
+    def __str__(self) -> str:
+        return str(self._graph)
+
+    def __repr__(self) -> str:
+        return f"<Fusion of ({', '.join(self.inputs)}): {self}>"
+
+    def __call__(self, /, *inputs: object, out: Any = None, stream: object = None, **named: object) -> Any:
+        """Returns the outputs: `out`, or else new arrays in the library of the first array."""
+        outputs = self._native.run(self._in_order(inputs, named), _as_sequence(out), stream, allocate)
+        return outputs if self._gives_tuple else outputs[0]
+
+    def explain(self, /, *inputs: object, out: Any = None, **named: object) -> FusionPlan:
+        """Asks every executor, and compiles nothing. Print it to see each answer."""
+        return self._native.explain(self._in_order(inputs, named), _as_sequence(out))
+
+    def compile(self, /, *inputs: object, out: Any = None, **named: object) -> Artifact:
+        """The kernel that a call would launch."""
+        return self._native.compile(self._in_order(inputs, named), _as_sequence(out))
+
+    def compile_all(self, /, *inputs: object, **named: object) -> list[Artifact]:
+        """Every kernel that inputs of these dtypes and layouts can need, whatever their sizes."""
+        return self._native.compile_all(self._in_order(inputs, named))
+
+    def tune(
+        self, /, *inputs: object, out: Any = None, stream: object = None, again: bool = False, **named: object
+    ) -> Tuning[str]:
+        """Times the schedules, or recalls the winner. From then on, calls with these sizes use it."""
+        tuning = self._native.tune(self._in_order(inputs, named), _as_sequence(out), stream, allocate, again)
+        return Tuning(tuning, [trial.name for trial in tuning.trials])
+
+    def _in_order(self, inputs: tuple[object, ...], named: dict[str, object]) -> tuple[object, ...]:
+        if not named:
+            return inputs
+        rest = self.inputs[len(inputs) :]
+        if named.keys() != set(rest):
+            raise invalid(f"the fusion was given {', '.join(named)} by name, and expected {', '.join(rest) or 'none'}")
+        return (*inputs, *(named[name] for name in rest))
+
+
+def _restore(text: str, inputs: tuple[str, ...], gives_tuple: bool, options: tuple[Any, ...]) -> Fusion:
+    return Fusion(_native.Graph.parse(text, inputs), gives_tuple, options)
+
+
+def fuse(
+    function: Callable[..., object] | str,
+    /,
+    *,
+    arch: str = "",
+    enable: Executor | Iterable[Executor] = (),
+    disable: Executor | Iterable[Executor] = (),
+    force: Executor | None = None,
+    schedule: str = "",
+    fast_accumulation: bool = False,
+    compiler: Compiler | None = None,
+) -> Fusion:
+    """Traces a function, or reads an expression: `fuse(lambda x, w, bias: preheat.silu(x @ w.T + bias))`."""
+    if isinstance(function, str):
+        graph = _native.Graph.parse(function, [])
+        gives_tuple = graph.output_count > 1
+    elif callable(function):
+        graph, gives_tuple = trace(function)
+    else:
+        raise invalid(f"fuse takes a function or an expression, and was given {function!r}")
+    options = arch, _as_names(enable), _as_names(disable), force, schedule, fast_accumulation, compiler
+    return Fusion(graph, gives_tuple, options)

@@ -1,0 +1,172 @@
+"""What a traced function computes with. docs/fusion.md gives the meaning of each operation."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+from . import _native
+from ._errors import invalid
+from ._spelling import dtype_name
+
+
+class Value:
+    """An argument of a function that `fuse` traces, or something computed from those."""
+
+    __array_ufunc__ = None  # A scalar of NumPy then leaves its operators to these.
+
+    def __init__(self, native: _native.Value) -> None:
+        self._native = native
+
+    def __add__(self, other: Value | float) -> Value:
+        return _call("add", self, other)
+
+    def __radd__(self, other: float) -> Value:
+        return _call("add", other, self)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return _call("subtract", self, other)
+
+    def __rsub__(self, other: float) -> Value:
+        return _call("subtract", other, self)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return _call("multiply", self, other)
+
+    def __rmul__(self, other: float) -> Value:
+        return _call("multiply", other, self)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return _call("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> Value:
+        return _call("divide", other, self)
+
+    def __matmul__(self, other: Value) -> Value:
+        return _call("matmul", self, other)
+
+    def __neg__(self) -> Value:
+        return _call("negate", self)
+
+    def __abs__(self) -> Value:
+        return _call("abs", self)
+
+    def _compare(self, *_: object) -> NoReturn:
+        raise invalid("a traced function cannot compare or branch on its values; use minimum, maximum or clamp")
+
+    __bool__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    __hash__ = object.__hash__
+
+    @property
+    def T(self) -> Value:
+        """With its last two dimensions swapped."""
+        return _call("transpose", self)
+
+    mT = T
+
+    def sum(self, *_: object, **__: object) -> Value:
+        """A reduction, which no executor takes."""
+        return _call("sum", self)
+
+
+def _to_native(value: object) -> _native.Value:
+    if isinstance(value, Value):
+        return value._native
+    if isinstance(value, numbers.Real):
+        return _native.Value(float(value))
+    raise invalid(
+        f"a traced function has a value of the type {type(value).__name__}; it can use only its arguments and numbers"
+    )
+
+
+def _call_all(function: str, *arguments: object) -> list[Value]:
+    return [*map(Value, _native.call(function, [*map(_to_native, arguments)]))]
+
+
+def _call(function: str, *arguments: object) -> Value:
+    return _call_all(function, *arguments)[0]
+
+
+def scaled_matmul(a: Value, b: Value, scale_a: Value | float, scale_b: Value | float) -> Value:
+    """Of FP8 operands, with one scale each or one for each row of `a` and column of `b`; or of NVFP4 ones."""
+    return _call("scaled_matmul", a, b, scale_a, scale_b)
+
+
+def minimum(x: Value | float, y: Value | float) -> Value:
+    return _call("minimum", x, y)
+
+
+def maximum(x: Value | float, y: Value | float) -> Value:
+    return _call("maximum", x, y)
+
+
+def clamp(x: Value, low: Value | float, high: Value | float) -> Value:
+    return _call("clamp", x, low, high)
+
+
+def exp(x: Value) -> Value:
+    return _call("exp", x)
+
+
+def tanh(x: Value) -> Value:
+    return _call("tanh", x)
+
+
+def sigmoid(x: Value) -> Value:
+    return _call("sigmoid", x)
+
+
+def relu(x: Value) -> Value:
+    return _call("relu", x)
+
+
+def silu(x: Value) -> Value:
+    return _call("silu", x)
+
+
+def gelu(x: Value) -> Value:
+    return _call("gelu", x)
+
+
+def gelu_tanh(x: Value) -> Value:
+    return _call("gelu_tanh", x)
+
+
+def cast(x: Value, dtype: object) -> Value:
+    """Rounds to `dtype`, of any library or as a name such as "bf16". As an output, it has that dtype."""
+    return Value(_native.cast(_to_native(x), dtype_name(dtype)))
+
+
+def to_nvfp4(x: Value) -> tuple[Value, Value]:
+    """Two outputs: the packed values, and a matrix with a scale for each 16 of them."""
+    values, scales = _call_all("to_nvfp4", x)
+    return values, scales
+
+
+def to_blocked_nvfp4(x: Value) -> tuple[Value, Value]:
+    """Likewise, with the scales in the hardware's blocked layout."""
+    values, scales = _call_all("to_blocked_nvfp4", x)
+    return values, scales
+
+
+def _flatten(result: object) -> Iterator[_native.Value]:
+    if isinstance(result, tuple | list):
+        for item in result:
+            yield from _flatten(item)
+    else:
+        yield _to_native(result)
+
+
+def trace(function: Callable[..., object]) -> tuple[_native.Graph, bool]:
+    """Also gives whether the function returns a sequence. Parameters with defaults keep those, as constants."""
+    inputs = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.default is not parameter.empty:
+            continue
+        if parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
+            raise invalid(f"a traced function's inputs must be named and positional, and '{name}' is not")
+        inputs[name] = _native.Value.input(name)
+    result = function(*map(Value, inputs.values()))
+    return _native.Graph([*inputs.values()], [*_flatten(result)]), isinstance(result, tuple | list)

@@ -1,0 +1,38 @@
+"""Random and poisoned tensors, each inside a larger one whose rest must stay as it is."""
+
+import torch
+from reference import DTYPES
+
+POISON = 0xFF  # NaN in every float type.
+
+
+def inside_poison(dtype, shape, aligned=True, dense=False):
+    """Also gives the larger one. Unless `aligned`, the rows start at odd elements."""
+    if not shape:
+        outer = torch.full((dtype.itemsize,), POISON, dtype=torch.uint8, device="cuda")
+        return outer.view(dtype)[0], outer
+    start = 0 if dense else 16 if aligned else 1
+    length = shape[-1] if dense else -(-shape[-1] // 16) * 16 + 32 + (not aligned)
+    outer = torch.full((*shape[:-1], length * dtype.itemsize), POISON, dtype=torch.uint8, device="cuda")
+    return outer.view(dtype)[..., start : start + shape[-1]], outer
+
+
+def random_tensor(dtype, shape, aligned=True, is_scale=False):
+    if dtype == "e2m1x2":
+        values = torch.randint(256, shape, dtype=torch.uint8, device="cuda")
+    else:
+        values = (torch.rand(shape, device="cuda") + 0.25 if is_scale else torch.randn(shape, device="cuda")).to(DTYPES[dtype])
+    return inside_poison(values.dtype, shape, aligned)[0].copy_(values)
+
+
+class Outputs:
+    """Like those that a fusion has allocated."""
+
+    def __init__(self, models, aligned=True):
+        models = models if isinstance(models, tuple) else (models,)
+        self.tensors, self.outers = zip(*(inside_poison(x.dtype, x.shape, aligned) for x in models), strict=True)
+
+    def assert_nothing_else_was_written(self):
+        for tensor, outer in zip(self.tensors, self.outers, strict=True):
+            tensor.view(torch.uint8).fill_(POISON)
+            assert (outer == POISON).all()
