@@ -1,0 +1,236 @@
+// The executor that hands a problem to CUTLASS's own collectives: what they take, and how their library is called.
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "base/fail.hpp"
+#include "base/strings.hpp"
+#include "fusion/collective_source.hpp"
+#include "fusion/generator.hpp"
+#include "model/dtypes.hpp"
+
+namespace preheat::fusion {
+namespace stock {
+namespace {
+
+constexpr std::int64_t largest_int = std::numeric_limits<int>::max();
+/// CUTLASS rounds sizes up to whole clusters of tiles in an int.
+constexpr std::int64_t largest_size = largest_int - 255;
+/// On sm_100 the grid has a block for each tile, and this is the limit of its second and third dimensions.
+constexpr std::int64_t largest_grid_side = 65535;
+constexpr std::int64_t tma_alignment = 16;
+constexpr std::int64_t tma_stride_limit = std::int64_t{1} << 40;
+
+/// The builders pass tensors through shared memory in parts of 128 by 32: four at once of a load, and two of a store. A
+/// row vector takes less than its count here, but may be padded to the alignment of what follows it.
+std::size_t epilogue_bytes(const Problem& problem) {
+  constexpr std::size_t part = std::size_t{128} * 32;
+  std::size_t bytes = 0;
+  for (const Tensor& load : problem.loads) {
+    if (load.access() == Access::whole) bytes += 4 * part * size_of(load.dtype);
+    if (load.access() == Access::row) bytes += 1024;
+  }
+  for (const Tensor& store : problem.stores) bytes += 2 * part * size_of(store.dtype);
+  return bytes;
+}
+
+/// What is left beside the barriers and the two stages that a mainloop needs.
+std::size_t epilogue_room(const Problem& problem, const Target& target) {
+  const std::size_t stage = std::size_t{tile.m + tile.n} * (problem.is_nvfp4() ? 128 + 16 : 128);
+  const std::size_t barriers = problem.is_nvfp4() ? 4096 : 2048;
+  return target.most_shared_bytes() - 2 * stage - barriers;
+}
+
+std::string refuse_target(const Problem& problem, const Target& target) {
+  if (target.capability != 90 && target.capability != 100)
+    return fmt::format("it needs sm_90 or sm_100, and the target is {}", target.real());
+  if (problem.is_nvfp4() && target.capability != 100)
+    return fmt::format("NVFP4 operands, such as {}, need sm_100, and the target is {}", problem.a.name, target.real());
+  if (!problem.is_nvfp4() && target.capability == 100)
+    return fmt::format("on sm_100 it takes only NVFP4 operands, and {} is {}", problem.a.name,
+                       to_string(problem.a.dtype));
+  return {};
+}
+
+std::string refuse_epilogue(const Problem& problem, const Target& target) {
+  for (std::size_t i = 0; i < problem.stores.size(); ++i) {
+    if (problem.form->results[i].encoding != Encoding::plain)
+      return fmt::format("it writes no NVFP4, such as {}", problem.stores[i].name);
+  }
+  if (epilogue_bytes(problem) <= epilogue_room(problem, target)) return {};
+  std::vector<std::string> names;
+  for (const Tensor& load : problem.loads) {
+    if (load.access() == Access::whole || load.access() == Access::row) names.emplace_back(load.name);
+  }
+  for (const Tensor& store : problem.stores) names.emplace_back(store.name);
+  return fmt::format("its epilogue has {} KiB of shared memory, and needs {} for {}",
+                     epilogue_room(problem, target) / 1024, epilogue_bytes(problem) / 1024, join(names, ", "));
+}
+
+std::string refuse_sizes(const Problem& problem) {
+  if (problem.k == 0) return "it needs a K of at least 1";
+  if (const std::int64_t size = std::max({problem.batch, problem.m, problem.n, problem.k}); size > largest_size)
+    return fmt::format("it takes sizes up to {}, not {}", largest_size, size);
+  const std::int64_t down = ceil_div(problem.m, std::int64_t{tile.m} * cluster.m) * cluster.m;
+  const std::int64_t across = ceil_div(problem.n, std::int64_t{tile.n} * cluster.n) * cluster.n;
+  if (down * across > largest_int / std::max<std::int64_t>(problem.batch, 1))
+    return fmt::format("it takes at most {} tiles", largest_int);
+  if (!problem.is_nvfp4()) return {};
+  if (std::max({problem.batch, down, across}) > largest_grid_side)
+    return fmt::format("for NVFP4 it takes at most {} tiles along M, N or the batch", largest_grid_side);
+  // The tensor cores would read the padding of the last four scales, which may be a NaN.
+  if (problem.k % (4 * nvfp4_block) != 0)
+    return fmt::format("for NVFP4 it needs K to be a multiple of {}, not {}", 4 * nvfp4_block, problem.k);
+  return {};
+}
+
+/// A tensor as TMA sees it: lines of contiguous elements.
+struct Lines {
+  std::string_view along;  ///< "M", "N" or "K".
+  std::int64_t length;
+  std::int64_t step;  ///< Within a line.
+  std::int64_t count;
+  std::int64_t given_stride;
+
+  [[nodiscard]] std::int64_t stride() const { return count == 1 ? length : given_stride; }
+};
+
+Lines lines_of_operand(const Problem& problem, const Tensor& operand, std::string_view side, std::int64_t rows) {
+  const std::int64_t k = problem.is_nvfp4() ? problem.k / 2 : problem.k;
+  if (is_along_k(operand)) return {"K", k, operand.column_stride, rows, operand.row_stride};
+  return {side, rows, operand.row_stride, k, operand.column_stride};
+}
+
+Lines lines_of_a(const Problem& problem) { return lines_of_operand(problem, problem.a, "M", problem.m); }
+Lines lines_of_b(const Problem& problem) { return lines_of_operand(problem, problem.b, "N", problem.n); }
+Lines lines_of_whole(const Problem& problem, const Tensor& whole) {
+  return {"N", problem.n, whole.column_stride, problem.m, whole.row_stride};
+}
+
+std::string refuse_tma_stride(const Tensor& tensor, std::int64_t stride) {
+  const std::int64_t size = size_of(tensor.dtype);
+  if (stride >= 0 && stride < tma_stride_limit / size && stride * size % tma_alignment == 0) return {};
+  return fmt::format("{} has a stride of {}, and TMA needs a multiple of {} bytes, from 0 to below 2^40", tensor.name,
+                     stride, tma_alignment);
+}
+
+std::string refuse_tma_start(const Tensor& tensor) {
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) % tma_alignment != 0)
+    return fmt::format("{} is not aligned to {} bytes, which TMA needs", tensor.name, tma_alignment);
+  return refuse_tma_stride(tensor, tensor.batch_stride);
+}
+
+std::string refuse_matrix(const Tensor& tensor, const Lines& lines) {
+  if (lines.length > 1 && lines.step != 1)
+    return fmt::format("{} is not contiguous along {}", tensor.name, lines.along);
+  if (const std::int64_t bytes = lines.length * size_of(tensor.dtype); bytes % tma_alignment != 0) {
+    return fmt::format("{} has {} bytes along {}, and CUTLASS needs a multiple of {}", tensor.name, bytes, lines.along,
+                       tma_alignment);
+  }
+  if (std::string reason = refuse_tma_stride(tensor, lines.stride()); !reason.empty()) return reason;
+  if (lines.stride() < lines.length) return fmt::format("{} overlaps itself, which TMA does not allow", tensor.name);
+  return refuse_tma_start(tensor);
+}
+
+std::string refuse_block_scales(const Problem& problem, const Tensor& scales, std::int64_t rows) {
+  if (!scales.blocked) return fmt::format("it needs the scales {} in the blocked layout", scales.name);
+  if (std::max(blocked_size(rows, problem.k / nvfp4_block), scales.batch_stride) > largest_int)
+    return fmt::format("the scales {} of one matrix span more than {} bytes", scales.name, largest_int);
+  return refuse_tma_start(scales);
+}
+
+/// Vectors are read an element at a time, and so need no alignment.
+std::string refuse_load(const Problem& problem, const Tensor& load) {
+  const Access access = load.access();
+  if (access == Access::whole) return refuse_matrix(load, lines_of_whole(problem, load));
+  if ((access == Access::row && load.column_stride != 1) || (access == Access::column && load.row_stride != 1))
+    return fmt::format("the vector {} is not contiguous", load.name);
+  if (access == Access::scalar && std::abs(load.batch_stride) > largest_int / std::max<std::int64_t>(problem.batch, 1))
+    return fmt::format("the scalars {} span more than {} elements", load.name, largest_int);
+  return {};
+}
+
+Argument argument_for(const Tensor& tensor, std::int64_t stride = 0) {
+  const std::int64_t values = tensor.dtype == Dtype::float4_e2m1fn_x2 ? 2 : 1;
+  return {tensor.data, stride * values, tensor.batch_stride * values, tensor.number.value_or(0)};
+}
+
+std::vector<Argument> arguments_for(const Problem& problem) {
+  std::vector<Argument> arguments{argument_for(problem.a, lines_of_a(problem).stride()),
+                                  argument_for(problem.b, lines_of_b(problem).stride())};
+  for (const Tensor& scales : problem.block_scales) arguments.push_back(argument_for(scales));
+  for (const std::vector<Tensor>* tensors : {&problem.loads, &problem.stores}) {
+    for (const Tensor& tensor : *tensors)
+      arguments.push_back(argument_for(tensor, lines_of_whole(problem, tensor).stride()));
+  }
+  return arguments;
+}
+
+class Collective final : public Generator {
+ public:
+  [[nodiscard]] std::string refuse_kind(const Problem& problem, const Target& target) const override {
+    const std::string reason = refuse_target(problem, target);
+    return reason.empty() ? refuse_epilogue(problem, target) : reason;
+  }
+
+  [[nodiscard]] std::string refuse_arrays(const Problem& problem) const override {
+    std::string reason = refuse_sizes(problem);
+    if (reason.empty()) reason = refuse_matrix(problem.a, lines_of_a(problem));
+    if (reason.empty()) reason = refuse_matrix(problem.b, lines_of_b(problem));
+    for (std::size_t i = 0; i < problem.block_scales.size() && reason.empty(); ++i)
+      reason = refuse_block_scales(problem, problem.block_scales[i], i == 0 ? problem.m : problem.n);
+    for (const Tensor& load : problem.loads) {
+      if (reason.empty()) reason = refuse_load(problem, load);
+    }
+    for (const Tensor& store : problem.stores) {
+      if (reason.empty()) reason = refuse_matrix(store, lines_of_whole(problem, store));
+    }
+    return reason;
+  }
+
+  [[nodiscard]] std::vector<Schedule> schedules(const Problem& /*problem*/, const Machine& /*machine*/) const override {
+    return {{.tile = tile, .cluster = cluster}};
+  }
+
+  [[nodiscard]] std::string spec(const Problem& problem, const Schedule& /*schedule*/) const override {
+    constexpr std::string_view access_letters = "nsrcw";
+    std::string accesses;
+    for (const Tensor& load : problem.loads) accesses += access_letters[static_cast<std::size_t>(load.access())];
+    return fmt::format("collective 1 {} mma={} along={}{} accesses={} tile={}x{} cluster={}x{}{}", problem.spec(),
+                       problem.is_nvfp4() ? "tcgen05" : "wgmma", lines_of_a(problem).along, lines_of_b(problem).along,
+                       accesses, tile.m, tile.n, cluster.m, cluster.n,
+                       problem.is_fp8() && problem.fast_accumulation ? " fast" : "");
+  }
+
+  [[nodiscard]] Request request(const Problem& problem, const Schedule& /*schedule*/,
+                                const Target& /*target*/) const override {
+    // Every such library has the same names for different kernels, so none but the entry may be seen from outside.
+    // Warning 20011 is about how a visitor of five nodes or more encodes its tensor maps, which only the host does.
+    return {.source = render_source(problem),
+            .name = "fusion.cu",
+            .options = {.arch = problem.is_nvfp4() ? "sm_100a" : "sm_90a",
+                        .flags = {"--expt-relaxed-constexpr", "-DNDEBUG", "-Xcompiler=-fvisibility=hidden",
+                                  "-diag-suppress=20011"}},
+            .emit = Emit::library,
+            .backend = Backend::nvcc};
+  }
+
+  void launch(const Code& code, const Problem& problem, const Schedule& /*schedule*/, const Machine& machine,
+              CUstream_st* stream) const override {
+    const Sizes sizes{static_cast<int>(problem.m), static_cast<int>(problem.n), static_cast<int>(problem.k),
+                      static_cast<int>(problem.batch)};
+    Entry* const entry = std::get<Library>(code).function<Entry>(entry_name);
+    if (const char* failure = entry(&sizes, arguments_for(problem).data(), machine.sms, stream))
+      fail(ErrorKind::driver, "the collective executor could not launch its CUTLASS kernel: {}", failure);
+  }
+};
+
+}  // namespace
+}  // namespace stock
+
+const Generator& collective() {
+  static const stock::Collective generator;
+  return generator;
+}
+
+}  // namespace preheat::fusion
