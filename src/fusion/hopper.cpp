@@ -15,6 +15,8 @@
 namespace preheat::fusion {
 namespace {
 
+constexpr std::int64_t granule = 16;
+
 /// A tensor as TMA sees it: lines of contiguous elements.
 struct Lines {
   Lines(const Tensor& of, std::int64_t rows, std::int64_t columns, bool along_columns = true)
@@ -25,7 +27,6 @@ struct Lines {
         step(along_columns ? of.column_stride : of.row_stride) {}
 
   [[nodiscard]] std::string objection() const {
-    constexpr std::int64_t granule = 16;
     constexpr std::int64_t stride_limit = std::int64_t{1} << 40;
     const std::int64_t item = size_of(tensor.dtype);
     const auto is_fit = [&](std::int64_t elements) {
@@ -40,13 +41,13 @@ struct Lines {
                        (is_fit(stride) ? tensor.batch_stride : stride) * item);
   }
 
-  [[nodiscard]] TensorMap map(std::int64_t batch, int box_lines, int box_bytes) const {
+  [[nodiscard]] TensorMap map(std::int64_t batch, int box_lines, int box_bytes, int promotion) const {
     const std::array shape{tensor.batch_stride == 0 ? 1 : batch, count, length};
     const std::array strides{tensor.batch_stride, stride, step};
     return {{tensor.data, tensor.dtype, shape, strides},
             {.box = {1, box_lines, box_bytes / size_of(tensor.dtype)},
              .swizzle = box_bytes > 16 ? box_bytes : 0,
-             .l2_promotion = 128}};
+             .l2_promotion = promotion}};
   }
 
   const Tensor& tensor;
@@ -134,6 +135,11 @@ class Hopper final : public Generator {
     for (const Lines& lines : mapped_tensors(problem)) {
       if (std::string objection = lines.objection(); !objection.empty()) return objection;
     }
+    // A load stops at the end of a row. A store goes on to the end of its 16 bytes.
+    for (const Staged& staged : staged_tensors(problem)) {
+      if (const std::int64_t bytes = staged.columns * size_of(staged.tensor->dtype); staged.is_store && bytes % granule != 0)
+        return fmt::format("TMA writes 16 bytes at a time, and a row of {} has {}", staged.tensor->name, bytes);
+    }
     return {};
   }
 
@@ -156,6 +162,8 @@ class Hopper final : public Generator {
     const Descriptions tensors(problem, layout.chunk);
     // A partial sum has at most 64 registers beside the 128 of the whole.
     const int mma_n = promotes(problem) && n > 128 ? n / 2 : n;
+    // Unrolling a long epilogue costs half as much compile time again, and gains 1%; but 192 sums would spill without.
+    const bool is_unrolled = problem.form->steps.size() <= 3 || (schedule.pingpong && m * n > 128 * 128);
     std::string config = fmt::format("  using Mma = {};\n", name_wgmma(problem, mma_n));
     for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
              {"mma_n", mma_n},
@@ -168,7 +176,7 @@ class Hopper final : public Generator {
              {"pingpong", schedule.pingpong},
              {"promote", promotes(problem)},
              {"chunk", layout.chunk},
-             {"unroll", getenv("UNROLL") ? atoi(getenv("UNROLL")) : 1},
+             {"unrolled", is_unrolled},
              {"load_buffers", layout.load_buffers},
              {"load_bytes", layout.load_bytes},
              {"store_buffers", layout.store_buffers},
@@ -201,12 +209,13 @@ extern "C" __global__ __launch_bounds__(hopper_threads, 1) void fusion_hopper(
       const std::size_t slot = maps.size();
       sizes.batched |= lines.tensor.batch_stride != 0 ? 1U << slot : 0;
       if (slot >= 2) {
-        maps.push_back(lines.map(problem.batch, device::hopper_warp_rows, staged[slot - 2].bytes(layout.chunk)));
+        // A chunk's rows are short, and the memory is faster with longer reads.
+        maps.push_back(lines.map(problem.batch, device::hopper_warp_rows, staged[slot - 2].bytes(layout.chunk), 256));
         continue;
       }
       // Blocks that share an operand each load a part of its lines.
       const int box = !is_along_k(lines.tensor) ? 64 : slot == 0 ? tile.m : tile.n;
-      maps.push_back(lines.map(problem.batch, box / (slot == 0 ? cluster.n : cluster.m), device::hopper_row_bytes));
+      maps.push_back(lines.map(problem.batch, box / (slot == 0 ? cluster.n : cluster.m), device::hopper_row_bytes, 128));
     }
     std::vector<device::Strided> tensors;
     for (const auto* list : {&problem.loads, &problem.stores}) {

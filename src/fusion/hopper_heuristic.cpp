@@ -7,26 +7,21 @@
 namespace preheat::fusion {
 namespace {
 
-constexpr std::array<Schedule, 13> all_tiles{{
-    {.tile = {128, 256}},
-    {.tile = {256, 128}},
-    {.tile = {128, 192}},
-    {.tile = {128, 128}},
-    {.tile = {128, 64}},
-    {.tile = {128, 128}, .pingpong = true},
-    {.tile = {128, 192}, .pingpong = true},
-    {.tile = {128, 64}, .pingpong = true},
-    {.tile = {64, 256}, .pingpong = true},
-    {.tile = {64, 128}, .pingpong = true},
-    {.tile = {64, 64}, .pingpong = true},
-    {.tile = {64, 32}, .pingpong = true},
-    {.tile = {128, 32}},
-}};
+/// Packs hold a kernel for each, so none may be added that the heuristic would prefer.
+constexpr std::array<Extent, 7> all_tiles{{{128, 256}, {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}, {64, 32}}};
 
-bool suits(const Problem& problem, const Schedule& schedule) {
-  if (schedule.tile.n % 64 != 0 && !is_along_k(problem.b)) return false;
-  if (promotes(problem) && schedule.pingpong && schedule.tile.m * schedule.tile.n > 128 * 128) return false;
-  return problem.m != 1 || schedule.tile.m == 64;
+bool suits(const Problem& problem, Extent tile) {
+  return (tile.n % 64 == 0 || is_along_k(problem.b)) && (problem.m != 1 || tile.m == 64);
+}
+
+/// A tile of 64 rows cannot be halved. 128x192 is the largest that fits one warpgroup's registers, and only with a
+/// modest epilogue and no partial sums.
+bool takes_turns(const Problem& problem, Extent tile) {
+  if (tile != Extent{128, 192}) return tile.m == 64;
+  const auto wide = std::ranges::count_if(problem.loads, [](const Tensor& load) {
+    return load.access() == Access::row || load.access() == Access::whole;
+  });
+  return !promotes(problem) && problem.form->steps.size() <= 24 && wide + std::ssize(problem.stores) <= 4;
 }
 
 double estimate(const Problem& problem, const Schedule& schedule, int sms) {
@@ -42,10 +37,9 @@ double estimate(const Problem& problem, const Schedule& schedule, int sms) {
 
 std::vector<Schedule> hopper_tiles(const Problem& problem) {
   std::vector<Schedule> tiles;
-  for (Schedule schedule : all_tiles) {
-    if (!suits(problem, schedule)) continue;
-    schedule.stages = HopperLayout(problem, schedule.tile).most_stages;
-    if (schedule.stages >= 2) tiles.push_back(schedule);
+  for (const Extent tile : all_tiles) {
+    const int stages = suits(problem, tile) ? HopperLayout(problem, tile).most_stages : 0;
+    if (stages >= 2) tiles.push_back({.tile = tile, .stages = stages, .pingpong = takes_turns(problem, tile)});
   }
   return tiles;
 }

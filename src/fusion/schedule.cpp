@@ -32,7 +32,7 @@ std::string to_string(const Schedule& schedule) {
                                  schedule.cluster.n);
   if (schedule.stages != 0) text += fmt::format(",stages={}", schedule.stages);
   if (schedule.group != 0) text += fmt::format(",group={}", schedule.group);
-  return text + (schedule.pingpong ? ",pingpong=1" : ",pingpong=0");
+  return text;
 }
 
 ScheduleChoice::ScheduleChoice(std::string_view text) {
@@ -46,8 +46,6 @@ ScheduleChoice::ScheduleChoice(std::string_view text) {
       stages_ = read_count(option, value, least_stages);
     } else if (option == "group") {
       group_ = read_count(option, value, 1);
-    } else if (option == "pingpong") {
-      pingpong_ = read_count(option, value, 0) != 0;
     } else {
       reject("a schedule has no option '{}'; it has tile, cluster, stages and group", option);
     }
@@ -57,7 +55,7 @@ ScheduleChoice::ScheduleChoice(std::string_view text) {
 std::vector<Schedule> ScheduleChoice::among(std::vector<Schedule> offered) const {
   std::erase_if(offered, [&](const Schedule& schedule) {
     return tile_.value_or(schedule.tile) != schedule.tile || cluster_.value_or(schedule.cluster) != schedule.cluster ||
-           pingpong_.value_or(schedule.pingpong) != schedule.pingpong || stages_ > schedule.stages ||
+           stages_ > schedule.stages ||
            (group_ && schedule.group == 0);
   });
   for (Schedule& schedule : offered) {

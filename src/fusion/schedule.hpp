@@ -42,7 +42,6 @@ class ScheduleChoice {
   std::optional<Extent> cluster_;
   std::optional<int> stages_;
   std::optional<int> group_;
-  std::optional<bool> pingpong_;
 };
 
 }  // namespace preheat::fusion

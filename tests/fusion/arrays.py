@@ -6,13 +6,13 @@ from reference import DTYPES
 POISON = 0xFF  # NaN in every float type.
 
 
-def inside_poison(dtype, shape, aligned=True, dense=False):
+def inside_poison(dtype, shape, aligned=True):
     """Also gives the larger one. Unless `aligned`, the rows start at odd elements."""
     if not shape:
         outer = torch.full((dtype.itemsize,), POISON, dtype=torch.uint8, device="cuda")
         return outer.view(dtype)[0], outer
-    start = 0 if dense else 16 if aligned else 1
-    length = shape[-1] if dense else -(-shape[-1] // 16) * 16 + 32 + (not aligned)
+    start = 16 if aligned else 1
+    length = -(-shape[-1] // 16) * 16 + 32 + (not aligned)
     outer = torch.full((*shape[:-1], length * dtype.itemsize), POISON, dtype=torch.uint8, device="cuda")
     return outer.view(dtype)[..., start : start + shape[-1]], outer
 
@@ -23,6 +23,11 @@ def random_tensor(dtype, shape, aligned=True, is_scale=False):
     else:
         values = (torch.rand(shape, device="cuda") + 0.25 if is_scale else torch.randn(shape, device="cuda")).to(DTYPES[dtype])
     return inside_poison(values.dtype, shape, aligned)[0].copy_(values)
+
+
+def layer_inputs(m, n, k, dtype="bf16", batch=()):
+    shapes = {"x": (*batch, m, k), "w": (n, k), "bias": (n,), "r": (*batch, m, n)}
+    return {name: random_tensor(dtype, shape) for name, shape in shapes.items()}
 
 
 class Outputs:

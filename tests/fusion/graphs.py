@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, field
 
+LAYER = "silu(x @ w.T + bias) * r"
 ELEMENTS = ["f32", "f16", "bf16", "bf16", "e4m3", "e5m2"]
 UNARY = ["-{}", "abs({})", "exp(minimum({}, 2))", "tanh({})", "sigmoid({})", "relu({})", "silu({})", "gelu({})"]
 UNARY += ["gelu_tanh({})", "clamp({}, -1.5, 2)", "0.75 * {}", "1 - {}", "2 / (abs({}) + 1)"]
@@ -45,7 +46,8 @@ def random_case(seed):
     rng = random.Random(seed)
     case = Case(is_aligned=rng.random() < 0.75)
     step = 32 if case.is_aligned and rng.random() < 0.5 else 1
-    m, n, k = (step * rng.randint(1, rng.choice([40, 300, 900]) // step) for _ in range(3))
+    steps = step, max(step, rng.choice([1, 16, 16])), step
+    m, n, k = (step * rng.randint(1, rng.choice([40, 300, 900]) // step) for step in steps)
     batch = rng.choice([(), (), (), (3,), (2, 2)])
     values, lines = ["h"], [f"h = {random_matmul(rng, case, batch, m, n, k)}"]
     for step in range(rng.randint(0, 8)):

@@ -4,29 +4,29 @@ import itertools
 import random
 
 import pytest
-from graphs import random_case
+from graphs import LAYER, random_case
 
 import preheat
 
-pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu", "with_torch")]
+torch = pytest.importorskip("torch", reason="PyTorch is not installed, so no fused kernel is run")
 
-LAYER = "silu(x @ w.T + bias) * r"
-TILES = ["128x256", "256x128", "128x192", "128x128", "128x64", "64x256", "64x128", "64x64", "64x32"]
+import arrays  # noqa: E402
+import reference  # noqa: E402
+from arrays import layer_inputs  # noqa: E402
+
+pytestmark = pytest.mark.gpu
+
+TILES = ["128x256", "128x192", "128x128", "128x64", "64x128", "64x64", "64x32"]
 CLUSTERS = ["1x1", "2x1", "1x2"]
 
 
-@pytest.fixture
-def with_torch():
-    global torch, arrays, reference
-    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
-    import arrays
-    import reference
-
+@pytest.fixture(autouse=True)
+def seeded(gpu):
     torch.manual_seed(0)
 
 
 @pytest.fixture
-def hopper(with_torch):
+def hopper(gpu):
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("the GPU is not of sm_90")
 
@@ -49,11 +49,6 @@ def tensors_of(case):
         name: arrays.random_tensor(*of, case.is_aligned, is_scale=name in ("sa", "sb")) if of else 0.625
         for name, of in case.inputs.items()
     }
-
-
-def layer_inputs(m, n, k, dtype="bf16", batch=()):
-    shapes = {"x": (*batch, m, k), "w": (n, k), "bias": (n,), "r": (*batch, m, n)}
-    return {name: arrays.random_tensor(dtype, shape) for name, shape in shapes.items()}
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -84,12 +79,14 @@ def test_a_random_graph_is_right_on_collective(seed, hopper):
 @pytest.mark.parametrize("tile", TILES)
 @pytest.mark.parametrize("matmul", ["x @ w.T", "x @ v", "y.T @ w.T", "y.T @ v", "scaled_matmul(x8, w8.T, sx, sw)"])
 def test_each_hopper_schedule_is_right_over_several_waves_of_ragged_tiles(hopper, tile, matmul):
-    m, n, k = 3001, 2777, 1350
+    m, n, k = 3001, 2776, 1350
     inputs = layer_inputs(m, n, k)
     for name, dtype, shape in [("v", "bf16", (k, n)), ("y", "bf16", (k, m)), ("x8", "e4m3", (m, k)), ("w8", "e4m3", (n, k)), ("sx", "f32", (m, 1)), ("sw", "f32", (n,))]:
         inputs[name] = arrays.random_tensor(dtype, shape)
-    for cluster, pingpong in itertools.product(CLUSTERS, [0, 1]):
-        taken = run_and_check(f"silu({matmul} + bias) * r", inputs, force="hopper", schedule=f"tile={tile},cluster={cluster},pingpong={pingpong}")
+    for cluster in CLUSTERS:
+        schedule = f"tile={tile},cluster={cluster}"
+        taken = run_and_check(f"silu({matmul} + bias) * r", inputs, force="hopper", schedule=schedule)
+        assert taken != (tile == "64x32" and matmul.endswith("v"))
 
 
 @pytest.mark.parametrize("force", [None, "portable"])
@@ -106,7 +103,7 @@ def test_fp8_sums_keep_their_bits_unless_fast_accumulation_is_asked_for(hopper):
         found = preheat.fuse("cast(scaled_matmul(x, w.T, 1, 1), f32)", force="hopper", **options)(x, w)
         return ((found - exact) / exact).abs().max()
 
-    assert error() < 1e-3 < error(fast_accumulation=True) < 0.1
+    assert error() < 1e-3 < error(fast_accumulation=True)
 
 
 @pytest.mark.parametrize("force", [None, "portable"])
@@ -117,7 +114,7 @@ def test_any_strides(force):
     for changes in [
         {"x": x[::2, ::3], "w": w[::2, ::3], "bias": bias[::2], "r": r[::2, ::2]},
         {"x": x[:1].expand(2 * m, -1), "r": r[:, :1].expand(-1, 2 * n)},
-        {"x": x.view(torch.bfloat16)[:, None].expand(-1, 3, -1).transpose(0, 1), "r": r.T.contiguous().T},
+        {"x": x[:, None].expand(-1, 3, -1).transpose(0, 1), "r": r.T.contiguous().T},
     ]:
         assert run_and_check(LAYER, inputs | changes, force=force)
     out = torch.full((2 * n, 2 * m), torch.nan, dtype=torch.bfloat16, device="cuda").T

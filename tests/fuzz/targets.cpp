@@ -11,7 +11,9 @@
 #include "base/url.hpp"
 #include "binary/lean.hpp"
 #include "binary/ptx.hpp"
+#include "base/config.hpp"
 #include "coop/render.hpp"
+#include "fusion/form.hpp"
 #include "jit/record_format.hpp"
 #include "model/artifact_format.hpp"
 #include "model/keys.hpp"
@@ -136,6 +138,14 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
           if (spec.primitive().least_scratch != nullptr) spec.primitive().least_scratch(spec);
         },
         "block.radix_rank:type=f32,threads=16x8,items=4,begin_bit=3,order=descending"}},
+      {"expression",
+       {[](std::string_view input) {
+          const Graph graph = Graph::parse(input);
+          const std::string text = to_string(graph);
+          if (text.size() <= limits::expression_bytes && Graph::parse(text, graph.inputs()).key() != graph.key()) std::abort();
+          fusion::lower(graph);
+        },
+        "h = -(x @ w.T) / 2e-3; clamp(h, -inf, b), cast(h - (r * h), e4m3), to_nvfp4(gelu(h))[1]"}},
       {"blocks",
        {[](std::string_view input) {
           if (required_blocks(input, "k").empty()) reject("it needs no block");

@@ -5,6 +5,8 @@
 //   tile_m, tile_n, tile_k    of a block; a warpgroup has `blocks` times 64 rows of that
 //   pingpong, promote         whether they take turns; whether the sums leave the tensor cores after each stage
 //   chunk                     the columns that an epilogue takes at a time
+//   unrolled                  whether the loop over those is
+//   maps                      how many tensor maps there are
 //   load_buffers, load_bytes, store_buffers, store_bytes    of each warp
 #pragma once
 
@@ -77,10 +79,10 @@ class Gemm {
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
     if (warp < 4) {
-      cutlass::arch::warpgroup_reg_dealloc<40>();
+      cutlass::arch::warpgroup_reg_dealloc<24>();
       if (warp == 0 && cute::elect_one_sync()) gemm.produce();
     } else {
-      cutlass::arch::warpgroup_reg_alloc<232>();
+      cutlass::arch::warpgroup_reg_alloc<240>();
       gemm.consume(warp - 4);
     }
   }
@@ -93,8 +95,10 @@ class Gemm {
 
   static constexpr int stage_bytes = A::bytes + B::bytes;
   static constexpr int mma_sums = Config::mma_n / 2;
-  /// The epilogue's loads start this many stages before a tile's end: soon enough to arrive, and too late to be evicted.
-  static constexpr int lead = 8;
+  /// The epilogue's loads start this many stages before a tile's end.
+  static constexpr int lead = 4;
+  /// Its prefetches are spread over this many. In one burst, from all blocks at once, they would hold up the operands.
+  static constexpr int window = 24;
 
   struct Barriers {
     Barrier filled[hopper_most_stages];
@@ -150,6 +154,7 @@ class Gemm {
     Ring ring{0, 1};  // The first round finds every stage empty.
     for (unsigned tile = first_tile(); tile < tiles_; tile += clusters()) {
       const Site at = corner_of(tile);
+      int prefetched = 0;
 #pragma unroll 1
       for (int step = 0; step < steps_; ++step, ring.advance(sizes_.stages)) {
         barriers().emptied[ring.index].wait(ring.phase);
@@ -159,6 +164,13 @@ class Gemm {
                 parameters_.batch_in(0, at.batch));
         B::load(parameters_.maps + 1, filled, stage(ring.index) + A::bytes, rank_m(), sizes_.cluster_m, at.column,
                 step * Config::tile_k, parameters_.batch_in(1, at.batch));
+        // In a short tile, the epilogue's loads would follow at once.
+        if constexpr (Epilogue::prefetches != 0) {
+          const int span = min(steps_, window);
+          const int done = steps_ > 2 * lead ? max(step + 1 - (steps_ - span), 0) : 0;
+#pragma unroll 1
+          while (prefetched * span < done * Epilogue::prefetches) Epilogue::prefetch(at, prefetched++);
+        }
       }
     }
     // The other block of the cluster signals to these barriers, so this one must outlive that.

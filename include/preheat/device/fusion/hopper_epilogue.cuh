@@ -16,8 +16,9 @@ struct alignas(64) TensorMap {
 
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
-/// TMA's usual rule for eviction from the L2 cache.
+// TMA's rules for eviction from the L2 cache.
 constexpr unsigned long long evict_normally = 0x1000000000000000;
+constexpr unsigned long long evict_first = 0x12F0000000000000;
 
 /// The kernel's parameters. The first two maps are of A and B.
 struct Parameters {
@@ -63,7 +64,7 @@ struct Part {
   /// Some time before a tile's first chunk.
   void begin(const Site&) {}
   void request(const Site&, char*, Barrier&) {}
-  void prefetch(const Site&) {}
+  static void prefetch(const Site&) {}
   /// At the start of each chunk.
   void take(const char*, bool /*starts_rows*/) {}
   void put(char*) {}
@@ -162,10 +163,10 @@ struct Whole : Part<Index> {
   static int column(const Site& at) { return sizeof(Pair) == sizeof(typename Element::Bits) ? at.column / 2 : at.column; }
 
   void request(const Site& at, char* buffer, Barrier& filled) {
-    cute::SM90_TMA_LOAD_3D::copy(map(at), reinterpret_cast<uint64_t*>(&filled), evict_normally, buffer + Offset, column(at),
+    cute::SM90_TMA_LOAD_3D::copy(map(at), reinterpret_cast<uint64_t*>(&filled), evict_first, buffer + Offset, column(at),
                                  at.row, batch(at));
   }
-  void prefetch(const Site& at) { cute::SM90_TMA_LOAD_3D::PREFETCH::copy(map(at), column(at), at.row, batch(at)); }
+  static void prefetch(const Site& at) { cute::SM90_TMA_LOAD_3D::PREFETCH::copy(map(at), column(at), at.row, batch(at)); }
   void take(const char* buffer, bool) {
 #pragma unroll
     for (int p = 0; p < count; ++p) pairs[p] = *reinterpret_cast<const Pair*>(buffer + offset(p));
@@ -242,27 +243,31 @@ class WarpEpilogue<Config, List<Loads...>, List<Stores...>> {
   /// `filled` has a barrier for each buffer of loads.
   WarpEpilogue(char* buffers, Barrier* filled) : buffers_(buffers), filled_(filled) {}
 
+  /// How many times `prefetch` is to be called for a tile.
+  static constexpr int prefetches = Config::load_bytes == 0 ? 0 : Config::tile_m / hopper_warp_rows * (Config::tile_n / Config::chunk);
+
+  /// Brings one chunk of a block's tile into the L2 cache.
+  static __forceinline__ void prefetch(const Site& corner, unsigned index) {
+    (Loads::prefetch({corner.parameters, corner.batch, corner.row + static_cast<int>(index / across) * hopper_warp_rows,
+                      corner.column + static_cast<int>(index % across) * Config::chunk}),
+     ...);
+  }
+
   /// Starts the loads for a tile. The tensor cores should still have a few microseconds of work on it.
   __forceinline__ void begin(const Site& corner) {
     (load<Loads>().begin(corner), ...);
     if constexpr (requested_bytes != 0) {
       if (cute::elect_one_sync()) {
-#pragma unroll 1
-        for (int chunk = 0; chunk < chunks; ++chunk) {
-          if (chunk < Config::load_buffers) {
-            request(site_of(corner, chunk), (loading_.index + chunk) % Config::load_buffers);
-          } else {
-            (load<Loads>().prefetch(site_of(corner, chunk)), ...);
-          }
-        }
+#pragma unroll
+        for (int chunk = 0; chunk < Config::load_buffers && chunk < chunks; ++chunk)
+          request(site_of(corner, chunk), (loading_.index + chunk) % Config::load_buffers);
       }
       __syncwarp();
     }
   }
 
-  /// The loop over chunks is not unrolled, which would double the time that a fusion takes to compile.
   __forceinline__ void finish(const Site& corner, const float (&sums)[Config::blocks * Config::tile_n / 2]) {
-#pragma unroll Config::unroll
+#pragma unroll(Config::unrolled ? chunks : 1)
     for (int chunk = 0; chunk < chunks; ++chunk) {
       float own[2 * pairs];
       select<0>(own, sums, chunk);
