@@ -82,7 +82,10 @@ def compare(title: str, make: Callable[[tuple[int, int, int]], dict[str, Work]],
         own, *times = on_the_gpu([*sides.values()], 2 * repeats)
         for peer, time in zip([*sides][1:], times, strict=True):
             ratios.setdefault(peer, []).append(time / own)
-            print(f"| {title}, {shape} | {peer} | {figure(own)} us | {figure(time)} us | {time / own:.2f}x its speed |", flush=True)
+            print(
+                f"| {title}, {shape} | {peer} | {figure(own)} us | {figure(time)} us | {time / own:.2f}x its speed |",
+                flush=True,
+            )
     for peer, each in ratios.items():
         print(f"| the geometric mean of those | {peer} | | | {geometric_mean(each):.2f}x its speed |", flush=True)
 
@@ -109,4 +112,9 @@ def compiling(repeats: int) -> None:
 
         compile_with("hopper", "x @ w.T", "created")
         ours = median(compile_with("hopper", LAYER, "hit") for _ in range(repeats))
-        row("a new fusion, whole new process, PCH on disk", "`collective`", ours, compile_with("collective", LAYER, "unsupported"))
+        row(
+            "a new fusion, whole new process, PCH on disk",
+            "`collective`",
+            ours,
+            compile_with("collective", LAYER, "unsupported"),
+        )

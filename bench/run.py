@@ -176,7 +176,17 @@ class Bench:
 
 def main() -> None:
     parts = ["new_process", "running_process", "batches", "no_gain", "launch", "memory"]
-    parts += ["disk_hit", "stampede", "crowded", "linking", "facts", "python", "providers", "fusion_compile", "fusion_speed"]
+    parts += [
+        "disk_hit",
+        "stampede",
+        "crowded",
+        "linking",
+        "facts",
+        "python",
+        "providers",
+        "fusion_compile",
+        "fusion_speed",
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts)
     parser.add_argument("--repeats", type=int, default=9)

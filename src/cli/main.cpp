@@ -102,8 +102,15 @@ class CommandLine {
 
  private:
   void parse(std::vector<std::string> words) {
+    // An expression may start with a minus sign, which a space hides from the parser of flags.
+    const auto negated = std::find_if(std::ranges::find(words, "fuse"), words.end(), [](Text word) {
+      return word.starts_with('-') && !word.starts_with("--") && word.find_first_of("@(") != nowhere;
+    });
+    const bool is_hidden = negated != words.end();
+    if (is_hidden) negated->insert(0, " ");
     std::ranges::reverse(words);
     app_.parse(std::move(words));
+    if (is_hidden) fuse_.expression = trim(fuse_.expression);
     if (common_.pattern.backend == Backend::nvcc && !emit_given_ && output_.ends_with(".so"))
       common_.pattern.emit = Emit::library;
     if (action_) return check_usage();
@@ -117,7 +124,7 @@ class CommandLine {
     if (capturing_ && common_.pattern.options.flags.empty()) reject("expected a command after --");
     if (app_.got_subcommand("coop") && coop_.specs.empty() != coop_.list) reject("expected specs, or else --list");
     if (app_.got_subcommand("fuse") && !common_.pattern.options.flags.empty())
-      reject("fuse takes no flags for the compiler; put a space ahead of an expression that starts with -");
+      reject("fuse takes no flags for the compiler");
     if (output_ == "-" && common_.json) reject("-o - and --json would both write to standard output");
   }
 
@@ -326,10 +333,10 @@ class CommandLine {
   }
 
   void add_fuse() {
-    CLI::App& command = add_command(
-        "fuse", "Schedule and compile a matmul with what follows it, or say why not",
-        "preheat fuse 'silu(x @ w.T + bias)' --input 'x=bf16[4096,768]' --input 'w=bf16[3072,768]' --input 'bias=f32[3072]'",
-        [this] { return fuse(common_, fuse_); });
+    CLI::App& command = add_command("fuse", "Schedule and compile a matmul with what follows it, or say why not",
+                                    "preheat fuse 'silu(x @ w.T + bias)' --input 'x=bf16[4096,768]' --input "
+                                    "'w=bf16[3072,768]' --input 'bias=f32[3072]'",
+                                    [this] { return fuse(common_, fuse_); });
     FusionOptions& options = fuse_.options;
     command.add_option("EXPR", fuse_.expression, "Such as 'h = x @ w.T + bias; relu(h), cast(h, f32)'")->required();
     add(command, "--input", "NAME=DTYPE[SIZES]", "One for each input; NAME=number for a number given at run time",
@@ -341,12 +348,19 @@ class CommandLine {
         [&](Text text) { options.disable.push_back(fusion::parse_executor(text, "--disable")); });
     add(command, "--force", "EXECUTOR", "Ask no other",
         [&](Text text) { options.force = fusion::parse_executor(text, "--force"); });
-    command.add_option("--schedule", options.schedule, "Any of tile=MxN,cluster=MxN,stages=N,group=N")->type_name("CHOICES");
-    command.add_flag("--fast-accumulation", options.fast_accumulation, "Leave FP8 sums in the tensor cores, with fewer bits");
-    CLI::Option* explain = command.add_flag("--explain", fuse_.explain, "Give each executor's answer, and compile nothing");
-    command.add_option("-o,--output", fuse_.output, "Write the code for these sizes here")->type_name("OUT")->excludes(explain);
+    command.add_option("--schedule", options.schedule, "Any of tile=MxN,cluster=MxN,stages=N,group=N")
+        ->type_name("CHOICES");
+    command.add_flag("--fast-accumulation", options.fast_accumulation,
+                     "Leave FP8 sums in the tensor cores, with fewer bits");
+    CLI::Option* explain =
+        command.add_flag("--explain", fuse_.explain, "Give each executor's answer, and compile nothing");
+    command.add_option("-o,--output", fuse_.output, "Write the code for these sizes here")
+        ->type_name("OUT")
+        ->excludes(explain);
     command.add_flag("--all", fuse_.all, "Compile the kernels for all sizes too")->excludes(explain);
-    command.add_option("--pack", fuse_.pack, "Write the kernels for all sizes to a pack")->type_name("PACK")->excludes(explain);
+    command.add_option("--pack", fuse_.pack, "Write the kernels for all sizes to a pack")
+        ->type_name("PACK")
+        ->excludes(explain);
     add_target(command);
     add_settings(command);
   }

@@ -84,7 +84,8 @@ void Report::success(const Subject& subject, const Artifact& artifact) const {
     return;
   }
   put(stderr, artifact.log());
-  std::string text = fmt::format("{}{}{}: {}", subject.file, subject.output.empty() ? "" : " -> ", subject.output, summarise(artifact));
+  std::string text = fmt::format("{}{}{}: {}", subject.file, subject.output.empty() ? "" : " -> ", subject.output,
+                                 summarise(artifact));
   for (const auto& [expression, symbol] : artifact.kernels())
     text += fmt::format("\n  {} is {}", expression, symbol.name);
   for (const auto& [expression, fact] : artifact.facts()) {

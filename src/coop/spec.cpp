@@ -226,9 +226,7 @@ std::string Spec::word(std::string_view option) const {
 
 std::uint64_t Spec::number(std::string_view option) const { return parse_unsigned(word(option)).value_or(0); }
 
-Dtype Spec::dtype(std::string_view option) const {
-  return find_number_type(has(option) ? word(option) : option);
-}
+Dtype Spec::dtype(std::string_view option) const { return find_number_type(has(option) ? word(option) : option); }
 
 std::string Spec::cxx_type(std::string_view option) const {
   return dtype(option) != Dtype::opaque ? std::string(cuda_type(dtype(option))) : "::" + word(option);

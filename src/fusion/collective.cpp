@@ -7,6 +7,7 @@
 #include "base/strings.hpp"
 #include "fusion/collective_source.hpp"
 #include "fusion/generator.hpp"
+#include "fusion/tma.hpp"
 #include "model/dtypes.hpp"
 
 namespace preheat::fusion {
@@ -18,8 +19,6 @@ constexpr std::int64_t largest_int = std::numeric_limits<int>::max();
 constexpr std::int64_t largest_size = largest_int - 255;
 /// On sm_100 the grid has a block for each tile, and this is the limit of its second and third dimensions.
 constexpr std::int64_t largest_grid_side = 65535;
-constexpr std::int64_t tma_alignment = 16;
-constexpr std::int64_t tma_stride_limit = std::int64_t{1} << 40;
 
 /// The builders pass tensors through shared memory in parts of 128 by 32: four at once of a load, and two of a store. A
 /// row vector takes less than its count here, but may be padded to the alignment of what follows it.
@@ -84,65 +83,19 @@ std::string refuse_sizes(const Problem& problem) {
   return {};
 }
 
-/// A tensor as TMA sees it: lines of contiguous elements.
-struct Lines {
-  std::string_view along;  ///< "M", "N" or "K".
-  std::int64_t length;
-  std::int64_t step;  ///< Within a line.
-  std::int64_t count;
-  std::int64_t given_stride;
-
-  [[nodiscard]] std::int64_t stride() const { return count == 1 ? length : given_stride; }
-};
-
-Lines lines_of_operand(const Problem& problem, const Tensor& operand, std::string_view side, std::int64_t rows) {
-  const std::int64_t k = problem.is_nvfp4() ? problem.k / 2 : problem.k;
-  if (is_along_k(operand)) return {"K", k, operand.column_stride, rows, operand.row_stride};
-  return {side, rows, operand.row_stride, k, operand.column_stride};
-}
-
-Lines lines_of_a(const Problem& problem) { return lines_of_operand(problem, problem.a, "M", problem.m); }
-Lines lines_of_b(const Problem& problem) { return lines_of_operand(problem, problem.b, "N", problem.n); }
-Lines lines_of_whole(const Problem& problem, const Tensor& whole) {
-  return {"N", problem.n, whole.column_stride, problem.m, whole.row_stride};
-}
-
-std::string refuse_tma_stride(const Tensor& tensor, std::int64_t stride) {
-  const std::int64_t size = size_of(tensor.dtype);
-  if (stride >= 0 && stride < tma_stride_limit / size && stride * size % tma_alignment == 0) return {};
-  return fmt::format("{} has a stride of {}, and TMA needs a multiple of {} bytes, from 0 to below 2^40", tensor.name,
-                     stride, tma_alignment);
-}
-
-std::string refuse_tma_start(const Tensor& tensor) {
-  if (reinterpret_cast<std::uintptr_t>(tensor.data) % tma_alignment != 0)
-    return fmt::format("{} is not aligned to {} bytes, which TMA needs", tensor.name, tma_alignment);
-  return refuse_tma_stride(tensor, tensor.batch_stride);
-}
-
-std::string refuse_matrix(const Tensor& tensor, const Lines& lines) {
-  if (lines.length > 1 && lines.step != 1)
-    return fmt::format("{} is not contiguous along {}", tensor.name, lines.along);
-  if (const std::int64_t bytes = lines.length * size_of(tensor.dtype); bytes % tma_alignment != 0) {
-    return fmt::format("{} has {} bytes along {}, and CUTLASS needs a multiple of {}", tensor.name, bytes, lines.along,
-                       tma_alignment);
-  }
-  if (std::string reason = refuse_tma_stride(tensor, lines.stride()); !reason.empty()) return reason;
-  if (lines.stride() < lines.length) return fmt::format("{} overlaps itself, which TMA does not allow", tensor.name);
-  return refuse_tma_start(tensor);
-}
+Lines lines_of_whole(const Problem& problem, const Tensor& whole) { return {whole, problem.m, problem.n}; }
 
 std::string refuse_block_scales(const Problem& problem, const Tensor& scales, std::int64_t rows) {
   if (!scales.blocked) return fmt::format("it needs the scales {} in the blocked layout", scales.name);
   if (std::max(blocked_size(rows, problem.k / nvfp4_block), scales.batch_stride) > largest_int)
     return fmt::format("the scales {} of one matrix span more than {} bytes", scales.name, largest_int);
-  return refuse_tma_start(scales);
+  return Lines(scales, 1, 1).objection();
 }
 
 /// Vectors are read an element at a time, and so need no alignment.
 std::string refuse_load(const Problem& problem, const Tensor& load) {
   const Access access = load.access();
-  if (access == Access::whole) return refuse_matrix(load, lines_of_whole(problem, load));
+  if (access == Access::whole) return lines_of_whole(problem, load).objection_to_whole();
   if ((access == Access::row && load.column_stride != 1) || (access == Access::column && load.row_stride != 1))
     return fmt::format("the vector {} is not contiguous", load.name);
   if (access == Access::scalar && std::abs(load.batch_stride) > largest_int / std::max<std::int64_t>(problem.batch, 1))
@@ -150,18 +103,18 @@ std::string refuse_load(const Problem& problem, const Tensor& load) {
   return {};
 }
 
-Argument argument_for(const Tensor& tensor, std::int64_t stride = 0) {
+/// CUTLASS wants a valid stride even for a single line.
+Argument argument_for(const Lines& lines) {
+  const Tensor& tensor = lines.tensor;
   const std::int64_t values = tensor.dtype == Dtype::float4_e2m1fn_x2 ? 2 : 1;
-  return {tensor.data, stride * values, tensor.batch_stride * values, tensor.number.value_or(0)};
+  return {tensor.data, (lines.count == 1 ? lines.length : lines.stride) * values, tensor.batch_stride * values,
+          tensor.number.value_or(0)};
 }
 
 std::vector<Argument> arguments_for(const Problem& problem) {
-  std::vector<Argument> arguments{argument_for(problem.a, lines_of_a(problem).stride()),
-                                  argument_for(problem.b, lines_of_b(problem).stride())};
-  for (const Tensor& scales : problem.block_scales) arguments.push_back(argument_for(scales));
-  for (const std::vector<Tensor>* tensors : {&problem.loads, &problem.stores}) {
-    for (const Tensor& tensor : *tensors)
-      arguments.push_back(argument_for(tensor, lines_of_whole(problem, tensor).stride()));
+  std::vector<Argument> arguments{argument_for(lines_of_a(problem)), argument_for(lines_of_b(problem))};
+  for (const std::vector<Tensor>* tensors : {&problem.block_scales, &problem.loads, &problem.stores}) {
+    for (const Tensor& tensor : *tensors) arguments.push_back(argument_for(lines_of_whole(problem, tensor)));
   }
   return arguments;
 }
@@ -175,15 +128,15 @@ class Collective final : public Generator {
 
   [[nodiscard]] std::string refuse_arrays(const Problem& problem) const override {
     std::string reason = refuse_sizes(problem);
-    if (reason.empty()) reason = refuse_matrix(problem.a, lines_of_a(problem));
-    if (reason.empty()) reason = refuse_matrix(problem.b, lines_of_b(problem));
+    if (reason.empty()) reason = lines_of_a(problem).objection_to_whole();
+    if (reason.empty()) reason = lines_of_b(problem).objection_to_whole();
     for (std::size_t i = 0; i < problem.block_scales.size() && reason.empty(); ++i)
       reason = refuse_block_scales(problem, problem.block_scales[i], i == 0 ? problem.m : problem.n);
     for (const Tensor& load : problem.loads) {
       if (reason.empty()) reason = refuse_load(problem, load);
     }
     for (const Tensor& store : problem.stores) {
-      if (reason.empty()) reason = refuse_matrix(store, lines_of_whole(problem, store));
+      if (reason.empty()) reason = lines_of_whole(problem, store).objection_to_whole();
     }
     return reason;
   }
@@ -193,12 +146,9 @@ class Collective final : public Generator {
   }
 
   [[nodiscard]] std::string spec(const Problem& problem, const Schedule& /*schedule*/) const override {
-    constexpr std::string_view access_letters = "nsrcw";
-    std::string accesses;
-    for (const Tensor& load : problem.loads) accesses += access_letters[static_cast<std::size_t>(load.access())];
     return fmt::format("collective 1 {} mma={} along={}{} accesses={} tile={}x{} cluster={}x{}{}", problem.spec(),
-                       problem.is_nvfp4() ? "tcgen05" : "wgmma", lines_of_a(problem).along, lines_of_b(problem).along,
-                       accesses, tile.m, tile.n, cluster.m, cluster.n,
+                       problem.is_nvfp4() ? "tcgen05" : "wgmma", lines_of_a(problem).axis, lines_of_b(problem).axis,
+                       problem.accesses(), tile.m, tile.n, cluster.m, cluster.n,
                        problem.is_fp8() && problem.fast_accumulation ? " fast" : "");
   }
 

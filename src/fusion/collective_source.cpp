@@ -2,10 +2,11 @@
 // from all of those, so their number does not grow with the form's steps. The last output is CUTLASS's D.
 #include "fusion/collective_source.hpp"
 
-#include <bit>
+#include <fmt/core.h>
 
-#include "base/fail.hpp"
 #include "base/strings.hpp"
+#include "fusion/epilogue.hpp"
+#include "fusion/tma.hpp"
 #include "model/dtypes.hpp"
 
 namespace preheat::fusion::stock {
@@ -28,6 +29,12 @@ using cute::_0;
 using cute::_1;
 using cutlass::layout::ColumnMajor;
 using cutlass::layout::RowMajor;
+using f32 = float;
+using f16 = cutlass::half_t;
+using bf16 = cutlass::bfloat16_t;
+using e4m3 = cutlass::float_e4m3_t;
+using e5m2 = cutlass::float_e5m2_t;
+using e2m1x2 = cutlass::float_e2m1_t;
 
 struct Sizes {
   int m, n, k, batch;
@@ -260,25 +267,6 @@ extern "C" __attribute__((visibility("default"))) const char* fused_gemm(const S
 }  // namespace fused
 )";
 
-std::string_view cutlass_type(Dtype dtype) {
-  switch (dtype) {
-    case Dtype::float32:
-      return "float";
-    case Dtype::float16:
-      return "cutlass::half_t";
-    case Dtype::bfloat16:
-      return "cutlass::bfloat16_t";
-    case Dtype::float8_e4m3fn:
-      return "cutlass::float_e4m3_t";
-    case Dtype::float8_e5m2:
-      return "cutlass::float_e5m2_t";
-    case Dtype::float4_e2m1fn_x2:
-      return "cutlass::float_e2m1_t";
-    default:
-      reject("a CUTLASS GEMM cannot hold {}; expected {}", to_string(dtype), element_types);
-  }
-}
-
 std::string_view mainloop_schedule(const Problem& problem) {
   if (problem.is_nvfp4()) return "KernelTmaWarpSpecialized1SmNvf4Sm100";
   return problem.is_fp8() && problem.fast_accumulation ? "KernelTmaWarpSpecializedCooperativeFP8FastAccum"
@@ -303,53 +291,28 @@ using MainloopSchedule = gemm::{};
 constexpr int leaves = {};
 constexpr int slot_of_d = {};
 )",
-      cutlass_type(problem.a.dtype), cutlass_type(problem.b.dtype), cutlass_type(problem.stores.back().dtype),
+      short_name(problem.a.dtype), short_name(problem.b.dtype), short_name(problem.stores.back().dtype),
       is_along_k(problem.a) ? "RowMajor" : "ColumnMajor", is_along_k(problem.b) ? "ColumnMajor" : "RowMajor", tile.m,
       tile.n, problem.is_nvfp4() ? 256 : 128 / size_of(problem.a.dtype), cluster.m, cluster.n,
       mainloop_schedule(problem), 1 + problem.loads.size(), first_store_slot(problem) + problem.stores.size() - 1);
 }
 
-std::string render_step(const Problem& problem, const Step& step) {
-  std::vector<std::string> operands;
-  operands.reserve(step.operands.size());
-  for (const std::size_t operand : step.operands) operands.push_back(fmt::format("v{}", operand));
-  const std::size_t loads = problem.loads.size();
-  switch (step.op) {
-    case Op::matmul:
-      return problem.is_fp8() ? fmt::format("sum * in{} * in{}", loads - 2, loads - 1) : "sum";
-    case Op::input:
-      return fmt::format("in{}", step.load);
-    case Op::constant:
-      return fmt::format("__uint_as_float({:#010x}u)", std::bit_cast<std::uint32_t>(step.constant));
-    case Op::cast:
-      return fmt::format("op::cast<{}>({})", cutlass_type(step.dtype), operands.front());
-    default:
-      return fmt::format("op::{}({})", facts_of(step.op).name, join(operands, ", "));
-  }
-}
-
 /// The optimiser drops the steps that an output does not need, and merges those that several share.
 std::string render_evaluate(const Problem& problem) {
-  const Form& form = *problem.form;
-  std::string text = "\ntemplate <int Output>\nCUTLASS_DEVICE float evaluate(float sum";
-  for (std::size_t i = 0; i < problem.loads.size(); ++i) text += fmt::format(", float in{}", i);
-  text += ") {\n";
-  for (std::size_t i = 0; i < form.steps.size(); ++i)
-    text += fmt::format("  [[maybe_unused]] const float v{} = {};\n", i, render_step(problem, form.steps[i]));
-  std::vector<std::string> results;
-  results.reserve(form.results.size());
-  for (const Result& result : form.results) results.push_back(fmt::format("v{}", result.step));
-  return text + fmt::format("  const float results[]{{{}}};\n  return results[Output];\n}}\n", join(results, ", "));
+  return fmt::format(R"(
+template <int Output, class... Loads>
+CUTLASS_DEVICE float evaluate(float sum, Loads... loads) {{
+  [[maybe_unused]] const float in[]{{loads..., 0}};
+  float out[{}];
+{}  return out[Output];
+}}
+)",
+                     problem.stores.size(), render_steps(problem));
 }
 
 std::string render_load(const Tensor& load, std::size_t slot) {
-  const Access access = load.access();
-  if (access == Access::number) return fmt::format("Number<{}>", slot);
-  const std::string_view kind = access == Access::scalar   ? "Scalar"
-                                : access == Access::row    ? "Row"
-                                : access == Access::column ? "Column"
-                                                           : "Whole";
-  return fmt::format("{}<{}, {}>", kind, slot, cutlass_type(load.dtype));
+  if (load.number) return fmt::format("Number<{}>", slot);
+  return fmt::format("{}<{}, {}>", name_of(load.access()), slot, short_name(load.dtype));
 }
 
 std::string render_visitor(const Problem& problem) {
@@ -359,18 +322,14 @@ std::string render_visitor(const Problem& problem) {
   const std::size_t last = problem.stores.size() - 1;
   for (std::size_t i = 0; i < last; ++i) {
     nodes.push_back(fmt::format("Compute<{}, float>", i));
-    nodes.push_back(fmt::format("Store<{}, {}, {}>", first_store_slot(problem) + i,
-                                cutlass_type(problem.stores[i].dtype), nodes.size() - 1));
+    nodes.push_back(fmt::format("Store<{}, {}, {}>", first_store_slot(problem) + i, short_name(problem.stores[i].dtype),
+                                nodes.size() - 1));
   }
   nodes.push_back(fmt::format("Compute<{}, D>", last));
   return fmt::format("\nusing Visitor = Dag<\n    {}>;\n", join(nodes, ",\n    "));
 }
 
 }  // namespace
-
-bool is_along_k(const Tensor& operand) {
-  return size_of(operand.dtype) != 2 || operand.column_stride == 1 || operand.row_stride != 1;
-}
 
 std::string render_source(const Problem& problem) {
   return fmt::format("{}{}{}{}{}{}{}", preamble, render_choices(problem), render_evaluate(problem),

@@ -36,9 +36,6 @@ struct Argument {
 using Entry = const char*(const Sizes* sizes, const Argument* arguments, int sms, CUstream_st* stream);
 constexpr const char* entry_name = "fused_gemm";
 
-/// Whether the kernel takes this operand with K contiguous. Only 16-bit operands have a choice.
-bool is_along_k(const Tensor& operand);
-
 std::string render_source(const Problem& problem);
 
 }  // namespace preheat::fusion::stock

@@ -20,7 +20,8 @@ Described::Described(std::string_view name, std::string_view text) {
   if (sizes.empty()) return;
   for (const std::string_view part : split(sizes, ',')) {
     const std::optional<std::uint64_t> size = parse_unsigned(trim(part));
-    if (!size || *size > INT64_MAX) reject("a size of {} is '{}'; expected a whole number, 0 or more", name, trim(part));
+    if (!size || *size > INT64_MAX)
+      reject("a size of {} is '{}'; expected a whole number, 0 or more", name, trim(part));
     type_->shape.push_back(static_cast<std::int64_t>(*size));
   }
 }

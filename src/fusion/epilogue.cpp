@@ -29,17 +29,22 @@ std::string render_step(const Problem& problem, const Step& step) {
 
 }  // namespace
 
-std::string render_epilogue(const Problem& problem, const std::vector<std::string>& loads,
-                            const std::vector<std::string>& stores) {
+std::string render_steps(const Problem& problem) {
   const Form& form = *problem.form;
-  std::string text = fmt::format(
-      "  using Loads = List<{}>;\n  using Stores = List<{}>;\n"
-      "  static __forceinline__ void apply(float sum, const float* in, float* out) {{\n",
-      join(loads, ", "), join(stores, ", "));
+  std::string text;
   for (std::size_t i = 0; i < form.steps.size(); ++i)
     text += fmt::format("    const float v{} = {};\n", i, render_step(problem, form.steps[i]));
-  for (std::size_t i = 0; i < form.results.size(); ++i) text += fmt::format("    out[{}] = v{};\n", i, form.results[i].step);
-  return text + "  }\n";
+  for (std::size_t i = 0; i < form.results.size(); ++i)
+    text += fmt::format("    out[{}] = v{};\n", i, form.results[i].step);
+  return text;
+}
+
+std::string render_epilogue(const Problem& problem, const std::vector<std::string>& loads,
+                            const std::vector<std::string>& stores) {
+  return fmt::format(
+      "  using Loads = List<{}>;\n  using Stores = List<{}>;\n"
+      "  static __forceinline__ void apply(float sum, const float* in, float* out) {{\n{}  }}\n",
+      join(loads, ", "), join(stores, ", "), render_steps(problem));
 }
 
 Request request_for(std::string_view executor, std::string_view text) {
@@ -56,8 +61,8 @@ device::Strided strided(const Tensor& tensor) {
 }
 
 device::Sizes sizes_of(const Problem& problem, const Schedule& schedule) {
-  return {problem.batch,      problem.m,          problem.n, problem.k, schedule.group, schedule.stages,
-          schedule.cluster.m, schedule.cluster.n, 0};
+  return {problem.batch,   problem.m,          problem.n,          problem.k, schedule.group,
+          schedule.stages, schedule.cluster.m, schedule.cluster.n, 0};
 }
 
 }  // namespace preheat::fusion

@@ -1,4 +1,4 @@
-// What our own two kernels share on the host: the generated epilogue, and their parameters.
+// The generated epilogue, and what else our own two kernels share on the host.
 #pragma once
 
 #include <preheat/device/fusion/parameters.h>
@@ -6,6 +6,9 @@
 #include "fusion/generator.hpp"
 
 namespace preheat::fusion {
+
+/// Statements that set each `out[i]` from `sum` and each `in[i]`, with functions in a namespace `op`.
+std::string render_steps(const Problem& problem);
 
 /// The members that device/fusion/common.cuh asks of an epilogue. `loads` and `stores` describe the tensors.
 std::string render_epilogue(const Problem& problem, const std::vector<std::string>& loads,

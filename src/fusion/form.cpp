@@ -85,8 +85,9 @@ class Lowering {
 
   void add_result(std::size_t place) {
     const Node& node = graph_.nodes[place];
-    Result result{.step = step_of(node.op == Op::cast || is_nvfp4(node.op) ? node.operands[0] : place),
-                  .name = graph_.outputs.size() == 1 ? "the output" : fmt::format("output {}", form_.results.size() + 1)};
+    Result result{
+        .step = step_of(node.op == Op::cast || is_nvfp4(node.op) ? node.operands[0] : place),
+        .name = graph_.outputs.size() == 1 ? "the output" : fmt::format("output {}", form_.results.size() + 1)};
     if (node.op == Op::cast) result.dtype = node.dtype;
     if (is_nvfp4(node.op)) {
       result.encoding = static_cast<Encoding>(1 + static_cast<int>(node.op) - static_cast<int>(Op::nvfp4_values));

@@ -79,14 +79,16 @@ class Fusion::Impl {
     const ContextScope context(device_unless_current(device_of(inputs, outputs)));
     const Machine machine = machine_of(context);
     const std::vector<Pick> picks = scheduler_.candidates(problem, machine);
-    if (picks.front().generator == &fusion::collective()) reject("there is nothing to tune, since collective has one schedule");
+    if (picks.front().generator == &fusion::collective())
+      reject("there is nothing to tune, since collective has one schedule");
     std::vector<Variant> variants;
     variants.reserve(picks.size());
     for (const Pick& pick : picks) variants.push_back({to_string(pick.schedule), request_for(problem, pick, machine)});
-    Tuning tuning = Tuner(std::move(variants), compiler_)
-                        .tune(describe_sizes(problem),
-                              [&](const Kernel& kernel, std::size_t i) { launch(kernel, problem, picks[i], machine, stream); },
-                              {.again = again});
+    Tuning tuning =
+        Tuner(std::move(variants), compiler_)
+            .tune(describe_sizes(problem),
+                  [&](const Kernel& kernel, std::size_t i) { launch(kernel, problem, picks[i], machine, stream); },
+                  {.again = again});
     std::string key = tuning_key(problem, picks.front(), machine);
     const std::scoped_lock lock(process_mutex());
     winners_.insert_or_assign(std::move(key), picks[tuning.winner]);
@@ -140,7 +142,8 @@ class Fusion::Impl {
     std::string_view first;
     const auto see = [&](const ArrayView* array, std::string_view name) {
       if (array == nullptr || !array->device) return;
-      if (device && device != array->device) reject("{} is on device {}, and {} on {}", first, *device, name, *array->device);
+      if (device && device != array->device)
+        reject("{} is on device {}, and {} on {}", first, *device, name, *array->device);
       if (!device) first = name;
       device = array->device;
     };
@@ -215,8 +218,9 @@ class Fusion::Impl {
     const std::int64_t together = scales.batch_stride == bytes ? problem.batch : 1;
     const Driver& driver = Driver::get();
     for (std::int64_t batch = 0; batch < problem.batch; batch += together) {
-      driver.check(driver.cuMemsetD8Async(std::bit_cast<CUdeviceptr>(static_cast<char*>(scales.data) + batch * scales.batch_stride), 0,
-                                          static_cast<std::size_t>(bytes * together), stream),
+      driver.check(driver.cuMemsetD8Async(
+                       std::bit_cast<CUdeviceptr>(static_cast<char*>(scales.data) + batch * scales.batch_stride), 0,
+                       static_cast<std::size_t>(bytes * together), stream),
                    "clear the padding of blocked scales");
     }
   }

@@ -68,7 +68,8 @@ class Flattener {
 
   [[nodiscard]] std::size_t index_of(const std::string& name) const {
     const auto found = std::ranges::find(graph_.inputs, name);
-    if (found == graph_.inputs.end()) reject("'{}' is not among the graph's inputs: {}", name, join(graph_.inputs, ", "));
+    if (found == graph_.inputs.end())
+      reject("'{}' is not among the graph's inputs: {}", name, join(graph_.inputs, ", "));
     return static_cast<std::size_t>(found - graph_.inputs.begin());
   }
 

@@ -1,7 +1,6 @@
 // The executor `hopper`. Its kernel is device/fusion/hopper.cuh.
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include <fmt/format.h>
 #include <preheat/tensor_map.hpp>
@@ -15,52 +14,19 @@
 namespace preheat::fusion {
 namespace {
 
-constexpr std::int64_t granule = 16;
-
-/// A tensor as TMA sees it: lines of contiguous elements.
-struct Lines {
-  Lines(const Tensor& of, std::int64_t rows, std::int64_t columns, bool along_columns = true)
-      : tensor(of),
-        count(along_columns ? rows : columns),
-        length(along_columns ? columns : rows),
-        stride(along_columns ? of.row_stride : of.column_stride),
-        step(along_columns ? of.column_stride : of.row_stride) {}
-
-  [[nodiscard]] std::string objection() const {
-    constexpr std::int64_t stride_limit = std::int64_t{1} << 40;
-    const std::int64_t item = size_of(tensor.dtype);
-    const auto is_fit = [&](std::int64_t elements) {
-      return elements >= 0 && elements * item % granule == 0 && elements * item < stride_limit;
-    };
-    if (step != 1) return fmt::format("TMA needs contiguous rows, and those of {} are not", tensor.name);
-    if (std::bit_cast<std::intptr_t>(tensor.data) % granule != 0)
-      return fmt::format("TMA needs an address that is a multiple of 16, and that of {} is not", tensor.name);
-    if (count > 1 && stride < length) return fmt::format("the rows of {} overlap or run backwards", tensor.name);
-    if (is_fit(stride) && is_fit(tensor.batch_stride)) return {};
-    return fmt::format("TMA needs strides that are positive multiples of 16 bytes, and {} has one of {}", tensor.name,
-                       (is_fit(stride) ? tensor.batch_stride : stride) * item);
-  }
-
-  [[nodiscard]] TensorMap map(std::int64_t batch, int box_lines, int box_bytes, int promotion) const {
-    const std::array shape{tensor.batch_stride == 0 ? 1 : batch, count, length};
-    const std::array strides{tensor.batch_stride, stride, step};
-    return {{tensor.data, tensor.dtype, shape, strides},
-            {.box = {1, box_lines, box_bytes / size_of(tensor.dtype)},
-             .swizzle = box_bytes > 16 ? box_bytes : 0,
-             .l2_promotion = promotion}};
-  }
-
-  const Tensor& tensor;
-  std::int64_t count;
-  std::int64_t length;
-  std::int64_t stride;
-  std::int64_t step;
-};
+TensorMap map_of(const Lines& lines, std::int64_t batch, int box_lines, int box_bytes, int promotion) {
+  const Tensor& tensor = lines.tensor;
+  const std::array shape{tensor.batch_stride == 0 ? 1 : batch, lines.count, lines.length};
+  const std::array strides{tensor.batch_stride, lines.stride, lines.step};
+  return {{tensor.data, tensor.dtype, shape, strides},
+          {.box = {1, box_lines, box_bytes / size_of(tensor.dtype)},
+           .swizzle = box_bytes > 16 ? box_bytes : 0,
+           .l2_promotion = promotion}};
+}
 
 /// In the order of the kernel's maps.
 std::vector<Lines> mapped_tensors(const Problem& problem) {
-  std::vector<Lines> all{{problem.a, problem.m, problem.k, is_along_k(problem.a)},
-                         {problem.b, problem.n, problem.k, is_along_k(problem.b)}};
+  std::vector<Lines> all{lines_of_a(problem), lines_of_b(problem)};
   for (const Staged& staged : staged_tensors(problem)) all.emplace_back(*staged.tensor, problem.m, staged.columns);
   return all;
 }
@@ -69,9 +35,7 @@ std::vector<Lines> mapped_tensors(const Problem& problem) {
 class Descriptions {
  public:
   Descriptions(const Problem& problem, int chunk) : staged_(staged_tensors(problem)), chunk_(chunk) {
-    constexpr std::array names{"Number", "Scalar", "Row", "Column", "Whole"};
-    for (const Tensor& load : problem.loads)
-      add(loads, names.at(static_cast<std::size_t>(load.access())), load, !load.number);
+    for (const Tensor& load : problem.loads) add(loads, name_of(load.access()), load, !load.number);
     offset_ = 0;
     for (const Tensor& store : problem.stores) {
       const Encoding encoding = problem.form->results[stores.size()].encoding;
@@ -88,7 +52,8 @@ class Descriptions {
  private:
   void add(std::vector<std::string>& list, std::string_view name, const Tensor& tensor, bool with_element) {
     const auto staged = std::ranges::find(staged_, &tensor, &Staged::tensor);
-    std::string text = fmt::format("{}<Config, {}, {}", name, list.size(), staged != staged_.end() ? maps++ : strided++);
+    std::string text =
+        fmt::format("{}<Config, {}, {}", name, list.size(), staged != staged_.end() ? maps++ : strided++);
     if (with_element) text += fmt::format(", {}", short_name(tensor.dtype));
     if (staged != staged_.end()) text += fmt::format(", {}", std::exchange(offset_, offset_ + staged->room(chunk_)));
     list.push_back(text + ">");
@@ -107,7 +72,8 @@ std::string name_wgmma(const Problem& problem, int columns) {
   };
   const auto major = [](const Tensor& operand) { return is_along_k(operand) ? "gmma::Major::K" : "gmma::Major::MN"; };
   return fmt::format("gmma::MMA_64x{}x{}_F32{}{}_SS{}", columns, problem.is_fp8() ? 32 : 16, type(problem.a),
-                     type(problem.b), problem.is_fp8() ? "_TN<>" : fmt::format("<{}, {}>", major(problem.a), major(problem.b)));
+                     type(problem.b),
+                     problem.is_fp8() ? "_TN<>" : fmt::format("<{}, {}>", major(problem.a), major(problem.b)));
 }
 
 class Hopper final : public Generator {
@@ -115,10 +81,6 @@ class Hopper final : public Generator {
   [[nodiscard]] std::string refuse_kind(const Problem& problem, const Target& target) const override {
     if (target.capability != 90) return fmt::format("it needs sm_90, and the target is {}", target.real());
     if (problem.is_nvfp4()) return "sm_90 has no tensor cores for NVFP4";
-    for (const Tensor* operand : {&problem.a, &problem.b}) {
-      if (problem.is_fp8() && !is_along_k(*operand))
-        return fmt::format("WGMMA needs FP8 to be contiguous along K, and {} is not", operand->name);
-    }
     if (hopper_tiles(problem).empty())
       return fmt::format("its {} whole tensors leave no room in shared memory", staged_tensors(problem).size());
     return {};
@@ -130,15 +92,14 @@ class Hopper final : public Generator {
     constexpr std::int64_t most = (std::int64_t{1} << 31) - 1024;
     if (std::min(problem.n, problem.k) < least)
       return fmt::format("it needs an N and a K of {} or more, and they are {} and {}", least, problem.n, problem.k);
-    if (std::max({problem.m, problem.n, problem.k, problem.batch * ceil_div(problem.m, 64) * ceil_div(problem.n, 32)}) > most)
+    if (std::max({problem.m, problem.n, problem.k, problem.batch * ceil_div(problem.m, 64) * ceil_div(problem.n, 32)}) >
+        most)
       return "a size, or the number of tiles, reaches 2^31";
     for (const Lines& lines : mapped_tensors(problem)) {
-      if (std::string objection = lines.objection(); !objection.empty()) return objection;
-    }
-    // A load stops at the end of a row. A store goes on to the end of its 16 bytes.
-    for (const Staged& staged : staged_tensors(problem)) {
-      if (const std::int64_t bytes = staged.columns * size_of(staged.tensor->dtype); staged.is_store && bytes % granule != 0)
-        return fmt::format("TMA writes 16 bytes at a time, and a row of {} has {}", staged.tensor->name, bytes);
+      const bool is_store =
+          std::ranges::any_of(problem.stores, [&](const Tensor& store) { return &store == &lines.tensor; });
+      if (std::string objection = is_store ? lines.objection_to_whole() : lines.objection(); !objection.empty())
+        return objection;
     }
     return {};
   }
@@ -148,11 +109,9 @@ class Hopper final : public Generator {
   }
 
   [[nodiscard]] std::string spec(const Problem& problem, const Schedule& schedule) const override {
-    std::string accesses;
-    for (const Tensor& load : problem.loads) accesses += "nsrcw"[static_cast<int>(load.access())];
-    return fmt::format("hopper 1 {} by {} along {}{} tile {}x{}{}{}", problem.spec(), accesses,
-                       is_along_k(problem.a) ? 'k' : 'm', is_along_k(problem.b) ? 'k' : 'n', schedule.tile.m,
-                       schedule.tile.n, schedule.pingpong ? " pingpong" : "", promotes(problem) ? " promote" : "");
+    return fmt::format("hopper 1 {} by {} along {}{} tile {}x{}{}{}", problem.spec(), problem.accesses(),
+                       lines_of_a(problem).axis, lines_of_b(problem).axis, schedule.tile.m, schedule.tile.n,
+                       schedule.pingpong ? " pingpong" : "", promotes(problem) ? " promote" : "");
   }
 
   [[nodiscard]] Request request(const Problem& problem, const Schedule& schedule,
@@ -184,7 +143,8 @@ class Hopper final : public Generator {
              {"maps", tensors.maps}}) {
       config += fmt::format("  static constexpr int {} = {};\n", name, value);
     }
-    Request request = request_for("hopper", fmt::format(R"(struct Config {{
+    Request request = request_for(
+        "hopper", fmt::format(R"(struct Config {{
 {}{}}};
 extern "C" __global__ __launch_bounds__(hopper_threads, 1) void fusion_hopper(
     const __grid_constant__ Array<TensorMap, Config::maps> maps, const __grid_constant__ Sizes sizes,
@@ -192,8 +152,7 @@ extern "C" __global__ __launch_bounds__(hopper_threads, 1) void fusion_hopper(
   Gemm<Config>::run({{sizes, maps.at, tensors.at}});
 }}
 )",
-                                                        config, render_epilogue(problem, tensors.loads, tensors.stores),
-                                                        tensors.strided));
+                              config, render_epilogue(problem, tensors.loads, tensors.stores), tensors.strided));
     request.options.arch = "sm_90a";
     return request;
   }
@@ -210,12 +169,14 @@ extern "C" __global__ __launch_bounds__(hopper_threads, 1) void fusion_hopper(
       sizes.batched |= lines.tensor.batch_stride != 0 ? 1U << slot : 0;
       if (slot >= 2) {
         // A chunk's rows are short, and the memory is faster with longer reads.
-        maps.push_back(lines.map(problem.batch, device::hopper_warp_rows, staged[slot - 2].bytes(layout.chunk), 256));
+        maps.push_back(
+            map_of(lines, problem.batch, device::hopper_warp_rows, staged[slot - 2].bytes(layout.chunk), 256));
         continue;
       }
       // Blocks that share an operand each load a part of its lines.
       const int box = !is_along_k(lines.tensor) ? 64 : slot == 0 ? tile.m : tile.n;
-      maps.push_back(lines.map(problem.batch, box / (slot == 0 ? cluster.n : cluster.m), device::hopper_row_bytes, 128));
+      maps.push_back(
+          map_of(lines, problem.batch, box / (slot == 0 ? cluster.n : cluster.m), device::hopper_row_bytes, 128));
     }
     std::vector<device::Strided> tensors;
     for (const auto* list : {&problem.loads, &problem.stores}) {

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "fusion/generator.hpp"
+#include "fusion/tma.hpp"
 
 namespace preheat::fusion {
-
-/// Whether the operand's K is contiguous; if not, its rows must be.
-inline bool is_along_k(const Tensor& operand) { return operand.column_stride == 1 || operand.row_stride != 1; }
 
 /// Whether the kernel moves FP8 sums out of the tensor cores after each stage.
 inline bool promotes(const Problem& problem) { return problem.is_fp8() && !problem.fast_accumulation; }

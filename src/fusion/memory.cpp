@@ -60,7 +60,8 @@ class Region {
   /// From its first byte to past its last, leaving out the axes that step by whole periods. 0 is no period.
   [[nodiscard]] std::int64_t span(std::int64_t period) const {
     std::int64_t bytes = item_;
-    for (const Axis& axis : axes_) bytes += period != 0 && axis.stride % period == 0 ? 0 : axis.stride * (axis.size - 1);
+    for (const Axis& axis : axes_)
+      bytes += period != 0 && axis.stride % period == 0 ? 0 : axis.stride * (axis.size - 1);
     return bytes;
   }
 
@@ -80,7 +81,8 @@ bool is_same_array(const Tensor& x, const Tensor& y) {
 void check_memory(const Problem& problem, bool in_place) {
   const std::int64_t batch = problem.batch;
   const std::int64_t elements_of_k = problem.k / (problem.is_nvfp4() ? 2 : 1);
-  std::vector<Region> others{{problem.a, batch, problem.m, elements_of_k}, {problem.b, batch, problem.n, elements_of_k}};
+  std::vector<Region> others{{problem.a, batch, problem.m, elements_of_k},
+                             {problem.b, batch, problem.n, elements_of_k}};
   for (std::size_t side = 0; side < problem.block_scales.size(); ++side)
     others.emplace_back(problem.block_scales[side], batch, side == 0 ? problem.m : problem.n, problem.k / nvfp4_block);
   const std::size_t first_load = others.size();
@@ -97,7 +99,8 @@ void check_memory(const Problem& problem, bool in_place) {
       const bool is_in_place = j >= first_load && j < first_store && is_same_array(store, other) &&
                                problem.form->results[i].encoding == Encoding::plain;
       if (!is_in_place) reject("{} overlaps {}", store.name, other.name);
-      if (!in_place) reject("{} is {}, which tuning would change many times; give it another array", store.name, other.name);
+      if (!in_place)
+        reject("{} is {}, which tuning would change many times; give it another array", store.name, other.name);
     }
     others.push_back(region);
   }

@@ -63,7 +63,8 @@ class Parser {
       const std::size_t place = at_++;
       const std::array both{one(values, place), one((this->*operand)(), place)};
       constexpr std::array functions{"add", "subtract", "multiply", "divide", "matmul"};
-      values = at(place, [&] { return fusion::call(functions.at(std::string_view("+-*/@").find(text_[place])), both); });
+      values =
+          at(place, [&] { return fusion::call(functions.at(std::string_view("+-*/@").find(text_[place])), both); });
     }
     return values;
   }

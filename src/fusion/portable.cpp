@@ -58,15 +58,16 @@ class Portable final : public Generator {
                            : fmt::format("Nvfp4{}<{}, {}>", encoding == Encoding::nvfp4_values ? "Values" : "Scales",
                                          stores.size(), slot++));
     }
-    return request_for("portable", fmt::format(R"(struct Epilogue {{
+    return request_for("portable",
+                       fmt::format(R"(struct Epilogue {{
 {}}};
 extern "C" __global__ __launch_bounds__(threads, 2) void fusion_portable(
     const __grid_constant__ Sizes sizes, const __grid_constant__ Array<Strided, {}> tensors) {{
   Gemm<{}, {}, {}, Epilogue>::run(sizes, tensors.at);
 }}
 )",
-                                               render_epilogue(problem, loads, stores), slot, short_name(problem.a.dtype),
-                                               short_name(problem.b.dtype), schedule.tile.m));
+                                   render_epilogue(problem, loads, stores), slot, short_name(problem.a.dtype),
+                                   short_name(problem.b.dtype), schedule.tile.m));
   }
 
   void launch(const Code& code, const Problem& problem, const Schedule& schedule, const Machine& /*machine*/,

@@ -1,8 +1,15 @@
 #include "fusion/problem.hpp"
 
+#include <array>
+
 #include "model/dtypes.hpp"
 
 namespace preheat::fusion {
+
+std::string_view name_of(Access access) {
+  constexpr std::array names{"Number", "Scalar", "Row", "Column", "Whole"};
+  return names.at(static_cast<std::size_t>(access));
+}
 
 Access Tensor::access() const {
   if (number) return Access::number;
@@ -24,6 +31,12 @@ std::string Problem::spec() const {
   return text;
 }
 
+std::string Problem::accesses() const {
+  std::string letters;
+  for (const Tensor& load : loads) letters += name_of(load.access()).front();
+  return letters;
+}
+
 std::vector<Problem> kinds_of(const Problem& problem) {
   std::vector<Problem> kinds{problem, problem};
   const auto with_rows_from = [](Problem& kind, std::int64_t rows, bool of_batch) {
@@ -34,7 +47,8 @@ std::vector<Problem> kinds_of(const Problem& problem) {
   };
   with_rows_from(kinds[1], 1, false);
   // A batch of single rows that share B is one matrix.
-  if (problem.batch > 1 && problem.b.batch_stride == 0) with_rows_from(kinds.emplace_back(problem), problem.batch, true);
+  if (problem.batch > 1 && problem.b.batch_stride == 0)
+    with_rows_from(kinds.emplace_back(problem), problem.batch, true);
   return kinds;
 }
 

@@ -21,6 +21,9 @@ enum class Access : std::uint8_t {
   whole,
 };
 
+/// As device code names its type for each.
+std::string_view name_of(Access access);
+
 /// A batch of matrices. Strides are in elements, of which one holds two FP4 values. A stride is 0 where the tensor is
 /// broadcast, and where the size is 1.
 struct Tensor {
@@ -41,9 +44,9 @@ struct Problem {
   std::int64_t batch = 1;
   std::int64_t m = 0;
   std::int64_t n = 0;
-  std::int64_t k = 0;                ///< In values, not in pairs of them.
-  Tensor a{};                        ///< M rows of K.
-  Tensor b{};                        ///< N rows of K, and so the transpose of the matmul's operand.
+  std::int64_t k = 0;                  ///< In values, not in pairs of them.
+  Tensor a{};                          ///< M rows of K.
+  Tensor b{};                          ///< N rows of K, and so the transpose of the matmul's operand.
   std::vector<Tensor> block_scales{};  ///< For NVFP4, those of `a` and `b`, with rows of K / 16. Otherwise none.
   /// M rows of N, one for each of the form's loads. For FP8, two more follow, which the accumulator is multiplied by.
   std::vector<Tensor> loads{};
@@ -57,6 +60,8 @@ struct Problem {
   [[nodiscard]] std::int64_t store_columns(std::size_t index) const;
   /// The dtypes of all tensors and the form's steps, with which every kernel's spec starts.
   [[nodiscard]] std::string spec() const;
+  /// A letter for each load, for the specs of kernels that depend on them.
+  [[nodiscard]] std::string accesses() const;
 };
 
 /// These check the arrays, and name any that will not do. With no `outputs`, those count as contiguous.

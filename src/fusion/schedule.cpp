@@ -28,8 +28,8 @@ Extent read_extent(std::string_view option, std::string_view text) {
 }  // namespace
 
 std::string to_string(const Schedule& schedule) {
-  std::string text = fmt::format("tile={}x{},cluster={}x{}", schedule.tile.m, schedule.tile.n, schedule.cluster.m,
-                                 schedule.cluster.n);
+  std::string text =
+      fmt::format("tile={}x{},cluster={}x{}", schedule.tile.m, schedule.tile.n, schedule.cluster.m, schedule.cluster.n);
   if (schedule.stages != 0) text += fmt::format(",stages={}", schedule.stages);
   if (schedule.group != 0) text += fmt::format(",group={}", schedule.group);
   return text;
@@ -55,8 +55,7 @@ ScheduleChoice::ScheduleChoice(std::string_view text) {
 std::vector<Schedule> ScheduleChoice::among(std::vector<Schedule> offered) const {
   std::erase_if(offered, [&](const Schedule& schedule) {
     return tile_.value_or(schedule.tile) != schedule.tile || cluster_.value_or(schedule.cluster) != schedule.cluster ||
-           stages_ > schedule.stages ||
-           (group_ && schedule.group == 0);
+           stages_ > schedule.stages || (group_ && schedule.group == 0);
   });
   for (Schedule& schedule : offered) {
     schedule.stages = stages_.value_or(schedule.stages);

@@ -49,7 +49,8 @@ Scheduler::Scheduler(const FusionOptions& options) : choice_(options.schedule) {
   for (const Executor executor : executors) {
     const bool wanted = options.force == executor || std::ranges::count(options.enable, executor) != 0;
     if (std::ranges::count(options.disable, executor) != 0) {
-      if (wanted) reject("{} is both disabled and {}", to_string(executor), options.force == executor ? "forced" : "enabled");
+      if (wanted)
+        reject("{} is both disabled and {}", to_string(executor), options.force == executor ? "forced" : "enabled");
       off_[executor] = "it is disabled";
     } else if (options.force && options.force != executor) {
       off_[executor] = fmt::format("{} is forced", to_string(*options.force));
@@ -59,7 +60,8 @@ Scheduler::Scheduler(const FusionOptions& options) : choice_(options.schedule) {
   }
 }
 
-Scheduler::Answer Scheduler::ask(Executor executor, const Problem& problem, const Machine& machine, bool any_size) const {
+Scheduler::Answer Scheduler::ask(Executor executor, const Problem& problem, const Machine& machine,
+                                 bool any_size) const {
   if (const auto off = off_.find(executor); off != off_.end()) return off->second;
   const Generator& generator = generator_of(executor);
   if (std::string reason = generator.refuse_kind(problem, machine.target); !reason.empty()) return reason;

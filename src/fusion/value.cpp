@@ -69,7 +69,8 @@ Value gelu_tanh(const Value& x) { return make(Op::gelu_tanh, {x}); }
 Value sum(const Value& x) { return make(Op::sum, {x}); }
 
 Value cast(const Value& x, Dtype dtype) {
-  if (!fusion::is_element_type(dtype)) reject("cannot cast to {}; expected {}", to_string(dtype), fusion::element_types);
+  if (!fusion::is_element_type(dtype))
+    reject("cannot cast to {}; expected {}", to_string(dtype), fusion::element_types);
   return make(Op::cast, {x}, dtype);
 }
 

@@ -26,7 +26,8 @@ std::int64_t count_elements(std::span<const std::int64_t> shape, std::string_vie
 View::View(std::string_view name, const FusionInput& input, bool transposed) : tensor{name} {
   if (const auto* number = std::get_if<double>(&input)) {
     tensor.number = static_cast<float>(*number);
-    if (std::isinf(*tensor.number) && !std::isinf(*number)) reject("{} is {}, which does not fit in f32", name, *number);
+    if (std::isinf(*tensor.number) && !std::isinf(*number))
+      reject("{} is {}, which does not fit in f32", name, *number);
     return;
   }
   const auto& array = std::get<ArrayView>(input);
@@ -40,7 +41,8 @@ View::View(std::string_view name, const FusionInput& input, bool transposed) : t
     for (std::size_t i = shape.size(); i-- > 1;) strides[i - 1] = strides[i] * std::max<std::int64_t>(shape[i], 1);
   }
   if (strides.size() != shape.size()) reject("{} has {} dimensions and {} strides", name, shape.size(), strides.size());
-  if (const std::uint32_t size = size_of(array.dtype); size != 0 && std::bit_cast<std::uintptr_t>(array.data) % size != 0)
+  if (const std::uint32_t size = size_of(array.dtype);
+      size != 0 && std::bit_cast<std::uintptr_t>(array.data) % size != 0)
     reject("{} starts at {}, which is no multiple of its elements' size, {}", name, array.data, size);
   if (!transposed || shape.size() < 2) return;
   is_transposed = true;
@@ -55,8 +57,9 @@ std::string View::describe() const {
 }
 
 bool View::broadcasts_to(const Shape& whole) const {
-  return shape.size() <= whole.size() && std::equal(shape.rbegin(), shape.rend(), whole.rbegin(),
-                                                    [](std::int64_t own, std::int64_t size) { return own == size || own == 1; });
+  return shape.size() <= whole.size() &&
+         std::equal(shape.rbegin(), shape.rend(), whole.rbegin(),
+                    [](std::int64_t own, std::int64_t size) { return own == size || own == 1; });
 }
 
 Tensor View::over(const Shape& whole) const {

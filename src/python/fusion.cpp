@@ -76,7 +76,8 @@ class FusionCall {
 
   static double read_number(nb::handle object, std::string_view name) {
     double number = 0;
-    if (!nb::try_cast(object, number)) reject("{} is {}; expected an array on a GPU, or a number", name, describe_object(object));
+    if (!nb::try_cast(object, number))
+      reject("{} is {}; expected an array on a GPU, or a number", name, describe_object(object));
     return number;
   }
 
@@ -113,7 +114,8 @@ void make_fusion(Fusion* self, const Graph& graph, const std::string& arch, cons
   new (self) Fusion(graph, std::move(options), read_compiler(compiler));
 }
 
-nb::tuple run_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out, nb::handle stream, nb::handle allocate) {
+nb::tuple run_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out, nb::handle stream,
+                     nb::handle allocate) {
   FusionCall call(fusion, inputs, stream, false);
   nb::tuple outputs = call.take_outputs(fusion, out, allocate);
   waiting([&] {
@@ -123,8 +125,8 @@ nb::tuple run_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle o
   return outputs;
 }
 
-Tuning tune_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out, nb::handle stream, nb::handle allocate,
-                   bool again) {
+Tuning tune_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out, nb::handle stream,
+                   nb::handle allocate, bool again) {
   FusionCall call(fusion, inputs, stream, false);
   call.take_outputs(fusion, out, allocate);
   return waiting([&] {
@@ -165,9 +167,12 @@ void bind_graph(nb::module_& module) {
 
 void bind_fusion(nb::module_& module) {
   bind_graph(module);
-  ResultClass<FusionPlan>(module, "FusionPlan", "The executor that takes some inputs, and the reason of each that does not.")
+  ResultClass<FusionPlan>(module, "FusionPlan",
+                          "The executor that takes some inputs, and the reason of each that does not.")
       .computed("executor",
-                [](const FusionPlan& self) { return self.executor ? std::optional(to_string(*self.executor)) : std::nullopt; })
+                [](const FusionPlan& self) {
+                  return self.executor ? std::optional(to_string(*self.executor)) : std::nullopt;
+                })
       .field("schedule", &FusionPlan::schedule)
       .computed("reasons",
                 [](const FusionPlan& self) {

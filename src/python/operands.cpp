@@ -84,7 +84,8 @@ nb::object as_number(nb::handle object, const std::optional<Memory>& memory, boo
 
 }  // namespace
 
-Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream) : streams_(stream, &memory_) {
+Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream)
+    : streams_(stream, &memory_) {
   const std::vector<Parameter>& parameters = kernel.symbol().parameters;
   const std::size_t count = objects.size();
   if (count != parameters.size()) signature_of(kernel).check_count(count);

@@ -18,7 +18,8 @@ class Streams {
   }
 
   void note(const ForeignArray& array) {
-    if (!is_named_ && array.stream && std::ranges::count(streams_, *array.stream) == 0) streams_.push_back(*array.stream);
+    if (!is_named_ && array.stream && std::ranges::count(streams_, *array.stream) == 0)
+      streams_.push_back(*array.stream);
   }
 
   /// Tells an array that awaits a stream of ours. The arrays that are noted by then decide which that is.

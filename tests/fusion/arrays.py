@@ -21,7 +21,9 @@ def random_tensor(dtype, shape, aligned=True, is_scale=False):
     if dtype == "e2m1x2":
         values = torch.randint(256, shape, dtype=torch.uint8, device="cuda")
     else:
-        values = (torch.rand(shape, device="cuda") + 0.25 if is_scale else torch.randn(shape, device="cuda")).to(DTYPES[dtype])
+        values = (torch.rand(shape, device="cuda") + 0.25 if is_scale else torch.randn(shape, device="cuda")).to(
+            DTYPES[dtype]
+        )
     return inside_poison(values.dtype, shape, aligned)[0].copy_(values)
 
 

@@ -71,7 +71,8 @@ TEST(Graph, ASyntaxErrorPointsAtItsColumn) {
 
 TEST(Graph, ItsLimitsAreStated) {
   EXPECT_EQ(Graph::parse(repeated("exp(", 100) + "x" + repeated(")", 100)).output_count(), 1);
-  EXPECT_THAT(complaint_about(repeated("(", 30'000)), HasSubstr("column 102 of the expression: it nests more than 100"));
+  EXPECT_THAT(complaint_about(repeated("(", 30'000)),
+              HasSubstr("column 102 of the expression: it nests more than 100"));
   EXPECT_THAT(complaint_about(repeated("-", 30'000)), HasSubstr("nests more than 100"));
   EXPECT_THAT(complaint_about("x" + repeated(" + x", 101)), HasSubstr("at most 100 operations deep"));
   EXPECT_THAT(complaint_about("x" + repeated(" ", 1 << 16)), HasSubstr("the limit is 65536"));

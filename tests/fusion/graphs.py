@@ -66,6 +66,8 @@ def random_case(seed):
         lines.append(f"{values[-1]} = {text}")
     forms = ["{}", "{}", *(f"cast({{}}, {dtype})" for dtype in ELEMENTS)]
     forms += ["to_nvfp4({})", "to_blocked_nvfp4({})"] * 2 if n % 16 == 0 else []
-    outputs = [rng.choice(forms).format(value) for value in [values[-1], *rng.choices(values, k=rng.choice([0, 0, 1, 2]))]]
+    outputs = [
+        rng.choice(forms).format(value) for value in [values[-1], *rng.choices(values, k=rng.choice([0, 0, 1, 2]))]
+    ]
     case.expression = "; ".join([*lines, ", ".join(outputs)])
     return case

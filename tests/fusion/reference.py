@@ -97,7 +97,9 @@ class Input(Bounded):
 
 
 def bounded(x):
-    return x if isinstance(x, Bounded) else Bounded(torch.tensor(x, dtype=torch.float32, device="cuda").double(), ulps=0)
+    return (
+        x if isinstance(x, Bounded) else Bounded(torch.tensor(x, dtype=torch.float32, device="cuda").double(), ulps=0)
+    )
 
 
 def product(a, b, precision):

@@ -78,12 +78,14 @@ TEST(Scheduler, EachExecutorAcceptsOrGivesItsReason) {
             "portable: accepts too");
   EXPECT_THAT(usual.plan({.enable = {Executor::collective}}).reasons, IsEmpty());
   EXPECT_EQ(usual.plan({.disable = {Executor::hopper}}).executor, Executor::portable);
-  EXPECT_EQ(usual.plan({.enable = {Executor::collective}, .disable = {Executor::hopper}}).executor, Executor::collective);
+  EXPECT_EQ(usual.plan({.enable = {Executor::collective}, .disable = {Executor::hopper}}).executor,
+            Executor::collective);
   EXPECT_EQ(usual.plan({.force = Executor::collective}).reasons.at(Executor::hopper), "collective is forced");
   EXPECT_EQ(usual.plan({.arch = "sm_80"}).reasons.at(Executor::hopper), "it needs sm_90, and the target is sm_80");
   EXPECT_FALSE(usual.plan({.arch = "sm_75"}).executor);
-  EXPECT_THAT(error_of([&] { Fusion(usual.graph, {.disable = {Executor::hopper}, .force = Executor::hopper}); }).message(),
-              HasSubstr("hopper is both disabled and forced"));
+  EXPECT_THAT(
+      error_of([&] { Fusion(usual.graph, {.disable = {Executor::hopper}, .force = Executor::hopper}); }).message(),
+      HasSubstr("hopper is both disabled and forced"));
 }
 
 TEST(Scheduler, WhatTmaCannotAddressGoesToPortable) {
@@ -96,12 +98,14 @@ TEST(Scheduler, WhatTmaCannotAddressGoesToPortable) {
   EXPECT_THAT(reason(layer_of(64, 64, 0)), HasSubstr("an N and a K of 8 or more"));
   EXPECT_THAT(reason(layer_of(std::int64_t{1} << 31, 8, 8)), HasSubstr("2^31"));
   // Its store would run past the end of the row.
-  EXPECT_THAT(reason(layer_of(1, 9, 64)), HasSubstr("a row of the output has 18"));
+  EXPECT_THAT(reason(layer_of(1, 9, 64)), HasSubstr("the output has 18 bytes along N"));
   Case shifted = layer_of(64, 64, 64);
   shifted.input(3).data = Case::address(9) + 2;
   EXPECT_THAT(reason(shifted), HasSubstr("that of r is not"));
-  EXPECT_THAT(reason({"scaled_matmul(a, b, 1, 1)", {"e4m3[64,64]", "e4m3[64,64]"}}), HasSubstr("along K, and b is not"));
-  EXPECT_THAT(reason({"scaled_matmul(a, b.T, s, s.T)", {"e2m1x2[64,32]", "u8[64,32]", "e4m3[64,4]"}}), HasSubstr("NVFP4"));
+  EXPECT_THAT(reason({"scaled_matmul(a, b, 1, 1)", {"e4m3[64,64]", "e4m3[64,64]"}}),
+              HasSubstr("b is not contiguous along K"));
+  EXPECT_THAT(reason({"scaled_matmul(a, b.T, s, s.T)", {"e2m1x2[64,32]", "u8[64,32]", "e4m3[64,4]"}}),
+              HasSubstr("NVFP4"));
 }
 
 TEST(Scheduler, AGraphThatNoneTakesIsAnErrorWithEveryReason) {
@@ -121,7 +125,7 @@ TEST(Scheduler, AGraphThatNoneTakesIsAnErrorWithEveryReason) {
 }
 
 TEST(Scheduler, TheHeuristicFillsTheGpu) {
-  EXPECT_THAT(layer_of(8192, 8192, 8192).plan().schedule, HasSubstr("tile=128x256"));
+  EXPECT_THAT(layer_of(2048, 2048, 2048).plan().schedule, HasSubstr("tile=128x256,cluster=1x1"));
   EXPECT_THAT(layer_of(16384, 3072, 768).plan().schedule, HasSubstr("tile=128x192"));
   EXPECT_THAT(layer_of(16, 4096, 4096).plan().schedule, HasSubstr("tile=64x"));
   // A batch of single rows is one matrix.
@@ -133,30 +137,39 @@ TEST(Scheduler, AScheduleCanBeChosenInPart) {
   EXPECT_EQ(usual.plan({.schedule = "tile=64x64, cluster=1x2,stages=3,group=2"}).schedule,
             "tile=64x64,cluster=1x2,stages=3,group=2");
   EXPECT_EQ(usual.plan({.schedule = usual.plan().schedule}).schedule, usual.plan().schedule);
-  EXPECT_THAT(usual.plan({.schedule = "tile=128x256,stages=5"}).reasons.at(Executor::hopper), HasSubstr("no such schedule"));
+  EXPECT_THAT(usual.plan({.schedule = "tile=128x256,stages=5"}).reasons.at(Executor::hopper),
+              HasSubstr("no such schedule"));
   for (const char* wrong : {"tile=128", "stages=1", "group=0", "tiles=64x64", "cluster=2x-1"})
     EXPECT_THAT(error_of([&] { Fusion(usual.graph, {.schedule = wrong}); }).message(), HasSubstr("a schedule"));
 }
 
 TEST(Scheduler, AllSizesMapToOneSmallSetOfKernels) {
   const Scheduler scheduler({});
-  const auto spec_of = [](const Problem& problem, const Pick& pick) { return pick.generator->spec(problem, pick.schedule); };
+  const auto spec_of = [](const Problem& problem, const Pick& pick) {
+    return pick.generator->spec(problem, pick.schedule);
+  };
   for (const std::string layout : {"x @ w.T", "x.T @ w"}) {
     const auto make = [&](int batch, int m, int n, int k) {
-      const auto matrix = [&](int rows) { return layout[1] == '.' ? fmt::format("{},{}]", k, rows) : fmt::format("{},{}]", rows, k); };
-      return Case(layout + " * each + rows * columns + r",
-                  {fmt::format("f16[{},{}", batch, matrix(m)), "f16[" + matrix(n), fmt::format("f32[{},1,{}]", batch, n),
-                   fmt::format("f32[{},1]", m), fmt::format("f16[{}]", n), fmt::format("f16[{},{},{}]", batch, m, n)});
+      const auto matrix = [&](int rows) {
+        return layout[1] == '.' ? fmt::format("{},{}]", k, rows) : fmt::format("{},{}]", rows, k);
+      };
+      return Case(
+          layout + " * each + rows * columns + r",
+          {fmt::format("f16[{},{}", batch, matrix(m)), "f16[" + matrix(n), fmt::format("f32[{},1,{}]", batch, n),
+           fmt::format("f32[{},1]", m), fmt::format("f16[{}]", n), fmt::format("f16[{},{},{}]", batch, m, n)});
     };
     Case example = make(2, 100, 100, 100);
     std::set<std::string> specs;
-    for (const auto& [kind, pick] : scheduler.all_kernels(example.problem(), {{90, ""}, 132})) specs.insert(spec_of(kind, pick));
+    for (const auto& [kind, pick] : scheduler.all_kernels(example.problem(), {{90, ""}, 132}))
+      specs.insert(spec_of(kind, pick));
     EXPECT_LE(specs.size(), 19);
     for (int code = 0; code < 3 * 6 * 6 * 6; ++code) {
       constexpr std::array sizes{1, 8, 33, 256, 3072, 16384};
-      Case given = make(std::array{1, 2, 500}.at(code % 3), sizes.at(code / 3 % 6), sizes.at(code / 18 % 6), sizes.at(code / 108));
+      Case given = make(std::array{1, 2, 500}.at(code % 3), sizes.at(code / 3 % 6), sizes.at(code / 18 % 6),
+                        sizes.at(code / 108));
       const Problem problem = given.problem();
-      EXPECT_THAT(specs, testing::Contains(spec_of(problem, scheduler.pick(problem, {{90, ""}, code % 2 == 0 ? 132 : 16}))));
+      EXPECT_THAT(specs,
+                  testing::Contains(spec_of(problem, scheduler.pick(problem, {{90, ""}, code % 2 == 0 ? 132 : 16}))));
     }
   }
 }
@@ -164,15 +177,17 @@ TEST(Scheduler, AllSizesMapToOneSmallSetOfKernels) {
 TEST(Binding, OutputsFollowTheOperandsAndTheCasts) {
   Case given("h = a @ b; h, cast(h, e5m2), to_nvfp4(h), to_blocked_nvfp4(h)[1]", {"f16[2,3,130,8]", "f16[8,80]"});
   given.output(0);
-  EXPECT_THAT(given.types, ElementsAre(ArrayType{Dtype::float16, {2, 3, 130, 80}}, ArrayType{Dtype::float8_e5m2, {2, 3, 130, 80}},
-                                       ArrayType{Dtype::float4_e2m1fn_x2, {2, 3, 130, 40}},
-                                       ArrayType{Dtype::float8_e4m3fn, {2, 3, 130, 5}},
-                                       ArrayType{Dtype::float8_e4m3fn, {2, 3, 2048}}));
+  EXPECT_THAT(
+      given.types,
+      ElementsAre(ArrayType{Dtype::float16, {2, 3, 130, 80}}, ArrayType{Dtype::float8_e5m2, {2, 3, 130, 80}},
+                  ArrayType{Dtype::float4_e2m1fn_x2, {2, 3, 130, 40}}, ArrayType{Dtype::float8_e4m3fn, {2, 3, 130, 5}},
+                  ArrayType{Dtype::float8_e4m3fn, {2, 3, 2048}}));
 }
 
 TEST(Binding, AWrongInputIsNamed) {
   constexpr const char* scaled = "scaled_matmul(a, b.T, sa, sb)";
-  for (const auto& [expression, types, complaint] : std::initializer_list<std::tuple<const char*, std::vector<std::string>, const char*>>{
+  for (const auto& [expression, types, complaint] :
+       std::initializer_list<std::tuple<const char*, std::vector<std::string>, const char*>>{
            {"a @ b.T", {"f16[4,8]", "f16[8,4]"}, "a is f16[4, 8] and b.T is f16[4, 8]; the columns of the first"},
            {"a @ b", {"f32[8,8]", "f32[8,8]"}, "a is f32[8, 8]; a matmul takes f16 or bf16"},
            {"a @ b", {"f16[8,8]", "bf16[8,8]"}, "must be of one type"},
@@ -191,7 +206,8 @@ TEST(Binding, AWrongInputIsNamed) {
            {scaled, {"e4m3[4,8]", "e5m2[4,8]", "f32[4]", "f32[4,1]"}, "sb is f32[4, 1]; the scale of b must be"},
            {scaled, {"e4m3[4,8]", "e5m2[6,8]", "bf16[]", "number"}, "sa is bf16[]"},
            {scaled, {"u8[4,12]", "u8[6,12]", "e4m3[4,1]", "e4m3[1,6]"}, "so K is 24; NVFP4 has blocks of 16"},
-           {scaled, {"u8[4,16]", "u8[6,16]", "e4m3[512]", "e4m3[6,2]"},
+           {scaled,
+            {"u8[4,16]", "u8[6,16]", "e4m3[512]", "e4m3[6,2]"},
             "sb is e4m3[6, 2]; the scales of b must be e4m3[2, 6], or e4m3[512] in the blocked layout"}})
     EXPECT_THAT(Case(expression, types).complaint(), HasSubstr(complaint));
 }

@@ -25,8 +25,10 @@ def test_outputs_are_allocated_in_the_library_of_the_inputs(library, monkeypatch
     module = pytest.importorskip(library, reason=f"{library} is not installed")
     x, w = np.random.default_rng(0).integers(-2, 3, (2, 64, 64)).astype(np.float16)
     arrays = [*map(module.to_device if library == "numba.cuda" else module.asarray, (x, w))]
-    outputs = preheat.fuse(lambda x, w, alpha: (alpha * (x @ w.T), preheat.cast(x @ w, "bf16")))(*arrays, np.float32(2))
-    for output, expected, dtype in zip(outputs, [2 * x @ w.T, x @ w], ["float16", "bfloat16"], strict=True):
+    outputs = preheat.fuse(lambda x, w, alpha: (alpha * (x @ w.T), preheat.cast(x @ w.T, "bf16")))(
+        *arrays, np.float32(2)
+    )
+    for output, expected, dtype in zip(outputs, [2 * x @ w.T, x @ w.T], ["float16", "bfloat16"], strict=True):
         assert (type(output), str(output.dtype)) == (type(arrays[0]), dtype)
         on_host = getattr(output, {"cupy": "get", "jax.numpy": "__array__", "numba.cuda": "copy_to_host"}[library])()
         assert np.array_equal(on_host.astype(np.float32), expected)

@@ -4,7 +4,12 @@ import pytest
 from graphs import LAYER
 from harness import DATA, RELEASES, release_root
 
-INPUTS = ["--input=x=bf16[4096,4096]", "--input=w=bf16[4096,4096]", "--input=bias=bf16[4096]", "--input=r=bf16[4096,4096]"]
+INPUTS = [
+    "--input=x=bf16[4096,4096]",
+    "--input=w=bf16[4096,4096]",
+    "--input=bias=bf16[4096]",
+    "--input=r=bf16[4096,4096]",
+]
 
 
 def fuse(preheat, *words, expression=LAYER, inputs=INPUTS, arch="sm_90", status=0):
@@ -19,7 +24,12 @@ def test_a_fusion_is_scheduled_compiled_and_cached_whatever_its_names_and_sizes(
     assert all(name in sass for name in ["HGMMA.64x256x16", "UTMALDG", "UTMASTG", "USETMAXREG"])
     assert "STL" not in sass
 
-    others = ["--input=a=bf16[8192,2048]", "--input=b=bf16[16384,2048]", "--input=c=bf16[1,16384]", "--input=d=bf16[8192,16384]"]
+    others = [
+        "--input=a=bf16[8192,2048]",
+        "--input=b=bf16[16384,2048]",
+        "--input=c=bf16[1,16384]",
+        "--input=d=bf16[8192,16384]",
+    ]
     again = fuse(caching, "--schedule", "tile=128x256", expression="d * silu(c + a @ b.T)", inputs=others)
     assert (again["origin"], again["key"]) == ("disk", result["key"])
     assert fuse(caching, expression="-(x @ w.T)")["pch"] == "hit"
@@ -37,7 +47,9 @@ def test_explaining_compiles_nothing(preheat):
 
 def test_a_graph_that_none_takes_has_reasons_and_no_executor(preheat):
     result = fuse(preheat, "--enable", "collective", expression="x @ w @ r", status=1)
-    assert result["reasons"] == dict.fromkeys(["hopper", "collective", "portable"], "it takes one matmul, and the graph has 2")
+    assert result["reasons"] == dict.fromkeys(
+        ["hopper", "collective", "portable"], "it takes one matmul, and the graph has 2"
+    )
     assert "executor" not in result
     assert "portable: it takes one matmul" in result["error"]
 
@@ -67,7 +79,10 @@ def test_one_pack_serves_all_sizes_with_no_compiler(preheat, golden):
     preheat.env |= {"PREHEAT_PACK": str(pack), "PREHEAT_PACK_MODE": "required", "PREHEAT_CUDA_ROOT": "/nowhere"}
     assert fuse(preheat, "--all")["kernel_count"] == 12
     for m, n, k in [(1, 4096, 4096), (77, 512, 64), (16384, 3072, 768), (5, 7, 9)]:
-        inputs = [f"--input={name}=bf16{shape}" for name, shape in {"x": [m, k], "w": [n, k], "bias": [n], "r": [m, n]}.items()]
+        inputs = [
+            f"--input={name}=bf16{shape}"
+            for name, shape in {"x": [m, k], "w": [n, k], "bias": [n], "r": [m, n]}.items()
+        ]
         assert fuse(preheat, inputs=inputs)["origin"] == "pack"
 
 
@@ -86,13 +101,34 @@ def test_other_releases_of_nvrtc_compile_our_kernels(preheat, release):
         (
             "sm_100a",
             "relu(alpha * scaled_matmul(x, w.T, sx, sw) + bias)",
-            [f"--input={text}" for text in ["x=e2m1x2[256,128]", "w=e2m1x2[256,128]", "sx=e4m3[4096]", "sw=e4m3[4096]", "bias=f32[256]", "alpha=number"]],
+            [
+                f"--input={text}"
+                for text in [
+                    "x=e2m1x2[256,128]",
+                    "w=e2m1x2[256,128]",
+                    "sx=e4m3[4096]",
+                    "sw=e4m3[4096]",
+                    "bias=f32[256]",
+                    "alpha=number",
+                ]
+            ],
             "UTCOMMA",
         ),
     ],
     ids=["hopper", "nvfp4"],
 )
 def test_collective_builds_a_library_with_nvcc(preheat, arch, expression, inputs, instruction):
-    result = fuse(preheat, "--enable", "collective", "--disable", "hopper", "-o", "k.so", expression=expression, inputs=inputs, arch=arch)
+    result = fuse(
+        preheat,
+        "--enable",
+        "collective",
+        "--disable",
+        "hopper",
+        "-o",
+        "k.so",
+        expression=expression,
+        inputs=inputs,
+        arch=arch,
+    )
     assert (result["executor"], result["emit"], result["arch"], result["log"]) == ("collective", "library", arch, "")
     assert instruction in preheat.text("inspect", "k.so", "--sass")[0]

@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from graphs import LAYER, random_case
+from graphs import LAYER, Case, random_case
 
 import preheat
 
@@ -55,25 +55,45 @@ def tensors_of(case):
 def test_a_random_graph_is_right_on_each_of_our_executors(seed):
     case, rng = random_case(seed), random.Random(seed)
     inputs = tensors_of(case)
-    assert run_and_check(case.expression, inputs, case.is_aligned, force="portable", schedule=rng.choice(["tile=64x64", "tile=128x128"]))
+    assert run_and_check(
+        case.expression, inputs, case.is_aligned, force="portable", schedule=rng.choice(["tile=64x64", "tile=128x128"])
+    )
     assert run_and_check(case.expression, inputs, case.is_aligned)
     schedule = f"tile={rng.choice(TILES)},cluster={rng.choice(CLUSTERS)},group={rng.randint(1, 5)}"
-    run_and_check(case.expression, inputs, case.is_aligned, force="hopper", schedule=schedule + rng.choice(["", ",stages=2"]))
+    run_and_check(
+        case.expression, inputs, case.is_aligned, force="hopper", schedule=schedule + rng.choice(["", ",stages=2"])
+    )
 
 
-def collective_seeds(count):
-    def is_taken(seed):
-        case = random_case(seed)
-        fusion = preheat.fuse(case.expression, force="collective", arch="sm_90")
-        return case.is_aligned and fusion.explain(*map(case.described().get, fusion.inputs)).executor
-
-    return itertools.islice(filter(is_taken, itertools.count()), count)
+def is_for_collective(case):
+    fusion = preheat.fuse(case.expression, force="collective", arch="sm_90")
+    return len(case.inputs) > 2 and fusion.explain(*map(case.described().get, fusion.inputs)).executor
 
 
-@pytest.mark.parametrize("seed", collective_seeds(12))
-def test_a_random_graph_is_right_on_collective(seed, hopper):
-    case = random_case(seed)
-    assert run_and_check(case.expression, tensors_of(case), force="collective")
+# Each takes a minute to compile, so the first two make sure of what a few random ones could miss.
+COLLECTIVE_CASES = [
+    Case(
+        "h = a.T @ b * p + q; cast(h, e5m2), cast(h * c, f32), h",
+        {"a": ("f16", (72, 304)), "b": ("f16", (3, 72, 272)), "c": ("f16", (3, 304, 1))}
+        | {"p": ("e4m3", (3, 304, 272)), "q": ("f32", (304, 272))},
+    ),
+    Case(
+        LAYER,
+        {
+            "x": ("bf16", (3001, 520)),
+            "w": ("bf16", (2776, 520)),
+            "bias": ("bf16", (2776,)),
+            "r": ("bf16", (3001, 2776)),
+        },
+    ),
+    *itertools.islice(filter(is_for_collective, map(random_case, itertools.count())), 10),
+]
+
+
+@pytest.mark.parametrize("case", COLLECTIVE_CASES)
+def test_a_graph_is_right_on_collective(case, hopper):
+    inputs = {name: x.contiguous() if torch.is_tensor(x) else x for name, x in tensors_of(case).items()}
+    assert run_and_check(case.expression, inputs, force="collective")
 
 
 @pytest.mark.parametrize("tile", TILES)
@@ -81,7 +101,14 @@ def test_a_random_graph_is_right_on_collective(seed, hopper):
 def test_each_hopper_schedule_is_right_over_several_waves_of_ragged_tiles(hopper, tile, matmul):
     m, n, k = 3001, 2776, 1350
     inputs = layer_inputs(m, n, k)
-    for name, dtype, shape in [("v", "bf16", (k, n)), ("y", "bf16", (k, m)), ("x8", "e4m3", (m, k)), ("w8", "e4m3", (n, k)), ("sx", "f32", (m, 1)), ("sw", "f32", (n,))]:
+    for name, dtype, shape in [
+        ("v", "bf16", (k, n)),
+        ("y", "bf16", (k, m)),
+        ("x8", "e4m3", (m, k)),
+        ("w8", "e4m3", (n, k)),
+        ("sx", "f32", (m, 1)),
+        ("sw", "f32", (n,)),
+    ]:
         inputs[name] = arrays.random_tensor(dtype, shape)
     for cluster in CLUSTERS:
         schedule = f"tile={tile},cluster={cluster}"
@@ -174,5 +201,7 @@ def test_an_nvfp4_output_feeds_the_next_matmul():
         h, sh = preheat.fuse(f"{function}({LAYER})")(**inputs)
         assert h.dtype == torch.float4_e2m1fn_x2
         results.append(second(h, w, sh, sw))
-        reference.check(reference.evaluate(str(second), {"h": h.view(torch.uint8), "w": w, "sh": sh, "sw": sw}), results[-1])
+        reference.check(
+            reference.evaluate(str(second), {"h": h.view(torch.uint8), "w": w, "sh": sh, "sw": sw}), results[-1]
+        )
     assert torch.equal(*results)

@@ -18,7 +18,11 @@ def test_a_traced_function_is_the_graph_of_its_expression():
         h = preheat.maximum(h, slope * h) + preheat.minimum(abs(-h), 3 - preheat.exp(c))
         for function in [preheat.tanh, preheat.sigmoid, preheat.relu, preheat.silu, preheat.gelu, preheat.gelu_tanh]:
             h = function(h)
-        return preheat.cast(preheat.clamp(h, 0, 1), ml_dtypes.bfloat16), preheat.to_nvfp4(h), preheat.to_blocked_nvfp4(h / c)
+        return (
+            preheat.cast(preheat.clamp(h, 0, 1), ml_dtypes.bfloat16),
+            preheat.to_nvfp4(h),
+            preheat.to_blocked_nvfp4(h / c),
+        )
 
     traced = preheat.fuse(everything)
     assert traced.inputs == ("x", "w", "c")

@@ -5,13 +5,13 @@
 
 #include <preheat/inspect.hpp>
 
+#include "base/config.hpp"
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "base/url.hpp"
 #include "binary/lean.hpp"
 #include "binary/ptx.hpp"
-#include "base/config.hpp"
 #include "coop/render.hpp"
 #include "fusion/form.hpp"
 #include "jit/record_format.hpp"
@@ -142,7 +142,8 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
        {[](std::string_view input) {
           const Graph graph = Graph::parse(input);
           const std::string text = to_string(graph);
-          if (text.size() <= limits::expression_bytes && Graph::parse(text, graph.inputs()).key() != graph.key()) std::abort();
+          if (text.size() <= limits::expression_bytes && Graph::parse(text, graph.inputs()).key() != graph.key())
+            std::abort();
           fusion::lower(graph);
         },
         "h = -(x @ w.T) / 2e-3; clamp(h, -inf, b), cast(h - (r * h), e4m3), to_nvfp4(gelu(h))[1]"}},

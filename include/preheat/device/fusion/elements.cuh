@@ -82,7 +82,8 @@ inline float block_factor(float largest) {
 
 /// Where a scale lies in the blocked layout: tiles of 128 rows by 4 columns, whose rows are interleaved by 32.
 inline long long blocked_offset(long long row, long long column, long long columns) {
-  return ((row >> 7) * ((columns + 3) >> 2) + (column >> 2)) * 512 + (row & 31) * 16 + (row >> 5 & 3) * 4 + (column & 3);
+  return ((row >> 7) * ((columns + 3) >> 2) + (column >> 2)) * 512 + (row & 31) * 16 + (row >> 5 & 3) * 4 +
+         (column & 3);
 }
 
 }  // namespace preheat::fusion::device

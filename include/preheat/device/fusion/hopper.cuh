@@ -12,10 +12,9 @@
 
 // An assertion of CUTLASS would be a call, and with one in a kernel, each WGMMA waits for the one before.
 #define NDEBUG
-#include <cassert>
-
 #include <cutlass/arch/reg_reconfig.h>
 
+#include <cassert>
 #include <cuda/std/utility>
 #include <cute/arch/mma_sm90_gmma.hpp>
 
@@ -33,8 +32,8 @@ struct Operand {
   static constexpr int square_bytes = 64 * hopper_row_bytes;
 
   /// Loads one of `parts` equal parts, for all the blocks of the cluster that share this operand.
-  static __forceinline__ void load(const TensorMap* map, Barrier& filled, char* tile, int part, int parts, int row, int k,
-                                   int batch) {
+  static __forceinline__ void load(const TensorMap* map, Barrier& filled, char* tile, int part, int parts, int row,
+                                   int k, int batch) {
     const auto copy = [&](char* to, int along, int across) {
       auto* barrier = reinterpret_cast<uint64_t*>(&filled);
       if (parts == 1) {
@@ -48,7 +47,8 @@ struct Operand {
       copy(tile + line * hopper_row_bytes, k, row + line);
     } else {
 #pragma unroll
-      for (int i = 0; i < Rows / 64; ++i) copy(tile + i * square_bytes + line * hopper_row_bytes, row + 64 * i, k + line);
+      for (int i = 0; i < Rows / 64; ++i)
+        copy(tile + i * square_bytes + line * hopper_row_bytes, row + 64 * i, k + line);
     }
   }
 
@@ -58,7 +58,8 @@ struct Operand {
     constexpr uint64_t between_eight_lines = uint64_t{8 * hopper_row_bytes / 16} << 32;
     constexpr unsigned between_squares = (AlongK ? 1 : square_bytes / 16) << 16;
     constexpr int step_bytes = AlongK ? hopper_row_bytes / 4 : 16 * hopper_row_bytes;
-    return swizzle | between_eight_lines | (tile + (between_squares + (row * hopper_row_bytes + step * step_bytes) / 16));
+    return swizzle | between_eight_lines |
+           (tile + (between_squares + (row * hopper_row_bytes + step * step_bytes) / 16));
   }
 };
 
@@ -175,7 +176,8 @@ class Gemm {
     }
     // The other block of the cluster signals to these barriers, so this one must outlive that.
 #pragma unroll 1
-    for (int i = 0; i < sizes_.stages; ++i, ring.advance(sizes_.stages)) barriers().emptied[ring.index].wait(ring.phase);
+    for (int i = 0; i < sizes_.stages; ++i, ring.advance(sizes_.stages))
+      barriers().emptied[ring.index].wait(ring.phase);
   }
 
   __forceinline__ void consume(int warp) const {
@@ -243,7 +245,8 @@ class Gemm {
   }
 
   template <int... I>
-  static __forceinline__ void mma(uint64_t a, uint64_t b, float* sums, bool fresh, cuda::std::integer_sequence<int, I...>) {
+  static __forceinline__ void mma(uint64_t a, uint64_t b, float* sums, bool fresh,
+                                  cuda::std::integer_sequence<int, I...>) {
     Config::Mma::fma(a, b, sums[I]..., fresh ? gmma::ScaleOut::Zero : gmma::ScaleOut::One);
   }
 
@@ -279,7 +282,8 @@ class Gemm {
       static_assert(across == 1);
       cute::warpgroup_arrive();
 #pragma unroll
-      for (int block = 0; block < Config::blocks; ++block) issue(sums + block * mma_sums, of_a, of_b, block * 64, 0, fresh);
+      for (int block = 0; block < Config::blocks; ++block)
+        issue(sums + block * mma_sums, of_a, of_b, block * 64, 0, fresh);
       cute::warpgroup_commit_batch();
       cute::warpgroup_wait<1>();
     }

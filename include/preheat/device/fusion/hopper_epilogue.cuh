@@ -160,13 +160,17 @@ struct Whole : Part<Index> {
   static const TensorMap* map(const Site& at) { return at.parameters.maps + Slot; }
   static int batch(const Site& at) { return at.parameters.batch_in(Slot, at.batch); }
   /// An element of the map may hold two values.
-  static int column(const Site& at) { return sizeof(Pair) == sizeof(typename Element::Bits) ? at.column / 2 : at.column; }
+  static int column(const Site& at) {
+    return sizeof(Pair) == sizeof(typename Element::Bits) ? at.column / 2 : at.column;
+  }
 
   void request(const Site& at, char* buffer, Barrier& filled) {
-    cute::SM90_TMA_LOAD_3D::copy(map(at), reinterpret_cast<uint64_t*>(&filled), evict_first, buffer + Offset, column(at),
-                                 at.row, batch(at));
+    cute::SM90_TMA_LOAD_3D::copy(map(at), reinterpret_cast<uint64_t*>(&filled), evict_first, buffer + Offset,
+                                 column(at), at.row, batch(at));
   }
-  static void prefetch(const Site& at) { cute::SM90_TMA_LOAD_3D::PREFETCH::copy(map(at), column(at), at.row, batch(at)); }
+  static void prefetch(const Site& at) {
+    cute::SM90_TMA_LOAD_3D::PREFETCH::copy(map(at), column(at), at.row, batch(at));
+  }
   void take(const char* buffer, bool) {
 #pragma unroll
     for (int p = 0; p < count; ++p) pairs[p] = *reinterpret_cast<const Pair*>(buffer + offset(p));
@@ -244,7 +248,8 @@ class WarpEpilogue<Config, List<Loads...>, List<Stores...>> {
   WarpEpilogue(char* buffers, Barrier* filled) : buffers_(buffers), filled_(filled) {}
 
   /// How many times `prefetch` is to be called for a tile.
-  static constexpr int prefetches = Config::load_bytes == 0 ? 0 : Config::tile_m / hopper_warp_rows * (Config::tile_n / Config::chunk);
+  static constexpr int prefetches =
+      Config::load_bytes == 0 ? 0 : Config::tile_m / hopper_warp_rows * (Config::tile_n / Config::chunk);
 
   /// Brings one chunk of a block's tile into the L2 cache.
   static __forceinline__ void prefetch(const Site& corner, unsigned index) {
@@ -314,7 +319,8 @@ class WarpEpilogue<Config, List<Loads...>, List<Stores...>> {
     if (Chunk + 1 == chunks || chunk == Chunk) {
       // Being volatile, the moves stay behind a branch, and do not become a select for every chunk.
 #pragma unroll
-      for (int i = 0; i < 2 * pairs; ++i) asm volatile("mov.f32 %0, %1;" : "=f"(own[i]) : "f"(sums[Chunk * 2 * pairs + i]));
+      for (int i = 0; i < 2 * pairs; ++i)
+        asm volatile("mov.f32 %0, %1;" : "=f"(own[i]) : "f"(sums[Chunk * 2 * pairs + i]));
     } else if constexpr (Chunk + 1 < chunks) {
       select<Chunk + 1>(own, sums, chunk);
     }

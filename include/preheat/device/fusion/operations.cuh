@@ -41,7 +41,9 @@ __forceinline__ float relu(float x) { return maximum(x, 0); }
 __forceinline__ float silu(float x) { return x * sigmoid(x); }
 __forceinline__ float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.7071067811865476f)); }
 /// (1 + tanh(y)) / 2 is sigmoid(2 y).
-__forceinline__ float gelu_tanh(float x) { return x * sigmoid(x * (1.5957691216057308f + 0.07135481627260025f * x * x)); }
+__forceinline__ float gelu_tanh(float x) {
+  return x * sigmoid(x * (1.5957691216057308f + 0.07135481627260025f * x * x));
+}
 
 template <class Element>
 __forceinline__ float cast(float x) {

@@ -12,9 +12,9 @@ struct Strided {
   float number;
   int flags;
 
-  static constexpr int blocked = 1;      ///< NVFP4 scales, in the hardware's layout.
-  static constexpr int transposed = 2;   ///< An operand whose rows, not whose K, should run along shared memory.
-  static constexpr int in_vectors = 4;   ///< An operand that can be read eight values at a time.
+  static constexpr int blocked = 1;     ///< NVFP4 scales, in the hardware's layout.
+  static constexpr int transposed = 2;  ///< An operand whose rows, not whose K, should run along shared memory.
+  static constexpr int in_vectors = 4;  ///< An operand that can be read eight values at a time.
 };
 
 struct Sizes {

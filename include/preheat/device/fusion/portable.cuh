@@ -31,7 +31,9 @@ struct Operand {
 
   bool transposed() const { return sizeof(Bits) == 2 && (tensor.flags & Strided::transposed) != 0; }
 
-  int offset(int line, int vector) const { return (line * (transposed() ? Rows : tile_k) + (vector ^ line % 8) * 8) * 2; }
+  int offset(int line, int vector) const {
+    return (line * (transposed() ? Rows : tile_k) + (vector ^ line % 8) * 8) * 2;
+  }
 
   void fetch(char* tile, long long first_k) const {
 #pragma unroll
@@ -73,15 +75,17 @@ struct Operand {
     unsigned pairs[4];
     if constexpr (sizeof(Bits) == 2) {
       if (in_vectors) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
-                     "l"(from)
-                     : "memory");
+        asm volatile(
+            "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
+            "l"(from)
+            : "memory");
         return;
       }
       const uint4 gathered = gather<uint4>(from, step, count);
       memcpy(pairs, &gathered, sizeof pairs);
     } else if constexpr (same<Element, e2m1x2>) {
-      const unsigned bits = in_vectors ? *reinterpret_cast<const unsigned*>(from) : gather<unsigned>(from, step, count / 2);
+      const unsigned bits =
+          in_vectors ? *reinterpret_cast<const unsigned*>(from) : gather<unsigned>(from, step, count / 2);
       const float scale = count == 0 ? 0 : e4m3::decode(*scale_in(scales, batch, row, at_k, k));
 #pragma unroll
       for (int i = 0; i < 4; ++i)
@@ -108,10 +112,10 @@ struct Operand {
 
 template <bool IsBf16>
 __forceinline__ void multiply(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-#define PREHEAT_MMA(type)                                                                                          \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                                       \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                       \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                                 \
+#define PREHEAT_MMA(type)                                                    \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (IsBf16) {
     PREHEAT_MMA("bf16");
@@ -159,7 +163,8 @@ struct Nvfp4Values {
   static void store(const float* values, const Strided* tensors, const Spot& at) {
     const unsigned own = e2m1x2::encode(values[Index] * block_factor(largest_of_block(values[Index])));
     const unsigned next = __shfl_xor_sync(all_lanes, own, 1);
-    if (at.inside && at.column % 2 == 0) *address_in<e2m1x2>(tensors[Slot], at.batch, at.row, at.column / 2) = own | next << 4;
+    if (at.inside && at.column % 2 == 0)
+      *address_in<e2m1x2>(tensors[Slot], at.batch, at.row, at.column / 2) = own | next << 4;
   }
 };
 
@@ -171,7 +176,8 @@ struct Nvfp4Scales {
   }
 };
 
-template <class A, class B, int Tile, class Epilogue, class = typename Epilogue::Loads, class = typename Epilogue::Stores>
+template <class A, class B, int Tile, class Epilogue, class = typename Epilogue::Loads,
+          class = typename Epilogue::Stores>
 struct Gemm;
 
 /// Eight warps, two down and four across, share a square tile. The first four tensors are A, B and their scales.
@@ -209,7 +215,8 @@ struct Gemm<A, B, Tile, Epilogue, List<Loads...>, List<Stores...>> {
   static int warp_row() { return threadIdx.x / 128 * (Tile / 2); }
   static int warp_column() { return threadIdx.x / 32 % 4 * (Tile / 4); }
 
-  static __forceinline__ void accumulate(Sums& sums, char* shared, const Operand<A, Tile>& a, const Operand<B, Tile>& b) {
+  static __forceinline__ void accumulate(Sums& sums, char* shared, const Operand<A, Tile>& a,
+                                         const Operand<B, Tile>& b) {
     // The first rounds only fetch. Each then overwrites the stage that the round before it has read.
     int stage = 0;
 #pragma unroll 1
