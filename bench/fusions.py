@@ -101,20 +101,21 @@ def running(has_gpu: bool, repeats: int) -> None:
 
 
 def compiling(repeats: int) -> None:
-    inputs = [f"--input={name}=bf16[4096,4096]" for name in "xwr"] + ["--input=bias=bf16[4096]"]
     with from_cold() as command:
 
-        def compile_with(executor: str, expression: str, pch: str) -> float:
+        def compile_with(executor: str, expression: str, shape: tuple[int, int, int], pch: str) -> float:
+            m, n, k = shape
+            inputs = [
+                f"--input={name}=bf16{sizes}"
+                for name, sizes in {"x": [m, k], "w": [n, k], "bias": [n], "r": [m, n]}.items()
+            ]
             flags = ["--force", executor, "--arch", ARCH, "--no-cache", "--json"]
             elapsed, results = command.command("fuse", expression, *inputs, *flags)
             require(results[0]["pch"], pch)
             return elapsed
 
-        compile_with("hopper", "x @ w.T", "created")
-        ours = median(compile_with("hopper", LAYER, "hit") for _ in range(repeats))
-        row(
-            "a new fusion, whole new process, PCH on disk",
-            "`collective`",
-            ours,
-            compile_with("collective", LAYER, "unsupported"),
-        )
+        compile_with("hopper", "x @ w.T", SHAPES[0], "created")
+        theirs = compile_with("collective", LAYER, SHAPES[0], "unsupported")
+        ours = [median(compile_with("hopper", LAYER, shape, "hit") for _ in range(repeats)) for shape in SHAPES]
+        row("a new fusion, whole new process, PCH on disk", "`collective`", geometric_mean(ours), theirs)
+        row("the same for the shape that takes longest", "`collective`", max(ours), theirs)

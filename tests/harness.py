@@ -4,8 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
@@ -28,6 +31,19 @@ def eventually(condition):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return result
+
+
+CLEAN = dict.fromkeys(["memcheck", "synccheck"], "ERROR SUMMARY: 0 errors") | {"racecheck": "SUMMARY: 0 hazards"}
+
+
+def sanitized(tool, *words):
+    """The output of Python under compute-sanitizer, which also gets into the workers."""
+    program = shutil.which("compute-sanitizer")
+    if program is None:
+        pytest.skip("compute-sanitizer is not installed")
+    command = [program, "--tool", tool, sys.executable, *map(str, words)]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    return subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
 
 
 def has_file(folder, suffix):

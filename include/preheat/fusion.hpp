@@ -14,7 +14,6 @@
 
 namespace preheat {
 
-/// In the order that they are asked.
 enum class Executor : std::uint8_t {
   hopper,      ///< TMA and WGMMA, on sm_90.
   collective,  ///< A stock CUTLASS GEMM, built by nvcc. It is off unless enabled.
@@ -75,10 +74,11 @@ class Fusion {
   /// Every kernel that inputs of these dtypes and layouts can need, whatever their sizes. A `PackCapture` gathers them.
   // NOLINTNEXTLINE(modernize-use-nodiscard): wanted for its effect
   std::vector<Artifact> compile_all(const std::vector<FusionInput>& inputs) const;
-  /// Times the schedules, or recalls the winner. From then on, `run` uses it for these sizes.
+  /// Times the schedules, or recalls the winner. From then on, `run` uses it for these sizes. An output may
+  /// be an input only with a `reset`.
   // NOLINTNEXTLINE(modernize-use-nodiscard): wanted for its effect
   Tuning tune(const std::vector<FusionInput>& inputs, const std::vector<ArrayView>& outputs,
-              CUstream_st* stream = nullptr, bool again = false) const;
+              CUstream_st* stream = nullptr, const TuneOptions& options = {}) const;
 
   [[nodiscard]] const Graph& graph() const;
 

@@ -55,7 +55,7 @@ Value cast(const Value& x, Dtype dtype);
 std::array<Value, 2> to_nvfp4(const Value& x);
 std::array<Value, 2> to_blocked_nvfp4(const Value& x);
 /// A reduction. A graph may hold one, and no executor takes it.
-Value sum(const Value& x);
+Value sum(const Value& x, int axis = -1);
 
 /// Outputs as functions of inputs, checked and in canonical form. It is immutable, and copies are cheap.
 class Graph {
@@ -76,7 +76,7 @@ class Graph {
   std::shared_ptr<const Contents> contents_;
 };
 
-/// As `Graph::parse` reads it.
+/// As `Graph::parse` reads it, given the inputs.
 std::string to_string(const Graph& graph);
 
 }  // namespace preheat

@@ -79,6 +79,7 @@ class Lowering {
     if (step.op == Op::constant) form_.text += fmt::format("{:#x}", std::bit_cast<std::uint32_t>(step.constant));
     if (step.op == Op::cast) form_.text += fmt::format(",{}", short_name(step.dtype));
     form_.text += ") ";
+    form_.cost += facts_of(node.op).cost;
     form_.steps.push_back(std::move(step));
     return steps_[place] = form_.steps.size() - 1;
   }
@@ -90,6 +91,7 @@ class Lowering {
         .name = graph_.outputs.size() == 1 ? "the output" : fmt::format("output {}", form_.results.size() + 1)};
     if (node.op == Op::cast) result.dtype = node.dtype;
     if (is_nvfp4(node.op)) {
+      form_.cost += facts_of(node.op).cost;
       result.encoding = static_cast<Encoding>(1 + static_cast<int>(node.op) - static_cast<int>(Op::nvfp4_values));
       result.dtype = node.op == Op::nvfp4_values ? Dtype::float4_e2m1fn_x2 : Dtype::float8_e4m3fn;
     }

@@ -43,6 +43,7 @@ struct Form {
   std::vector<Use> loads;
   std::vector<Step> steps;  ///< Each is used, and one is the accumulator.
   std::vector<Result> results;
+  int cost = 0;      ///< Of them all, for an element.
   std::string text;  ///< Of the steps and results, for a kernel's spec.
 };
 

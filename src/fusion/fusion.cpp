@@ -72,10 +72,10 @@ class Fusion::Impl {
     return artifacts;
   }
 
-  Tuning tune(const Inputs& inputs, const Outputs& outputs, CUstream stream, bool again) {
+  Tuning tune(const Inputs& inputs, const Outputs& outputs, CUstream stream, const TuneOptions& options) {
     const Problem problem = bind(inputs, outputs, true);
     if (problem.is_empty()) reject("there is nothing to tune, since the result is empty");
-    check_memory(problem, false);
+    check_memory(problem, options.reset != nullptr);
     const ContextScope context(device_unless_current(device_of(inputs, outputs)));
     const Machine machine = machine_of(context);
     const std::vector<Pick> picks = scheduler_.candidates(problem, machine);
@@ -86,9 +86,10 @@ class Fusion::Impl {
     for (const Pick& pick : picks) variants.push_back({to_string(pick.schedule), request_for(problem, pick, machine)});
     Tuning tuning =
         Tuner(std::move(variants), compiler_)
-            .tune(describe_sizes(problem),
-                  [&](const Kernel& kernel, std::size_t i) { launch(kernel, problem, picks[i], machine, stream); },
-                  {.again = again});
+            .tune(
+                describe_sizes(problem),
+                [&](const Kernel& kernel, std::size_t i) { launch(kernel, problem, picks[i], machine, stream); },
+                options);
     std::string key = tuning_key(problem, picks.front(), machine);
     const std::scoped_lock lock(process_mutex());
     winners_.insert_or_assign(std::move(key), picks[tuning.winner]);
@@ -259,8 +260,8 @@ std::vector<Artifact> Fusion::compile_all(const std::vector<FusionInput>& inputs
 }
 
 Tuning Fusion::tune(const std::vector<FusionInput>& inputs, const std::vector<ArrayView>& outputs, CUstream stream,
-                    bool again) const {
-  return impl_->tune(inputs, outputs, stream, again);
+                    const TuneOptions& options) const {
+  return impl_->tune(inputs, outputs, stream, options);
 }
 
 const Graph& Fusion::graph() const { return impl_->graph(); }

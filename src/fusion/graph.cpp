@@ -47,23 +47,24 @@ class Flattener {
     if (const auto found = seen_.find(&node); found != seen_.end()) return found->second;
     Seen seen{{}, node.operands};
     if (node.op == fusion::Op::input) seen.input = index_of(node.name);
-    if (facts_of(node.op).commutes && comes_before(seen.operands[1], seen.operands[0]))
-      std::swap(seen.operands[0], seen.operands[1]);
+    std::vector<std::string> keys(node.operands.size());
+    std::ranges::transform(node.operands, keys.begin(), [&](const Value& operand) { return key_of(operand); });
+    if (facts_of(node.op).commutes) {
+      std::ranges::sort(keys);
+      if (rank_of(seen.operands[1]) < rank_of(seen.operands[0])) std::swap(seen.operands[0], seen.operands[1]);
+    }
     Fields key;
     key.add("op", facts_of(node.op).name).add("input", seen.input).add("dtype", short_name(node.dtype));
     key.add("constant", std::bit_cast<std::uint32_t>(node.constant));
-    for (const Value& operand : seen.operands) key.add("operand", key_of(operand));
+    for (const std::string& operand : keys) key.add("operand", operand);
     seen.key = key.digest();
     return seen_[&node] = std::move(seen);
   }
 
-  /// The deeper first and constants last, as people write them.
-  bool comes_before(const Value& x, const Value& y) {
-    const auto rank = [&](const Value& value) {
-      return std::tuple(limits::graph_depth - node_of(value).depth, node_of(value).op == fusion::Op::constant,
-                        see(value).input, key_of(value));
-    };
-    return rank(x) < rank(y);
+  /// The deeper first and constants last, as people write them. Kernels' specs follow this order, so it must not depend
+  /// on that of the inputs.
+  static std::pair<std::size_t, bool> rank_of(const Value& value) {
+    return {limits::graph_depth - node_of(value).depth, node_of(value).op == fusion::Op::constant};
   }
 
   [[nodiscard]] std::size_t index_of(const std::string& name) const {

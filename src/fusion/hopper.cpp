@@ -117,12 +117,10 @@ class Hopper final : public Generator {
   [[nodiscard]] Request request(const Problem& problem, const Schedule& schedule,
                                 const Target& /*target*/) const override {
     const auto [m, n] = schedule.tile;
-    const HopperLayout layout(problem, schedule.tile);
+    const HopperLayout layout(problem, schedule);
     const Descriptions tensors(problem, layout.chunk);
     // A partial sum has at most 64 registers beside the 128 of the whole.
     const int mma_n = promotes(problem) && n > 128 ? n / 2 : n;
-    // Unrolling a long epilogue costs half as much compile time again, and gains 1%; but 192 sums would spill without.
-    const bool is_unrolled = problem.form->steps.size() <= 3 || (schedule.pingpong && m * n > 128 * 128);
     std::string config = fmt::format("  using Mma = {};\n", name_wgmma(problem, mma_n));
     for (const auto& [name, value] : std::initializer_list<std::pair<const char*, int>>{
              {"mma_n", mma_n},
@@ -135,7 +133,7 @@ class Hopper final : public Generator {
              {"pingpong", schedule.pingpong},
              {"promote", promotes(problem)},
              {"chunk", layout.chunk},
-             {"unrolled", is_unrolled},
+             {"unrolled", layout.is_unrolled},
              {"load_buffers", layout.load_buffers},
              {"load_bytes", layout.load_bytes},
              {"store_buffers", layout.store_buffers},
@@ -159,7 +157,7 @@ extern "C" __global__ __launch_bounds__(hopper_threads, 1) void fusion_hopper(
 
   void launch(const Code& code, const Problem& problem, const Schedule& schedule, const Machine& machine,
               CUstream_st* stream) const override {
-    const HopperLayout layout(problem, schedule.tile);
+    const HopperLayout layout(problem, schedule);
     const std::vector<Staged> staged = staged_tensors(problem);
     const auto [tile, cluster] = std::pair(schedule.tile, schedule.cluster);
     device::Sizes sizes = sizes_of(problem, schedule);

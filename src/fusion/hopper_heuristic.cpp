@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include <preheat/device/fusion/parameters.h>
 
@@ -15,17 +16,13 @@ namespace {
 constexpr std::array<Extent, 7> all_tiles{
     {{128, 256}, {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}, {64, 32}}};
 
-bool suits(const Problem& problem, Extent tile) {
-  return (tile.n % 64 == 0 || is_along_k(problem.b)) && (problem.m != 1 || tile.m == 64);
-}
-
 /// A tile of 64 rows cannot be halved. 128x192 is the largest that fits one warpgroup's registers, and only with a
 /// modest epilogue and no partial sums.
 bool takes_turns(const Problem& problem, Extent tile) {
   if (tile != Extent{128, 192}) return tile.m == 64;
   const auto wide = std::ranges::count_if(
       problem.loads, [](const Tensor& load) { return load.access() == Access::row || load.access() == Access::whole; });
-  return !promotes(problem) && problem.form->steps.size() <= 24 && wide + std::ssize(problem.stores) <= 4;
+  return !promotes(problem) && problem.form->cost <= 40 && wide + std::ssize(problem.stores) <= 4;
 }
 
 /// The time of two things that overlap, though not wholly.
@@ -40,10 +37,7 @@ class Model {
     steps_ = static_cast<double>(ceil_div(row_bytes, device::hopper_row_bytes));
     double bytes_each = 0;
     for (const Staged& staged : staged_tensors(problem)) bytes_each += staged.bytes(2) / 2.0;
-    const auto slow_steps = std::ranges::count_if(problem.form->steps, [](const Step& step) {
-      return step.op == Op::divide || (step.op >= Op::exp && step.op != Op::relu);
-    });
-    epilogue_ = 1.1 + 0.9 * std::max(bytes_each - 2, 0.0) + 1.8 * static_cast<double>(slow_steps);
+    epilogue_ = 1.1 + 0.9 * std::max(bytes_each - 2, 0.0) + 0.2 * problem.form->cost;
     constexpr double bytes_in_a_microsecond = 2.4e6;
     memory_ = static_cast<double>(problem.batch) / bytes_in_a_microsecond *
               (static_cast<double>(problem.m + problem.n) * static_cast<double>(row_bytes) +
@@ -81,24 +75,25 @@ class Model {
 std::vector<Schedule> hopper_tiles(const Problem& problem) {
   std::vector<Schedule> tiles;
   for (const Extent tile : all_tiles) {
-    const int stages = suits(problem, tile) ? HopperLayout(problem, tile).most_stages : 0;
-    if (stages >= 2) tiles.push_back({.tile = tile, .stages = stages, .pingpong = takes_turns(problem, tile)});
+    if (tile.n % 64 != 0 && !is_along_k(problem.b)) continue;
+    Schedule schedule{.tile = tile, .pingpong = takes_turns(problem, tile)};
+    schedule.stages = HopperLayout(problem, schedule).most_stages;
+    if (schedule.stages >= 2) tiles.push_back(schedule);
   }
   return tiles;
 }
 
 std::vector<Schedule> hopper_schedules(const Problem& problem, int sms) {
   const Model model(problem, sms);
-  std::vector<std::pair<double, Schedule>> ranked;
+  std::multimap<double, Schedule> ranked;
   for (Schedule schedule : hopper_tiles(problem)) {
     for (const Extent cluster : {Extent{1, 1}, Extent{2, 1}, Extent{1, 2}}) {
       schedule.cluster = cluster;
       constexpr int rows_in_band = 2048;  // The tiles in flight then cover about a square.
       schedule.group = rows_in_band / (schedule.tile.m * cluster.m);
-      ranked.emplace_back(model.time_of(schedule), schedule);
+      ranked.emplace(model.time_of(schedule), schedule);
     }
   }
-  std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first; });
   std::vector<Schedule> schedules(ranked.size());
   std::ranges::transform(ranked, schedules.begin(), [](const auto& each) { return each.second; });
   return schedules;

@@ -26,8 +26,12 @@ std::vector<Staged> staged_tensors(const Problem& problem) {
   return staged;
 }
 
-HopperLayout::HopperLayout(const Problem& problem, Extent tile)
-    : stage_bytes((tile.m + tile.n) * device::hopper_row_bytes) {
+HopperLayout::HopperLayout(const Problem& problem, const Schedule& schedule)
+    : stage_bytes((schedule.tile.m + schedule.tile.n) * device::hopper_row_bytes) {
+  // Unrolling multiplies the code to compile, and gains 1%. With 192 sums to a thread, it frees their registers as it
+  // goes, and so also allows wide chunks.
+  const bool is_crowded = schedule.pingpong && schedule.tile.m * schedule.tile.n > 128 * 128;
+  is_unrolled = problem.form->cost <= (is_crowded ? 10 : 2);
   const std::vector<Staged> staged = staged_tensors(problem);
   const auto stages = [&] {
     const int room = static_cast<int>(Target{90, {}}.most_shared_bytes()) - shared_bytes(0);
@@ -39,12 +43,15 @@ HopperLayout::HopperLayout(const Problem& problem, Extent tile)
     for (const Staged& each : staged) (each.is_store ? store_bytes : load_bytes) += each.room(chunk);
     most_stages = stages();
   };
-  // Wide chunks synchronise less often. They need rows that TMA can swizzle, and registers and memory to spare.
+  // Wide chunks synchronise less often. They need rows that TMA can swizzle, registers and memory to spare, and
+  // an epilogue that is quick to compile.
   constexpr int enough_stages = 4;
   constexpr std::size_t most_in_registers = 4;
+  constexpr int most_cost = 20;
   use_chunk(64);
   const auto rows = static_cast<std::size_t>(std::ranges::count(problem.loads, Access::row, &Tensor::access));
-  if (tile.n % chunk != 0 || most_stages < enough_stages || staged.size() + rows > most_in_registers ||
+  if (schedule.tile.n % chunk != 0 || (is_crowded && !is_unrolled) || problem.form->cost > most_cost ||
+      most_stages < enough_stages || staged.size() + rows > most_in_registers ||
       std::ranges::any_of(staged, [&](const Staged& each) { return each.bytes(chunk) > device::hopper_row_bytes; }))
     use_chunk(32);
 

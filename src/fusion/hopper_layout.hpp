@@ -26,12 +26,13 @@ std::vector<Staged> staged_tensors(const Problem& problem);
 
 /// Kernels in packs were compiled with it, so a change needs a new version in the spec.
 struct HopperLayout {
-  HopperLayout(const Problem& problem, Extent tile);
+  HopperLayout(const Problem& problem, const Schedule& schedule);
 
   [[nodiscard]] int shared_bytes(int stages) const;
 
   int stage_bytes;
-  int chunk = 0;  ///< The columns that an epilogue takes at a time.
+  bool is_unrolled;  ///< The loop over chunks.
+  int chunk = 0;     ///< The columns that an epilogue takes at a time.
   int load_bytes = 0;
   int store_bytes = 0;
   int load_buffers = 1;

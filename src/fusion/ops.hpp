@@ -42,6 +42,7 @@ enum class Op : std::uint8_t {
 struct OpFacts {
   std::string_view name;  ///< Packs hold it, so it cannot change. Device code has a function of this name.
   std::size_t operands;
+  int cost = 0;  ///< About how many instructions it takes for an element.
   bool commutes = false;
   char symbol = 0;  ///< If it is written as an operator.
 };

@@ -46,6 +46,7 @@ class Portable final : public Generator {
                                 const Target& /*target*/) const override {
     std::size_t slot = operand_slots;
     std::vector<std::string> loads;
+    loads.reserve(problem.loads.size());
     for (const Tensor& load : problem.loads) {
       loads.push_back(load.number ? fmt::format("Number<{}, {}>", loads.size(), slot++)
                                   : fmt::format("Plain<{}, {}, {}>", loads.size(), slot++, short_name(load.dtype)));

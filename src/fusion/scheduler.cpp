@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include <fmt/format.h>
+
 #include "base/choice.hpp"
 
 namespace preheat {
@@ -67,9 +69,15 @@ Scheduler::Answer Scheduler::ask(Executor executor, const Problem& problem, cons
   if (std::string reason = generator.refuse_kind(problem, machine.target); !reason.empty()) return reason;
   if (std::string reason = any_size ? "" : generator.refuse_arrays(problem); !reason.empty()) return reason;
   if (auto chosen = choice_.among(generator.schedules(problem, machine)); !chosen.empty()) return chosen;
-  std::vector<std::string> offered;
-  for (const Schedule& schedule : generator.schedules(problem, machine)) offered.push_back(to_string(schedule));
-  return "it has no such schedule for these arrays, only " + join(offered, " and ");
+  std::set<std::string> tiles;
+  std::set<std::string> clusters;
+  for (const Schedule& offered : generator.schedules(problem, machine)) {
+    tiles.insert(fmt::format("{}x{}", offered.tile.m, offered.tile.n) +
+                 (offered.stages == 0 ? "" : fmt::format(" (up to {} stages)", offered.stages)));
+    clusters.insert(fmt::format("{}x{}", offered.cluster.m, offered.cluster.n));
+  }
+  return fmt::format("it has no such schedule for these arrays; its tiles are {}, and its clusters {}",
+                     fmt::join(tiles, ", "), fmt::join(clusters, ", "));
 }
 
 std::pair<const Generator*, std::vector<Schedule>> Scheduler::first(const Problem& problem,

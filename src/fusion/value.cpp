@@ -66,7 +66,7 @@ Value relu(const Value& x) { return make(Op::relu, {x}); }
 Value silu(const Value& x) { return make(Op::silu, {x}); }
 Value gelu(const Value& x) { return make(Op::gelu, {x}); }
 Value gelu_tanh(const Value& x) { return make(Op::gelu_tanh, {x}); }
-Value sum(const Value& x) { return make(Op::sum, {x}); }
+Value sum(const Value& x, int axis) { return make(Op::sum, {x, Value(axis)}); }
 
 Value cast(const Value& x, Dtype dtype) {
   if (!fusion::is_element_type(dtype))
@@ -85,6 +85,7 @@ std::vector<Value> fusion::call(std::string_view function, std::span<const Value
     if (arguments.size() != count)
       reject("{} takes {} argument{}, and was given {}", function, count, count == 1 ? "" : "s", arguments.size());
   };
+  if (function == "sum" && arguments.size() == 1) return {sum(arguments[0])};
   if (function == "clamp") {
     expect(3);
     return {clamp(arguments[0], arguments[1], arguments[2])};

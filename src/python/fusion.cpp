@@ -1,4 +1,5 @@
 // Graphs and fusions, which classes of the package wrap.
+#include <bit>
 #include <deque>
 
 #include "fusion/described.hpp"
@@ -13,12 +14,15 @@
 namespace preheat::python {
 namespace {
 
+using Objects = nb::typed<nb::tuple, nb::object, nb::ellipsis>;
+
 /// Python objects as the inputs and outputs of one call. They must outlive it.
 class FusionCall {
  public:
   /// With `may_describe`, an input may be text, such as "bf16[64,64]".
   FusionCall(const Fusion& fusion, const nb::tuple& objects, nb::handle stream, bool may_describe)
-      : streams_(stream.is_none() ? std::nullopt : std::optional(read_stream(stream))) {
+      : named_(stream.is_none() ? std::nullopt : std::optional(std::bit_cast<std::uintptr_t>(read_stream(stream)))),
+        streams_(named_ ? std::optional(std::bit_cast<CUstream>(*named_)) : std::nullopt) {
     const std::vector<std::string>& names = fusion.graph().inputs();
     inputs.resize(objects.size());
     for (std::size_t i = 0; i < std::min(objects.size(), names.size()); ++i) {
@@ -41,7 +45,7 @@ class FusionCall {
       objects.extend(given);
     } else if (allocate.is_valid()) {
       for (const ArrayType& type : fusion.output_types(inputs))
-        objects.append(allocate(arrays_.front().object, to_string(type.dtype), type.shape));
+        objects.append(allocate(arrays_.front().object, to_string(type.dtype), type.shape, named_));
     }
     outputs.resize(objects.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -99,6 +103,7 @@ class FusionCall {
     }
   }
 
+  std::optional<std::uintptr_t> named_;  ///< The stream.
   Streams streams_;
   std::deque<Held> arrays_;
   std::deque<fusion::Described> described_;
@@ -114,10 +119,10 @@ void make_fusion(Fusion* self, const Graph& graph, const std::string& arch, cons
   new (self) Fusion(graph, std::move(options), read_compiler(compiler));
 }
 
-nb::tuple run_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out, nb::handle stream,
-                     nb::handle allocate) {
+Objects run_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, nb::handle stream,
+                   nb::handle allocate) {
   FusionCall call(fusion, inputs, stream, false);
-  nb::tuple outputs = call.take_outputs(fusion, out, allocate);
+  Objects outputs = call.take_outputs(fusion, out, allocate);
   waiting([&] {
     call.launch([&](CUstream on) { fusion.run(call.inputs, call.outputs, on); });
     return true;
@@ -125,20 +130,20 @@ nb::tuple run_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle o
   return outputs;
 }
 
-Tuning tune_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out, nb::handle stream,
-                   nb::handle allocate, bool again) {
+Tuning tune_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, nb::handle stream, nb::handle allocate,
+                   bool again) {
   FusionCall call(fusion, inputs, stream, false);
   call.take_outputs(fusion, out, allocate);
   return waiting([&] {
     std::optional<Tuning> tuning;
-    call.launch([&](CUstream on) { tuning = fusion.tune(call.inputs, call.outputs, on, again); });
+    call.launch([&](CUstream on) { tuning = fusion.tune(call.inputs, call.outputs, on, {.again = again}); });
     return std::move(tuning).value();  // NOLINT(bugprone-unchecked-optional-access): it is launched once
   });
 }
 
 /// For what takes inputs that may be only described, and outputs or none.
 template <auto Method>
-auto ask_fusion(const Fusion& fusion, const nb::tuple& inputs, nb::handle out) {
+auto ask_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out) {
   FusionCall call(fusion, inputs, nb::none(), true);
   call.take_outputs(fusion, out, {});
   return waiting([&] { return (fusion.*Method)(call.inputs, call.outputs); });
@@ -189,7 +194,7 @@ void bind_fusion(nb::module_& module) {
       .def("tune", &tune_fusion, "inputs"_a, "out"_a.none(), "stream"_a.none(), "allocate"_a, "again"_a)
       .def("explain", &ask_fusion<&Fusion::explain>, "inputs"_a, "out"_a.none())
       .def("compile", &ask_fusion<&Fusion::compile>, "inputs"_a, "out"_a.none())
-      .def("compile_all", [](const Fusion& self, const nb::tuple& inputs) {
+      .def("compile_all", [](const Fusion& self, const Objects& inputs) {
         const FusionCall call(self, inputs, nb::none(), true);
         return waiting([&] { return self.compile_all(call.inputs); });
       });

@@ -1,14 +1,9 @@
 """Every primitive: that it compiles and is inlined, and on a GPU that it agrees with its reference."""
 
-import os
-import shutil
-import subprocess
-import sys
-
 import cases
 import numpy as np
 import pytest
-from harness import release_root
+from harness import CLEAN, release_root, sanitized
 
 import preheat
 
@@ -29,20 +24,8 @@ def test_all_agree_with_their_references(gpu, shape, part):
     assert cases.failures(cases.parts_of(shape)[part]) == []
 
 
-def sanitized(tool, *words):
-    program = shutil.which("compute-sanitizer")
-    if program is None:
-        pytest.skip("compute-sanitizer is not installed")
-    command = [program, "--tool", tool, "--target-processes", "application-only", sys.executable, *words]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
-
-
-CLEAN = {"memcheck": "ERROR SUMMARY: 0 errors", "racecheck": "SUMMARY: 0 hazards"}
-
-
 @pytest.mark.gpu
-@pytest.mark.parametrize("tool", CLEAN)
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 @pytest.mark.parametrize("shape", ["128", "96", "4x3x5", "72"])
 def test_the_sanitizer_finds_nothing(gpu, tool, shape):
     output = sanitized(tool, cases.__file__, shape)

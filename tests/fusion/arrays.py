@@ -43,3 +43,10 @@ class Outputs:
         for tensor, outer in zip(self.tensors, self.outers, strict=True):
             tensor.view(torch.uint8).fill_(POISON)
             assert (outer == POISON).all()
+
+
+def tensors_of(case):
+    return {
+        name: random_tensor(*of, case.is_aligned, is_scale=name in ("sa", "sb")) if of else 0.625
+        for name, of in case.inputs.items()
+    }

@@ -4,6 +4,8 @@ import random
 from dataclasses import dataclass, field
 
 LAYER = "silu(x @ w.T + bias) * r"
+TILES = ["128x256", "128x192", "128x128", "128x64", "64x128", "64x64", "64x32"]
+CLUSTERS = ["1x1", "2x1", "1x2"]
 ELEMENTS = ["f32", "f16", "bf16", "bf16", "e4m3", "e5m2"]
 UNARY = ["-{}", "abs({})", "exp(minimum({}, 2))", "tanh({})", "sigmoid({})", "relu({})", "silu({})", "gelu({})"]
 UNARY += ["gelu_tanh({})", "clamp({}, -1.5, 2)", "0.75 * {}", "1 - {}", "2 / (abs({}) + 1)"]

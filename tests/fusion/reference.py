@@ -1,4 +1,4 @@
-"""Works an expression out in float64, with PyTorch and Python's own parser, as bounds that a right answer lies within."""
+"""Works an expression out in float64, with PyTorch and Python's parser, as bounds that a right answer lies in."""
 
 import torch
 

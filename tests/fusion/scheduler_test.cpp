@@ -136,6 +136,7 @@ TEST(Scheduler, AScheduleCanBeChosenInPart) {
   const Case usual = layer_of(4096, 4096, 4096);
   EXPECT_EQ(usual.plan({.schedule = "tile=64x64, cluster=1x2,stages=3,group=2"}).schedule,
             "tile=64x64,cluster=1x2,stages=3,group=2");
+  EXPECT_EQ(layer_of(1, 64, 64).plan({.schedule = "tile=128x256"}).executor, Executor::hopper);
   EXPECT_EQ(usual.plan({.schedule = usual.plan().schedule}).schedule, usual.plan().schedule);
   EXPECT_THAT(usual.plan({.schedule = "tile=128x256,stages=5"}).reasons.at(Executor::hopper),
               HasSubstr("no such schedule"));
@@ -162,7 +163,7 @@ TEST(Scheduler, AllSizesMapToOneSmallSetOfKernels) {
     std::set<std::string> specs;
     for (const auto& [kind, pick] : scheduler.all_kernels(example.problem(), {{90, ""}, 132}))
       specs.insert(spec_of(kind, pick));
-    EXPECT_LE(specs.size(), 19);
+    EXPECT_LE(specs.size(), 23);
     for (int code = 0; code < 3 * 6 * 6 * 6; ++code) {
       constexpr std::array sizes{1, 8, 33, 256, 3072, 16384};
       Case given = make(std::array{1, 2, 500}.at(code % 3), sizes.at(code / 3 % 6), sizes.at(code / 18 % 6),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import LAYER
+from graphs import LAYER, TILES
 from harness import DATA
 
 import preheat
@@ -28,6 +28,7 @@ def test_outputs_are_allocated_in_the_library_of_the_inputs(library, monkeypatch
     outputs = preheat.fuse(lambda x, w, alpha: (alpha * (x @ w.T), preheat.cast(x @ w.T, "bf16")))(
         *arrays, np.float32(2)
     )
+    assert type(preheat.fuse("x @ w")(*arrays, stream=0)) is type(arrays[0])
     for output, expected, dtype in zip(outputs, [2 * x @ w.T, x @ w.T], ["float16", "bfloat16"], strict=True):
         assert (type(output), str(output.dtype)) == (type(arrays[0]), dtype)
         on_host = getattr(output, {"cupy": "get", "jax.numpy": "__array__", "numba.cuda": "copy_to_host"}[library])()
@@ -56,6 +57,18 @@ def test_a_chain_keeps_its_order_on_a_stream_and_in_a_graph(force):
         graph.replay()
         assert torch.equal(chain(), start.roll(50, 1) + 50)
         assert torch.equal(captured, start.roll(50, 1) + 50)
+
+
+def test_an_output_is_allocated_for_the_stream_that_is_named():
+    x, side = torch.ones(64, 64, dtype=torch.float16, device="cuda"), torch.cuda.Stream()
+    square = preheat.fuse("x @ x")
+    square(x)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(100_000_000)
+    torch.full_like(x, 7)  # Its memory is free at once for this stream, which has yet to write it.
+    y = square(x, stream=side)
+    torch.cuda.synchronize()
+    assert (y == 64).all()
 
 
 def test_the_tuner_overrides_the_heuristic_and_its_winner_is_remembered():
@@ -87,5 +100,5 @@ def test_a_pack_runs_every_size_with_no_compiler(tmp_path, golden):
     for sizes in [(1, 512, 64), (300, 520, 72), (5, 7, 9)]:
         inputs = layer_inputs(*sizes)
         check(preheat.fuse(LAYER, compiler=compiler), inputs)
-    for tile in ["128x256", "128x192", "128x128", "128x64", "64x128", "64x64", "64x32"] if golden else []:
+    for tile in TILES if golden else []:
         check(preheat.fuse(LAYER, compiler=compiler, schedule=f"tile={tile}"), layer_inputs(300, 520, 72))

@@ -4,7 +4,8 @@ import itertools
 import random
 
 import pytest
-from graphs import LAYER, Case, random_case
+from graphs import CLUSTERS, LAYER, TILES, Case, random_case
+from harness import CLEAN, ROOT, sanitized
 
 import preheat
 
@@ -12,12 +13,9 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed, so no fus
 
 import arrays  # noqa: E402
 import reference  # noqa: E402
-from arrays import layer_inputs  # noqa: E402
+from arrays import layer_inputs, tensors_of  # noqa: E402
 
 pytestmark = pytest.mark.gpu
-
-TILES = ["128x256", "128x192", "128x128", "128x64", "64x128", "64x64", "64x32"]
-CLUSTERS = ["1x1", "2x1", "1x2"]
 
 
 @pytest.fixture(autouse=True)
@@ -42,13 +40,6 @@ def run_and_check(expression, inputs, aligned=True, **options):
     reference.check(reference.evaluate(expression, inputs), out.tensors)
     out.assert_nothing_else_was_written()
     return True
-
-
-def tensors_of(case):
-    return {
-        name: arrays.random_tensor(*of, case.is_aligned, is_scale=name in ("sa", "sb")) if of else 0.625
-        for name, of in case.inputs.items()
-    }
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -205,3 +196,11 @@ def test_an_nvfp4_output_feeds_the_next_matmul():
             reference.evaluate(str(second), {"h": h.view(torch.uint8), "w": w, "sh": sh, "sw": sw}), results[-1]
         )
     assert torch.equal(*results)
+
+
+@pytest.mark.parametrize(
+    ("tool", "graphs", "size"), [("memcheck", 24, 3001), ("racecheck", 8, 300), ("synccheck", 8, 300)]
+)
+def test_the_sanitizer_finds_nothing(tool, graphs, size, hopper):
+    output = sanitized(tool, ROOT / "tests/fusion/launch_many.py", graphs, size)
+    assert "ran hopper portable" in output and CLEAN[tool] in output, output[:6000]

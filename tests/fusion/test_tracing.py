@@ -43,6 +43,16 @@ def test_it_prints_explains_and_pickles():
     assert str(plan).endswith(f"portable: chosen, with {plan.schedule}")
 
 
+def test_the_order_of_the_inputs_changes_no_kernel(tmp_path):
+    described = {"alpha": "number", "beta": "f32[]", "c": "f16[1,64]", "x": "f16[1,64]", "w": "f16[64,64]"}
+    expression = "alpha * (x @ w.T) + beta * c"
+    with preheat.PackCapture(tmp_path / "k.pack"):
+        preheat.fuse(expression, arch="sm_80").compile(**described)
+    compiler = preheat.Compiler(packs=[tmp_path / "k.pack"], pack_mode="required")
+    other = preheat.fuse(expression, inputs=["c", "x", "w", "beta", "alpha"], arch="sm_80", compiler=compiler)
+    assert other.compile(*map(described.get, other.inputs)).record.origin == "pack"
+
+
 @pytest.mark.parametrize(
     ("function", "complaint"),
     [
@@ -51,7 +61,8 @@ def test_it_prints_explains_and_pickles():
         (lambda x, w: None, "a value of the type NoneType"),
         (lambda *xs: xs[0], "'xs' is not"),
         (lambda x, w: preheat.cast(x @ w, np.int8), "cannot cast to int8"),
-        (42, "fuse takes a function or an expression"),
+        (42, "fuse takes a function, or an expression"),
+        (lambda x, out: x @ out, "an input cannot be named 'out'"),
     ],
 )
 def test_what_cannot_be_traced(function, complaint):

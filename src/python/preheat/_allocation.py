@@ -1,6 +1,7 @@
 """New arrays in the library of the caller's own."""
 
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 from ._errors import invalid
@@ -16,13 +17,17 @@ def _numpy_dtype(name: str) -> Any:
     return numpy.dtype(name)
 
 
-def allocate(like: Any, dtype: str, shape: list[int]) -> Any:
-    """On the device of `like`, and on the stream that it works on."""
+def allocate(like: Any, dtype: str, shape: list[int], stream: int | None) -> Any:
+    """On the device of `like`. A pool reuses memory within a stream, so it is told of one that the caller has named."""
     torch, cupy, numba = map(sys.modules.get, ("torch", "cupy", "numba.cuda"))
     if torch and isinstance(like, torch.Tensor):
-        return like.new_empty(shape, dtype=getattr(torch, dtype, torch.uint8))
+        if stream is None:
+            return like.new_empty(shape, dtype=getattr(torch, dtype, torch.uint8))
+        named = torch.cuda.ExternalStream(stream, like.device) if stream else torch.cuda.default_stream(like.device)
+        with torch.cuda.stream(named):
+            return allocate(like, dtype, shape, None)
     if cupy and isinstance(like, cupy.ndarray):
-        with like.device:
+        with like.device, nullcontext() if stream is None else cupy.cuda.ExternalStream(stream):
             return cupy.empty(shape, _numpy_dtype(dtype))
     if numba and hasattr(like, "__cuda_ndarray__"):
         return numba.device_array(tuple(shape), _numpy_dtype(dtype), stream=like.stream)

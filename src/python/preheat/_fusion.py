@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from . import _native
@@ -86,6 +86,7 @@ def fuse(
     function: Callable[..., object] | str,
     /,
     *,
+    inputs: Sequence[str] = (),
     arch: str = "",
     enable: Executor | Iterable[Executor] = (),
     disable: Executor | Iterable[Executor] = (),
@@ -94,13 +95,18 @@ def fuse(
     fast_accumulation: bool = False,
     compiler: Compiler | None = None,
 ) -> Fusion:
-    """Traces a function, or reads an expression: `fuse(lambda x, w, bias: preheat.silu(x @ w.T + bias))`."""
+    """Traces a function, or reads an expression: `fuse(lambda x, w, bias: preheat.silu(x @ w.T + bias))`.
+
+    An expression's inputs are its names in the order that they appear, unless `inputs` lists them.
+    """
     if isinstance(function, str):
-        graph = _native.Graph.parse(function, [])
+        graph = _native.Graph.parse(function, inputs)
         gives_tuple = graph.output_count > 1
-    elif callable(function):
+    elif callable(function) and not inputs:
         graph, gives_tuple = trace(function)
     else:
-        raise invalid(f"fuse takes a function or an expression, and was given {function!r}")
+        raise invalid(f"fuse takes a function, or an expression and its inputs, and was given {function!r}")
+    if taken := {"out", "stream", "again"}.intersection(graph.inputs):
+        raise invalid(f"an input cannot be named '{min(taken)}', which is a keyword of the fusion's calls")
     options = arch, _as_names(enable), _as_names(disable), force, schedule, fast_accumulation, compiler
     return Fusion(graph, gives_tuple, options)

@@ -66,9 +66,9 @@ class Value:
 
     mT = T
 
-    def sum(self, *_: object, **__: object) -> Value:
+    def sum(self, axis: int = -1, *, dim: int | None = None) -> Value:
         """A reduction, which no executor takes."""
-        return _call("sum", self)
+        return _call("sum", self, axis if dim is None else dim)
 
 
 def _to_native(value: object) -> _native.Value:

@@ -43,6 +43,12 @@ LinkerReport report_linker(const char* path) {
   return {{}, static_cast<int>((1000 * major) + (10 * minor))};
 }
 
+/// Closes whatever the caller let through. It runs ahead of all libraries, since one that a tool such as
+/// compute-sanitizer has injected opens descriptors of its own.
+[[gnu::used, gnu::section(".preinit_array")]] void (*const close_inherited)() = [] {
+  ::syscall(SYS_close_range, Subprocess::channel_fd + 1, ~0U, 0);
+};
+
 int run(std::span<char*> arguments) {
   const Channel channel{Fd(Subprocess::channel_fd)};
   if (arguments.empty() || !channel.send(worker_version())) {
@@ -50,7 +56,6 @@ int run(std::span<char*> arguments) {
                stderr);
     return 2;
   }
-  ::syscall(SYS_close_range, Subprocess::channel_fd + 1, ~0U, 0);  // Whatever the caller let through.
   const rlimit no_core_file{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core_file);
 
