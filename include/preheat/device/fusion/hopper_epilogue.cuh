@@ -271,14 +271,21 @@ class WarpEpilogue<Config, List<Loads...>, List<Stores...>> {
     }
   }
 
-  __forceinline__ void finish(const Site& corner, const float (&sums)[Config::blocks * Config::tile_n / 2]) {
-#pragma unroll(Config::unrolled ? chunks : 1)
-    for (int chunk = 0; chunk < chunks; ++chunk) {
-      float own[2 * pairs];
-      select<0>(own, sums, chunk);
-      take(corner, chunk);
-      compute(site_of(corner, chunk), own);
-      put(site_of(corner, chunk));
+  /// Loops that stay loops compile sooner, and cannot index registers: each block of 64 rows moves to the front.
+  __forceinline__ void finish(const Site& corner, float (&sums)[Config::blocks * Config::tile_n / 2]) {
+#pragma unroll 1
+    for (int first = 0; first < chunks; first += across) {
+#pragma unroll(Config::unrolled ? across : 1)
+      for (int i = 0; i < across; ++i) {
+        float own[2 * pairs];
+        select<0>(own, sums, i);
+        take(corner, first + i, i == 0);
+        compute(site_of(corner, first + i), own);
+        put(site_of(corner, first + i));
+      }
+#pragma unroll
+      for (int i = Config::tile_n / 2; i < Config::blocks * Config::tile_n / 2; ++i)
+        sums[i - Config::tile_n / 2] = sums[i];
     }
   }
 
@@ -316,12 +323,12 @@ class WarpEpilogue<Config, List<Loads...>, List<Stores...>> {
 
   template <int Chunk>
   static __forceinline__ void select(float* own, const float* sums, int chunk) {
-    if (Chunk + 1 == chunks || chunk == Chunk) {
+    if (Chunk + 1 == across || chunk == Chunk) {
       // Being volatile, the moves stay behind a branch, and do not become a select for every chunk.
 #pragma unroll
       for (int i = 0; i < 2 * pairs; ++i)
         asm volatile("mov.f32 %0, %1;" : "=f"(own[i]) : "f"(sums[Chunk * 2 * pairs + i]));
-    } else if constexpr (Chunk + 1 < chunks) {
+    } else if constexpr (Chunk + 1 < across) {
       select<Chunk + 1>(own, sums, chunk);
     }
   }
@@ -331,9 +338,9 @@ class WarpEpilogue<Config, List<Loads...>, List<Stores...>> {
     (load<Loads>().request(at, buffers_ + buffer * Config::load_bytes, filled_[buffer]), ...);
   }
 
-  __forceinline__ void take(const Site& corner, int chunk) {
+  __forceinline__ void take(const Site& corner, int chunk, bool starts_rows) {
     if constexpr (requested_bytes != 0) filled_[loading_.index].wait(loading_.phase);
-    (load<Loads>().take(buffers_ + loading_.index * Config::load_bytes, chunk % across == 0), ...);
+    (load<Loads>().take(buffers_ + loading_.index * Config::load_bytes, starts_rows), ...);
     if constexpr (requested_bytes != 0) {
       cute::tma_store_fence();  // TMA must not overwrite what is still being read.
       __syncwarp();
