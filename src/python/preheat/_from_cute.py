@@ -1,0 +1,139 @@
+"""A kernel of CuTe DSL as the PTX of an operator."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, get_args, get_origin
+
+from ._errors import Error, invalid, make_error
+
+try:
+    import cutlass
+    from cutlass import cute
+    from cutlass.base_dsl.compiler import DumpDir, ExtraCompilerOpts
+except ImportError as error:
+    raise invalid(f"from_cute needs CuTe DSL 4.8 or later, which `preheat[cute]` installs: {error}") from error
+
+# The DSL has no tensors of Boolean in global memory.
+_TYPE_NAMES = {"bool": "Uint8", "bfloat16": "BFloat16", "float8_e4m3fn": "Float8E4M3FN", "float8_e5m2": "Float8E5M2"}
+_OLDEST_ISA = 86  # The DSL's NVVM knows no older one, in either of its builds.
+_dsl_lock = threading.RLock()  # The DSL keeps the state of a compile in one object for the whole process.
+
+
+def _role(kernel: str, parameter: inspect.Parameter) -> str:
+    """Empty if it has no annotation, and so takes what the signature says."""
+    annotation = parameter.annotation
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        raise invalid(f"parameter {parameter.name} of {kernel} is variadic, and an operator's kernel names each one")
+    if annotation is parameter.empty:
+        return ""
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
+    for role, kind in [("a pointer", cute.Pointer), ("an Int32", cutlass.Int32), ("a constant", cutlass.Constexpr)]:
+        if (get_origin(annotation) or annotation) is kind:
+            return role
+    raise invalid(
+        f"parameter {parameter.name} of {kernel} is annotated as {inspect.formatannotation(annotation)}, "
+        "and must be a cute.Pointer, a cutlass.Int32 or a cutlass.Constexpr"
+    )
+
+
+class CuteKernel:
+    """What `OperatorProducer` asks for. Each `variant` is an `OperatorVariant`."""
+
+    def __init__(
+        self, kernel: Callable[..., Any], constants: Mapping[str, object], block: tuple[int, ...], alignment: int
+    ) -> None:
+        self._name = getattr(kernel, "__name__", f"{kernel!r:.80}")
+        if getattr(kernel, "_decorator_kind", None) != "kernel":
+            raise invalid(f"from_cute takes a @cute.kernel, and {self._name} is not one")
+        try:
+            self._signature = inspect.signature(kernel, eval_str=True)
+        except (NameError, AttributeError) as error:
+            raise invalid(f"an annotation of {self._name} cannot be evaluated: {error}") from error
+        self._kernel, self._values, self._block, self._alignment = kernel, dict(constants), block, alignment
+        self._roles = {name: _role(self._name, parameter) for name, parameter in self._signature.parameters.items()}
+        self.parameters = [name for name, role in self._roles.items() if role != "a constant"]
+        self.constants = [name for name, role in self._roles.items() if role == "a constant"]
+
+    def compile(self, variant: Any) -> str:
+        if 0 < variant.ptx_isa < _OLDEST_ISA:
+            raise invalid(
+                f"the driver loads PTX ISA {variant.ptx_isa / 10} at most, and CuTe DSL emits none older than "
+                f"{_OLDEST_ISA / 10}: {self._name} needs a driver for CUDA 12.8 or later"
+            )
+        with tempfile.TemporaryDirectory(prefix="preheat-") as folder, self._in_dsl(variant):
+            compiler = cute.compile[(*self._options(variant), cute.KeepPTX, DumpDir(folder))]
+            ptx = compiler(*self._launch(variant), no_jit_engine=True).__ptx__
+        return str(ptx).rstrip("\0")
+
+    def key(self, variant: Any) -> str:
+        """A digest of the traced module, which is all that the compiler sees of any Python code or value."""
+        texts: list[str] = []
+
+        def describe(dsl: Any, module: Any, _: str) -> None:
+            # Locations reach the PTX only as line information. Otherwise a moved file would miss for nothing.
+            located = dsl.compile_options.generate_line_info
+            texts.append(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=located))
+            # The DSL's digest of its own sources and library, and the settings that it read when it was imported.
+            texts.extend([dsl.get_version().hexdigest(), dsl.envar.cache_key_str(), dsl.compile_options.to_str()])
+
+        with self._in_dsl(variant):
+            compiler = cute.compile[self._options(variant)]
+            compiler.to_precompiled_mlir(*self._launch(variant), trace_finalize_hooks=describe)
+        if not texts or any("link-libraries" in text for text in texts):
+            return ""  # Of a linked file, the module has only the path.
+        settings = sorted(item for item in os.environ.items() if item[0].startswith(("CUTE_DSL_", "CUDA_TOOLKIT_")))
+        return hashlib.sha256(repr([texts, settings, variant.arch, variant.ptx_isa]).encode()).hexdigest()
+
+    @contextmanager
+    def _in_dsl(self, variant: Any) -> Iterator[None]:
+        try:
+            with _dsl_lock:
+                yield
+        except Error:
+            raise
+        except Exception as error:  # Tracing runs the kernel's Python, which may raise anything.
+            log = re.sub(r"\x1b\[[0-9;]*m", "", f"{type(error).__name__}: {error}")
+            raise make_error("compile", f"CuTe DSL cannot compile {self._name} for {variant.arch}", log) from error
+
+    @staticmethod
+    def _options(variant: Any) -> tuple[Any, ...]:
+        older = [ExtraCompilerOpts(f"ptx-version=+ptx{variant.ptx_isa}")] if variant.ptx_isa else []
+        return cute.GPUArch(variant.arch), *older
+
+    def _placeholder(self, parameter: Any) -> Any:
+        annotated, declared = self._roles[parameter.name], "a pointer" if parameter.is_pointer else "an Int32"
+        if annotated not in ("", declared):
+            raise invalid(
+                f"parameter {parameter.name} of {self._name} is annotated as {annotated}, "
+                f"and the signature makes it {declared}"
+            )
+        if not parameter.is_pointer:
+            return cutlass.Int32(0)
+        kind = getattr(cutlass, _TYPE_NAMES.get(parameter.dtype, parameter.dtype.title()), None)
+        if kind is None:
+            raise invalid(
+                f"parameter {parameter.name} of {self._name} points to {parameter.dtype}, which CuTe DSL lacks"
+            )
+        # With less than its element's alignment, a tensor is read byte by byte, and `load` does not compile.
+        alignment = max(self._alignment, kind.width // 8)
+        return cute.runtime.make_ptr(kind, 0, cute.AddressSpace.gmem, assumed_align=alignment)
+
+    def _launch(self, variant: Any) -> tuple[Any, ...]:
+        """A host function that launches the kernel, and its arguments."""
+
+        # The compiler may rely on a size that it knows, so the grid and the shared memory are left to run time.
+        def launch(size: Any, *given: Any) -> None:
+            bound = self._signature.bind_partial()
+            bound.arguments.update(self._values, **dict(zip(self.parameters, given, strict=True)))
+            self._kernel(*bound.args, **bound.kwargs).launch(grid=(size, size, size), block=self._block, smem=size)
+
+        return cute.jit(preprocess=False)(launch), cutlass.Int32(1), *map(self._placeholder, variant.parameters)
