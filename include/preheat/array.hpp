@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace preheat {
 
@@ -46,6 +47,13 @@ struct ArrayView {
   std::optional<int> device{};
   bool read_only = false;
   std::uint32_t opaque_size = 0;  ///< Of an element of `Dtype::opaque`, in bytes.
+};
+
+struct ArrayType {
+  Dtype dtype = Dtype::opaque;
+  std::vector<std::int64_t> shape{};
+
+  friend bool operator==(const ArrayType&, const ArrayType&) = default;
 };
 
 }  // namespace preheat

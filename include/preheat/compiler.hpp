@@ -62,6 +62,7 @@ class Compiler {
 
  private:
   friend Engine& engine_of(const Compiler& compiler);
+  friend Compiler compiler_with_release(const Settings& settings, int release);
   class Impl;
   std::shared_ptr<Impl> impl_;
 };

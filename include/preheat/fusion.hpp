@@ -35,13 +35,6 @@ struct FusionOptions {
 /// An array, or a number. To ask about a fusion, and not run it, an array needs no data.
 using FusionInput = std::variant<ArrayView, double>;
 
-struct ArrayType {
-  Dtype dtype = Dtype::opaque;
-  std::vector<std::int64_t> shape{};
-
-  friend bool operator==(const ArrayType&, const ArrayType&) = default;
-};
-
 /// What the scheduler makes of some inputs.
 struct FusionPlan {
   std::optional<Executor> executor{};         ///< The first that accepts.

@@ -13,6 +13,7 @@
 #include <preheat/inspect.hpp>
 #include <preheat/kernel.hpp>
 #include <preheat/library.hpp>
+#include <preheat/operator.hpp>
 #include <preheat/pack.hpp>
 #include <preheat/program.hpp>
 #include <preheat/record.hpp>

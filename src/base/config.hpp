@@ -25,6 +25,9 @@ constexpr std::size_t graph_nodes = 256;
 // A tensor map for each of these fits in the 4 KiB of a kernel's parameters.
 constexpr std::size_t graph_inputs = 16;
 constexpr std::size_t graph_outputs = 8;
+constexpr std::size_t operator_parameters = 64;
+constexpr std::size_t operator_rank = 8;     ///< TensorRT's.
+constexpr std::size_t operator_terms = 500;  ///< In each text of a spec.
 }  // namespace limits
 
 constexpr std::uint64_t default_pch_heap_size = std::uint64_t{1} << 30;
@@ -45,6 +48,7 @@ struct Config {
   std::uint64_t worker_memory;
   fs::path trace;
   fs::path cuda_root;
+  int cuda_release = 0;  ///< Of the only NVRTC that will do; 0 for any. No setting gives it.
   fs::path cutlass_root;
   fs::path worker;
   fs::path nvcc;

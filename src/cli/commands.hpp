@@ -8,6 +8,7 @@
 #include <preheat/bundle.hpp>
 #include <preheat/fusion.hpp>
 #include <preheat/kernel.hpp>
+#include <preheat/operator.hpp>
 #include <preheat/request.hpp>
 #include <preheat/settings.hpp>
 
@@ -81,6 +82,7 @@ int inspect(const Common& common, bool with_sass);
 int explain(const Common& common);
 int make_bundle(const Common& common, CoopFlags flags);
 int fuse(Common common, FuseFlags flags);
+int op_check(const Common& common, OperatorSpec spec);
 
 int cache_stats(const Common& common);
 /// With no size, to the limit.

@@ -62,6 +62,7 @@ class CommandLine {
     add_inspect();
     add_coop();
     add_fuse();
+    add_op();
     add_precompile();
     add_explain();
     add_cache();
@@ -365,6 +366,30 @@ class CommandLine {
     add_settings(command);
   }
 
+  void add_op() {
+    const char* example = "preheat op check scale.ptx --signature 'x:*f32,n:i32,out:*f32' --block 128";
+    CLI::App& group = add_group("op", "Kernels as operators of PyTorch and TensorRT", example);
+    CLI::App& check = add_command(
+        "check", "Check a kernel against the operator contract", example,
+        [this] { return op_check(common_, operator_); }, &group);
+    check.add_option("KERNEL", common_.file, "PTX, or - for standard input")->required();
+    check.add_option("--signature", operator_.signature, "Its inputs, int32 extras and outputs")
+        ->type_name("NAME:TYPE,...")
+        ->required();
+    add(check, "--block", "X[,Y[,Z]]", "Threads in a block", [this](Text text) {
+      operator_.block = parse_dim3(text, "--block");
+    })->required();
+    add(check, "--shared-mem", "BYTES", "Dynamic shared memory, such as 64K",
+        [this](Text text) { operator_.shared_bytes = std::to_string(parse_size(text, "--shared-mem")); });
+    check.add_option("--alignment", operator_.alignment, "What callers promise of every tensor")->type_name("BYTES");
+    check
+        .add_option("--driver", operator_.driver,
+                    "The oldest CUDA that it is deployed on, such as 12.4; by default, the driver's")
+        ->type_name("RELEASE");
+    add(check, "--arch", "TARGET", "Where it is to run; by default, its own target",
+        [this](Text text) { common_.pattern.options.arch = Target::parse(text).real(); });
+  }
+
   void add_explain() {
     CLI::App& command =
         add_command("explain", "Print a request's keys, and say what would serve it or why it would miss",
@@ -446,6 +471,7 @@ class CommandLine {
   RunFlags run_;
   CoopFlags coop_;
   FuseFlags fuse_;
+  OperatorSpec operator_;
   PackFlags pack_;
   bool capturing_ = false;
   bool emit_given_ = false;

@@ -14,14 +14,15 @@
 #include "base/strings.hpp"
 #include "fusion/graph.hpp"
 #include "model/dtypes.hpp"
-#include "model/lexer.hpp"
+#include "model/scanner.hpp"
 
 namespace preheat {
 namespace {
 
-class Parser {
+class Parser : Scanner {
  public:
-  Parser(std::string_view text, const std::vector<std::string>& inputs) : text_(text), is_closed_(!inputs.empty()) {
+  Parser(std::string_view text, const std::vector<std::string>& inputs)
+      : Scanner(text, "the expression"), is_closed_(!inputs.empty()) {
     for (const std::string& name : inputs) add_input(name);
   }
 
@@ -31,8 +32,8 @@ class Parser {
     std::vector<Value> outputs;
     do {
       std::ranges::move(sum(), std::back_inserter(outputs));
-    } while (accept(','));
-    if (next() != text_.size()) stop(at_, "expected an operator, a comma or the end");
+    } while (accept(","));
+    if (!rest().empty()) stop(next(), "expected an operator, a comma or the end");
     return {inputs_, outputs};
   }
 
@@ -43,14 +44,14 @@ class Parser {
   bool assignment() {
     const std::size_t start = next();
     const std::string name(word());
-    if (name.empty() || !accept('=')) {
-      at_ = start;
+    if (name.empty() || !accept("=")) {
+      go_to(start);
       return false;
     }
     Values values = sum();
     if (name == "inf" || name == "nan" || !names_.try_emplace(name, std::move(values)).second)
       stop(start, fmt::format("'{}' has a meaning already", name));
-    expect(';');
+    expect(";");
     return true;
   }
 
@@ -59,12 +60,13 @@ class Parser {
 
   Values chain(std::string_view symbols, Values (Parser::*operand)()) {
     Values values = (this->*operand)();
-    while (next() != text_.size() && symbols.find(text_[at_]) != nowhere) {
-      const std::size_t place = at_++;
+    while (!rest().empty() && symbols.find(rest()[0]) != nowhere) {
+      const char symbol = rest()[0];
+      const std::size_t place = next();
+      go_to(place + 1);
       const std::array both{one(values, place), one((this->*operand)(), place)};
       constexpr std::array functions{"add", "subtract", "multiply", "divide", "matmul"};
-      values =
-          at(place, [&] { return fusion::call(functions.at(std::string_view("+-*/@").find(text_[place])), both); });
+      values = at(place, [&] { return fusion::call(functions.at(std::string_view("+-*/@").find(symbol)), both); });
     }
     return values;
   }
@@ -73,9 +75,9 @@ class Parser {
     const std::size_t start = next();
     if (depth_++ > limits::graph_depth) stop(start, fmt::format("it nests more than {} deep", limits::graph_depth));
     Values values;
-    if (accept('-') || accept('+')) {
+    if (const bool negated = accept("-"); negated || accept("+")) {
       const Value value = one(signed_atom(), start);
-      values = {text_[start] == '+' ? value : at(start, [&] { return -value; })};
+      values = {negated ? at(start, [&] { return -value; }) : value};
     } else {
       values = atom();
       while (suffix(values)) {
@@ -87,30 +89,30 @@ class Parser {
 
   bool suffix(Values& values) {
     const std::size_t start = next();
-    if (accept('.')) {
+    if (accept(".")) {
       if (const std::string_view name = word(); name != "T" && name != "mT") stop(start, "expected .T");
       const Value value = one(values, start);
       values = {at(start, [&] { return transpose(value); })};
       return true;
     }
-    if (values.size() == 1 || !accept('[')) return false;
-    const bool first = accept('0');
-    if (!first && !accept('1')) stop(at_, "expected 0 or 1");
-    expect(']');
+    if (values.size() == 1 || !accept("[")) return false;
+    const bool first = accept("0");
+    if (!first && !accept("1")) stop(next(), "expected 0 or 1");
+    expect("]");
     values = {values[first ? 0 : 1]};
     return true;
   }
 
   Values atom() {
     const std::size_t start = next();
-    if (accept('(')) {
+    if (accept("(")) {
       Values values = sum();
-      expect(')');
+      expect(")");
       return values;
     }
     const std::string name(word());
     if (name.empty()) return {number()};
-    if (accept('(')) return name == "cast" ? Values{rest_of_cast(start)} : rest_of_call(name, start);
+    if (accept("(")) return name == "cast" ? Values{rest_of_cast(start)} : rest_of_call(name, start);
     if (name == "inf" || name == "nan") return {name == "inf" ? INFINITY : NAN};
     if (!names_.contains(name)) {
       if (is_closed_) stop(start, fmt::format("'{}' is not among the inputs", name));
@@ -124,29 +126,29 @@ class Parser {
     do {
       const std::size_t place = next();
       arguments.push_back(one(sum(), place));
-    } while (accept(','));
-    expect(')');
+    } while (accept(","));
+    expect(")");
     return at(start, [&] { return fusion::call(function, arguments); });
   }
 
   Value rest_of_cast(std::size_t start) {
     const Value value = one(sum(), start);
-    expect(',');
+    expect(",");
     const std::size_t place = next();
     const std::optional<Dtype> dtype = find_dtype_by_any_name(word());
     if (!dtype || !fusion::is_element_type(*dtype)) stop(place, fmt::format("expected {}", fusion::element_types));
-    expect(')');
+    expect(")");
     return at(start, [&] { return cast(value, *dtype); });
   }
 
   Value number() {
-    const std::size_t start = at_;
-    const std::string_view rest = text_.substr(at_);
+    const std::size_t start = next();
+    const std::string_view digits = rest();
     double value = 0;
-    const auto [end, error] = std::from_chars(std::to_address(rest.begin()), std::to_address(rest.end()), value);
+    const auto [end, error] = std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value);
     if (error == std::errc::invalid_argument) stop(start, "expected a name, a number or '('");
     if (error != std::errc()) stop(start, "the number does not fit in f32");
-    at_ = static_cast<std::size_t>(end - text_.data());
+    go_to(start + static_cast<std::size_t>(end - digits.data()));
     return at(start, [&] { return Value(value); });
   }
 
@@ -160,54 +162,7 @@ class Parser {
     return values[0];
   }
 
-  /// Passes over space, and returns the place of what follows.
-  std::size_t next() { return at_ = std::min(text_.find_first_not_of(" \t\r\n", at_), text_.size()); }
-
-  bool accept(char symbol) {
-    const bool found = text_.substr(next()).starts_with(symbol);
-    at_ += found ? 1 : 0;
-    return found;
-  }
-
-  void expect(char symbol) {
-    if (!accept(symbol)) stop(at_, fmt::format("expected '{}'", symbol));
-  }
-
-  std::string_view word() {
-    const std::string_view name = leading_identifier(text_.substr(next()));
-    at_ += name.size();
-    return name;
-  }
-
-  /// Gives what the builder rejects a column.
-  template <class Build>
-  std::invoke_result_t<Build> at(std::size_t place, Build build) const {
-    try {
-      return build();
-    } catch (const Error& error) {
-      stop(place, error.message());
-    }
-  }
-
-  [[noreturn]] void stop(std::size_t place, std::string_view complaint) const {
-    const auto continues = [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80; };
-    const auto characters = [&](std::size_t from) {
-      return std::ranges::count_if(text_.substr(from, place - from), std::not_fn(continues));
-    };
-    constexpr std::size_t reach = 60;
-    std::size_t first = place - std::min(place, reach);
-    std::size_t last = std::min(place + reach, text_.size());
-    while (first < place && continues(text_[first])) ++first;
-    while (last < text_.size() && continues(text_[last])) ++last;
-    std::string shown(text_.substr(first, last - first));
-    std::ranges::replace_if(shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
-    reject("column {} of the expression: {}\n  {}\n  {:>{}}", characters(0) + 1, complaint, shown, '^',
-           characters(first) + 1);
-  }
-
-  std::string_view text_;
   bool is_closed_;  ///< All inputs are known.
-  std::size_t at_ = 0;
   std::size_t depth_ = 0;
   std::vector<Value> inputs_;
   std::map<std::string, Values> names_;

@@ -17,10 +17,7 @@ Access Tensor::access() const {
   return column_stride == 0 ? Access::column : Access::whole;
 }
 
-std::int64_t Problem::store_columns(std::size_t index) const {
-  const Encoding encoding = form->results[index].encoding;
-  return encoding == Encoding::plain ? n : n / (encoding == Encoding::nvfp4_values ? 2 : nvfp4_block);
-}
+std::int64_t Problem::store_columns(std::size_t index) const { return n / values_in(form->results[index].encoding); }
 
 std::string Problem::spec() const {
   std::string text = form->text;

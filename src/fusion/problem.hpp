@@ -10,6 +10,11 @@ namespace preheat::fusion {
 /// How many values share an NVFP4 scale.
 constexpr std::int64_t nvfp4_block = 16;
 
+/// How many of a row's values an element of an output stands for.
+constexpr std::int64_t values_in(Encoding encoding) {
+  return encoding == Encoding::plain ? 1 : encoding == Encoding::nvfp4_values ? 2 : nvfp4_block;
+}
+
 constexpr std::int64_t ceil_div(std::int64_t x, std::int64_t y) { return (x + y - 1) / y; }
 
 /// Which of a row's and a column's index an elementwise input depends on. Each but a number may vary with the batch.

@@ -215,6 +215,18 @@ void Cache::keep(Order& order, CacheEntry entry) {
   }
 }
 
+std::optional<std::string> Cache::read_note(const std::string& name) {
+  try {
+    const std::optional<std::string> bytes = disk_ ? disk_->get(name) : std::nullopt;
+    if (!bytes) return std::nullopt;
+    disk_->mark_used(name);
+    return unwrap(name, *bytes);
+  } catch (const Error&) {
+    count(&Counters::cache_damaged);
+    return std::nullopt;
+  }
+}
+
 void Cache::write(const std::string& key, const std::string& bytes) {
   try {
     if (!disk_) fail(ErrorKind::system, "there is no cache directory, since HOME is not set");

@@ -30,6 +30,9 @@ class Cache {
   /// Stores locally. A failure is a warning.
   void write(const std::string& key, const std::string& bytes);
 
+  /// What was wrapped and written under a name that is no entry's; nothing if it is missing or damaged.
+  std::optional<std::string> read_note(const std::string& name);
+
   /// Each is null if there is none.
   [[nodiscard]] Remote* remote() const { return remote_.get(); }
   [[nodiscard]] DiskStore* disk() const { return disk_.get(); }

@@ -27,6 +27,8 @@ class Compiler::Impl {
   }
 
   [[nodiscard]] const Config& config() const { return config_; }
+  /// Before the engine is made.
+  void require_release(int release) { config_.cuda_release = release; }
 
  private:
   /// A forked child has none of the engine's threads, so it can neither use nor destroy it.
@@ -65,6 +67,12 @@ const Compiler& Compiler::shared() {
 }
 
 Engine& engine_of(const Compiler& compiler) { return compiler.impl_->engine(); }
+
+Compiler compiler_with_release(const Settings& settings, int release) {
+  Compiler compiler(settings);
+  compiler.impl_->require_release(release);
+  return compiler;
+}
 
 Job Compiler::submit(Request request) const {
   std::vector<Request> one;

@@ -14,6 +14,7 @@
 #include "model/request.hpp"
 #include "model/signature.hpp"
 #include "nvcc/build.hpp"
+#include "store/envelope.hpp"
 #include "toolchain/target.hpp"
 #include "worker/launcher.hpp"
 
@@ -283,6 +284,18 @@ void Engine::close_record(Order& order, const Error* error) {
 void Engine::fail_job(Order& order, Job::State& job, const Error& error) {
   close_record(order, &error);
   job.fail(Error(error.kind(), error.message(), error.log(), order.unit.record));
+}
+
+std::string Engine::recall_or_produce(const Fields& key, const std::function<std::string()>& produce) {
+  if (!config_.cache) return produce();
+  const std::string name = Fields(key).add("preheat", worker_version()).digest() + ".produced";
+  if (std::optional<std::string> stored = cache_.read_note(name)) {
+    count(&Counters::disk_hits);
+    return std::move(*stored);
+  }
+  std::string made = produce();
+  cache_.write(name, wrap(name, made));
+  return made;
 }
 
 Workshop Engine::workshop() {

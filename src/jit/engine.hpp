@@ -26,6 +26,8 @@ class Engine {
   /// Looks where a request would, and compiles nothing.
   Explanation explain(Request request);
   std::string disassemble(std::string_view code);
+  /// For a compiler that is not ours: the result that is on disk under `key`, or else that of `produce`, which is kept.
+  std::string recall_or_produce(const Fields& key, const std::function<std::string()>& produce);
   /// Cancels what is unfinished, sends what is to be uploaded, and ends the workers.
   void stop();
 

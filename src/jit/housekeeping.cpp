@@ -13,7 +13,7 @@ std::unique_ptr<DiskStore> disk_of(const Config& config) {
   return open_disk_store(config.cache_dir, config.cache_size);
 }
 
-/// As against stamps and tuning records.
+/// As against stamps, tuning records and what other compilers have produced.
 bool is_entry(const DiskStore::Item& item) { return item.key.find('.') == std::string::npos; }
 
 }  // namespace

@@ -7,13 +7,10 @@ namespace preheat {
 
 std::optional<TuningShelf::Found> TuningShelf::find(const std::string& key) {
   if (std::optional<TuningRecord> record = packs_.find_tuning(key)) return Found{std::move(*record), Origin::pack};
-  if (cache_.disk() == nullptr) return std::nullopt;
-  const std::string name = key + std::string(suffix);
+  const std::optional<std::string> stored = cache_.read_note(key + std::string(suffix));
+  if (!stored) return std::nullopt;
   try {
-    const std::optional<std::string> bytes = cache_.disk()->get(name);
-    if (!bytes) return std::nullopt;
-    cache_.disk()->mark_used(name);
-    return Found{TuningRecord::decode(unwrap(name, *bytes)), Origin::disk};
+    return Found{TuningRecord::decode(*stored), Origin::disk};
   } catch (const Error&) {
     count(&Counters::cache_damaged);
     return std::nullopt;

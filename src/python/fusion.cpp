@@ -1,113 +1,66 @@
 // Graphs and fusions, which classes of the package wrap.
-#include <bit>
-#include <deque>
+#include <nanobind/stl/pair.h>
 
-#include "fusion/described.hpp"
 #include "fusion/ops.hpp"
 #include "fusion/scheduler.hpp"
 #include "model/dtypes.hpp"
-#include "python/operands.hpp"
+#include "python/array_call.hpp"
 #include "python/result_class.hpp"
+#include "python/symbolic.hpp"
 #include "python/values.hpp"
 #include "python/waiting.hpp"
 
 namespace preheat::python {
 namespace {
 
-using Objects = nb::typed<nb::tuple, nb::object, nb::ellipsis>;
-
-/// Python objects as the inputs and outputs of one call. They must outlive it.
-class FusionCall {
- public:
-  /// With `may_describe`, an input may be text, such as "bf16[64,64]".
-  FusionCall(const Fusion& fusion, const nb::tuple& objects, nb::handle stream, bool may_describe)
-      : named_(stream.is_none() ? std::nullopt : std::optional(std::bit_cast<std::uintptr_t>(read_stream(stream)))),
-        streams_(named_ ? std::optional(std::bit_cast<CUstream>(*named_)) : std::nullopt) {
-    const std::vector<std::string>& names = fusion.graph().inputs();
-    inputs.resize(objects.size());
-    for (std::size_t i = 0; i < std::min(objects.size(), names.size()); ++i) {
-      const nb::handle object = objects[i];
-      if (may_describe && nb::isinstance<nb::str>(object)) {
-        inputs[i] = described_.emplace_back(names[i], nb::cast<std::string_view>(object)).input();
-      } else if (is_array(object)) {
-        take(object, names[i], std::get<ArrayView>(inputs[i]));
-      } else {
-        inputs[i] = read_number(object, names[i]);
-      }
-    }
-    claim_all();
-  }
-
-  /// Those that were given; or else, if there is an `allocate`, new ones.
-  nb::tuple take_outputs(const Fusion& fusion, nb::handle given, nb::handle allocate) {
-    nb::list objects;
-    if (!given.is_none()) {
-      objects.extend(given);
-    } else if (allocate.is_valid()) {
-      for (const ArrayType& type : fusion.output_types(inputs))
-        objects.append(allocate(arrays_.front().object, to_string(type.dtype), type.shape, named_));
-    }
-    outputs.resize(objects.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const std::string name = outputs.size() == 1 ? "the output" : fmt::format("output {}", i + 1);
-      if (!is_array(objects[i])) reject("{} is {}; expected an array on a GPU", name, describe_object(objects[i]));
-      take(objects[i], name, outputs[i]);
-    }
-    claim_all();
-    return nb::tuple(objects);
-  }
-
-  template <class Launch>
-  void launch(Launch launch_on) const {
-    streams_.launch([&] { return outputs.empty() ? std::nullopt : outputs.front().device; }, launch_on);
-  }
-
-  std::vector<FusionInput> inputs;
-  std::vector<ArrayView> outputs;
-
- private:
-  struct Held {
-    nb::object object;
-    std::string name;
-    ArrayView* view;  ///< Until that has been filled in.
-    std::optional<ForeignArray> array{};
+/// The dtype and the shape of each output, for a framework's shape function. A call checks the rest.
+std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fusion& fusion,
+                                                                       const std::vector<std::string>& dtypes,
+                                                                       const std::vector<SymbolicShape>& shapes,
+                                                                       nb::handle apply) {
+  using Kind = ops::Formula::Kind;
+  constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block, fusion::nvfp4_block};
+  std::vector<FusionInput> squares(dtypes.size());
+  std::ranges::transform(dtypes, squares.begin(),
+                         [&](const std::string& dtype) { return ArrayView{nullptr, dtype_or_opaque(dtype), square}; });
+  const std::vector<ArrayType> types = fusion.output_types(squares);
+  const auto form = std::get<fusion::Form>(fusion::lower(fusion.graph()));
+  const auto operand = [&](const fusion::Use& use) {
+    SymbolicShape shape = shapes.at(use.input);
+    if (shape.size() < 2)
+      reject("{} has {} dimensions; a matmul's operand has two or more", fusion.graph().inputs()[use.input],
+             shape.size());
+    if (use.transposed) std::iter_swap(shape.rbegin(), shape.rbegin() + 1);
+    return shape;
+  };
+  const Algebra algebra(apply);
+  const auto [a, b] = std::pair(operand(form.a), operand(form.b));
+  if (!algebra.equate(a.back(), b.rbegin()[1]))
+    reject("the matmul's operands differ in K: {} and {}", text_of(a.back()), text_of(b.rbegin()[1]));
+  SymbolicShape batch((a.size() > b.size() ? a : b).begin(), (a.size() > b.size() ? a : b).end() - 2);
+  for (std::size_t i = 3; i <= std::min(a.size(), b.size()); ++i)
+    batch[batch.size() + 2 - i] = algebra.broadcast(a[a.size() - i], b[b.size() - i]);
+  const auto by = [&](Kind kind, const nb::object& size, std::int64_t number) {
+    return algebra.apply(kind, size, Algebra::number(number));
   };
 
-  /// NumPy's scalars are numbers.
-  static bool is_array(nb::handle object) {
-    return PyFloat_Check(object.ptr()) == 0 && PyLong_Check(object.ptr()) == 0 && ForeignArray::recognise(object, true);
-  }
-
-  static double read_number(nb::handle object, std::string_view name) {
-    double number = 0;
-    if (!nb::try_cast(object, number))
-      reject("{} is {}; expected an array on a GPU, or a number", name, describe_object(object));
-    return number;
-  }
-
-  template <class Read>
-  static void read(Held& held, Read step) {
-    reading(held.object, step, [&](const std::string& given) { reject("{} is {}", held.name, given); });
-  }
-
-  void take(nb::handle object, const std::string& name, ArrayView& view) {
-    Held& held = arrays_.emplace_back(Held{nb::borrow(object), name, &view});
-    read(held, [&] { streams_.note(held.array.emplace(object)); });
-  }
-
-  void claim_all() {
-    for (Held& held : arrays_) {
-      if (held.view == nullptr || !held.array) continue;
-      if (held.array->awaits_stream()) read(held, [&] { streams_.claim(*held.array); });
-      *std::exchange(held.view, nullptr) = held.array->view;
+  std::vector<std::pair<std::string_view, SymbolicShape>> outputs;
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    SymbolicShape& shape = outputs.emplace_back(to_string(types[i].dtype), batch).second;
+    const fusion::Encoding encoding = form.results[i].encoding;
+    const nb::object columns =
+        encoding == fusion::Encoding::plain ? b.back() : by(Kind::floor_divide, b.back(), values_in(encoding));
+    if (encoding != fusion::Encoding::nvfp4_blocked_scales) {
+      shape.insert(shape.end(), {a.rbegin()[1], columns});
+    } else {
+      shape.push_back(by(
+          Kind::multiply,
+          algebra.apply(Kind::multiply, by(Kind::ceil_divide, a.rbegin()[1], 128), by(Kind::ceil_divide, columns, 4)),
+          512));
     }
   }
-
-  std::optional<std::uintptr_t> named_;  ///< The stream.
-  Streams streams_;
-  std::deque<Held> arrays_;
-  std::deque<fusion::Described> described_;
-};
+  return outputs;
+}
 
 void make_fusion(Fusion* self, const Graph& graph, const std::string& arch, const std::vector<std::string>& enable,
                  const std::vector<std::string>& disable, const std::optional<std::string>& force,
@@ -121,8 +74,8 @@ void make_fusion(Fusion* self, const Graph& graph, const std::string& arch, cons
 
 Objects run_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, nb::handle stream,
                    nb::handle allocate) {
-  FusionCall call(fusion, inputs, stream, false);
-  Objects outputs = call.take_outputs(fusion, out, allocate);
+  ArrayCall call(fusion.graph().inputs(), inputs, stream, false);
+  Objects outputs = call.take_outputs(out, allocate, [&] { return fusion.output_types(call.inputs); });
   waiting([&] {
     call.launch([&](CUstream on) { fusion.run(call.inputs, call.outputs, on); });
     return true;
@@ -132,8 +85,8 @@ Objects run_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, 
 
 Tuning tune_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, nb::handle stream, nb::handle allocate,
                    bool again) {
-  FusionCall call(fusion, inputs, stream, false);
-  call.take_outputs(fusion, out, allocate);
+  ArrayCall call(fusion.graph().inputs(), inputs, stream, false);
+  call.take_outputs(out, allocate, [&] { return fusion.output_types(call.inputs); });
   return waiting([&] {
     std::optional<Tuning> tuning;
     call.launch([&](CUstream on) { tuning = fusion.tune(call.inputs, call.outputs, on, {.again = again}); });
@@ -144,8 +97,8 @@ Tuning tune_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, 
 /// For what takes inputs that may be only described, and outputs or none.
 template <auto Method>
 auto ask_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out) {
-  FusionCall call(fusion, inputs, nb::none(), true);
-  call.take_outputs(fusion, out, {});
+  ArrayCall call(fusion.graph().inputs(), inputs, nb::none(), true);
+  call.take_outputs(out);
   return waiting([&] { return (fusion.*Method)(call.inputs, call.outputs); });
 }
 
@@ -194,8 +147,9 @@ void bind_fusion(nb::module_& module) {
       .def("tune", &tune_fusion, "inputs"_a, "out"_a.none(), "stream"_a.none(), "allocate"_a, "again"_a)
       .def("explain", &ask_fusion<&Fusion::explain>, "inputs"_a, "out"_a.none())
       .def("compile", &ask_fusion<&Fusion::compile>, "inputs"_a, "out"_a.none())
+      .def("symbolic", &fusion_outputs)
       .def("compile_all", [](const Fusion& self, const Objects& inputs) {
-        const FusionCall call(self, inputs, nb::none(), true);
+        const ArrayCall call(self.graph().inputs(), inputs, nb::none(), true);
         return waiting([&] { return self.compile_all(call.inputs); });
       });
 }

@@ -34,19 +34,6 @@ T read_as(nb::handle value, std::string_view what, std::string_view expected) {
   return result;
 }
 
-Dim3 read_extents(nb::handle value, std::string_view what) {
-  constexpr std::string_view expected = "an int, or one to three of them";
-  if (PyTuple_Check(value.ptr()) == 0 && PyList_Check(value.ptr()) == 0)
-    return read_as<std::int64_t>(value, what, expected);
-  std::array<std::int64_t, 3> extents{1, 1, 1};
-  const std::size_t rank = nb::len(value);
-  for (std::size_t i = 0; i < std::max<std::size_t>(rank, 1); ++i) {
-    if (i >= std::min(rank, extents.size()) || !nb::try_cast(value[i], extents.at(i)))
-      reject("{} must be {}, and is {:.80}", what, expected, nb::repr(value).c_str());
-  }
-  return {extents[0], extents[1], extents[2]};
-}
-
 /// Returns the stream, if one is named.
 std::optional<CUstream> read_keywords(const nb::dict& keywords, LaunchConfig& config) {
   std::optional<CUstream> stream;
@@ -149,6 +136,19 @@ void bind_helpers(nb::module_& module) {
 }
 
 }  // namespace
+
+Dim3 read_extents(nb::handle value, std::string_view what) {
+  constexpr std::string_view expected = "an int, or one to three of them";
+  if (PyTuple_Check(value.ptr()) == 0 && PyList_Check(value.ptr()) == 0)
+    return read_as<std::int64_t>(value, what, expected);
+  std::array<std::int64_t, 3> extents{1, 1, 1};
+  const std::size_t rank = nb::len(value);
+  for (std::size_t i = 0; i < std::max<std::size_t>(rank, 1); ++i) {
+    if (i >= std::min(rank, extents.size()) || !nb::try_cast(value[i], extents.at(i)))
+      reject("{} must be {}, and is {:.80}", what, expected, nb::repr(value).c_str());
+  }
+  return {extents[0], extents[1], extents[2]};
+}
 
 void bind_kernel(nb::module_& module) {
   bind_helpers(module);

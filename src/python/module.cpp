@@ -45,6 +45,7 @@ void define_module(nb::module_& module) {
   bind_tuner(module);
   bind_bundle(module);
   bind_fusion(module);
+  bind_operator(module);
 }
 
 }  // namespace

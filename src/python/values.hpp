@@ -13,6 +13,8 @@ nb::object to_python(const Settings& settings);
 /// In these, `what` names the value in errors.
 std::filesystem::path read_path(nb::handle path, std::string_view what);
 std::map<std::string, std::string> read_defines(nb::handle defines, std::string_view what);
+/// An int, or one to three of them.
+Dim3 read_extents(nb::handle value, std::string_view what);
 /// Of a `str`, or of anything that holds bytes.
 std::string read_bytes(nb::handle value, std::string_view what);
 

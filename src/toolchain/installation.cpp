@@ -189,6 +189,12 @@ std::string Installation::describe() const {
   return text;
 }
 
+int Installation::version() const {
+  const std::string name = builtins.filename();  // Such as "libnvrtc-builtins.so.12.9.86".
+  const std::vector<std::string_view> parts = split(name, '.');
+  return 1000 * major + 10 * static_cast<int>(parts.size() > 3 ? parse_unsigned(parts[3]).value_or(0) : 0);
+}
+
 std::vector<Installation> installations_under(const fs::path& root) {
   std::vector<Installation> all;
   add_installations(all, toolkit_layout(is_folder(root / "conda-meta") ? "conda" : "toolkit", root));

@@ -28,6 +28,8 @@ struct Installation {
   std::vector<std::string> mismatches;  ///< Parts of another release that lie here, and are not used.
 
   [[nodiscard]] bool can_compile() const { return !builtins.empty(); }
+  /// As 1000 * major + 10 * minor, by the name of its builtins.
+  [[nodiscard]] int version() const;
   /// The wheels that would bring what is missing.
   [[nodiscard]] std::vector<std::string> missing_wheels(bool optional_too) const;
   [[nodiscard]] std::vector<HeaderFolder> include_dirs() const;

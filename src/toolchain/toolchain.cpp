@@ -68,6 +68,7 @@ Installation find_cuda(const Config& config, const Paths& roots) {
   std::vector<Installation> incomplete;
   for (const fs::path& root : roots) {
     for (Installation& installation : installations_under(root)) {
+      if (config.cuda_release != 0 && installation.version() != config.cuda_release) continue;
       if (installation.missing_wheels(false).empty()) return std::move(installation);
       incomplete.push_back(std::move(installation));
     }

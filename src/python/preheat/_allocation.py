@@ -7,6 +7,11 @@ from typing import Any
 from ._errors import invalid
 
 
+def as_sequence(out: Any) -> Any:
+    """Of what a caller has given as `out`."""
+    return out if out is None or isinstance(out, tuple | list) else (out,)
+
+
 def _numpy_dtype(name: str) -> Any:
     import numpy
 

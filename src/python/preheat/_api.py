@@ -23,6 +23,7 @@ from ._graph import (
 )
 from ._library import Library
 from ._native import (
+    ArrayType,
     Artifact,
     Counters,
     FusionPlan,
@@ -32,6 +33,7 @@ from ._native import (
     KernelReport,
     Launcher,
     Occupancy,
+    OperatorLaunch,
     PackEntry,
     Parameter,
     Provider,
@@ -42,6 +44,7 @@ from ._native import (
     counters,
     inspect,
 )
+from ._operator import Operator
 from ._packs import Pack, PackCapture, PackScope
 from ._program import Program
 from ._spelling import expression
@@ -49,11 +52,11 @@ from ._tuner import Tuner, Tuning
 from ._values import Input, Options, Request, Settings
 
 __all__ = [
-    "Artifact", "Bundle", "CompileError", "CompileWarning", "Compiler", "Counters", "Error", "Fusion", "FusionPlan",
-    "Global", "Input", "Inspection", "InvalidArgumentError", "Kernel", "KernelReport", "Launcher", "Library",
-    "LinkError", "Occupancy", "Options", "Pack", "PackCapture", "PackEntry", "PackError", "PackScope", "Parameter",
-    "PreheatWarning", "Program", "Provider", "Record", "Request", "Settings", "Symbol", "TensorMap", "Trial", "Tuner",
-    "Tuning", "Value", "cast", "clamp", "counters", "exp", "expression", "fuse", "gelu", "gelu_tanh", "inspect",
-    "maximum", "minimum", "primitive", "relu", "scaled_matmul", "sigmoid", "silu", "tanh", "to_blocked_nvfp4",
-    "to_nvfp4",
+    "ArrayType", "Artifact", "Bundle", "CompileError", "CompileWarning", "Compiler", "Counters", "Error", "Fusion",
+    "FusionPlan", "Global", "Input", "Inspection", "InvalidArgumentError", "Kernel", "KernelReport", "Launcher",
+    "Library", "LinkError", "Occupancy", "Operator", "OperatorLaunch", "Options", "Pack", "PackCapture", "PackEntry",
+    "PackError", "PackScope", "Parameter", "PreheatWarning", "Program", "Provider", "Record", "Request", "Settings",
+    "Symbol", "TensorMap", "Trial", "Tuner", "Tuning", "Value", "cast", "clamp", "counters", "exp", "expression",
+    "fuse", "gelu", "gelu_tanh", "inspect", "maximum", "minimum", "primitive", "relu", "scaled_matmul", "sigmoid",
+    "silu", "tanh", "to_blocked_nvfp4", "to_nvfp4",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from . import _native
-from ._allocation import allocate
+from ._allocation import allocate, as_sequence
 from ._compiler import Compiler
 from ._errors import invalid
 from ._graph import trace
@@ -14,10 +14,6 @@ from ._native import Artifact, FusionPlan
 from ._tuner import Tuning
 
 Executor = Literal["hopper", "collective", "portable"]
-
-
-def _as_sequence(out: Any) -> Any:
-    return out if out is None or isinstance(out, tuple | list) else (out,)
 
 
 def _as_names(executors: Executor | Iterable[Executor]) -> list[str]:
@@ -47,16 +43,16 @@ class Fusion:
 
     def __call__(self, /, *inputs: object, out: Any = None, stream: object = None, **named: object) -> Any:
         """Returns the outputs: `out`, or else new arrays in the library of the first array."""
-        outputs = self._native.run(self._in_order(inputs, named), _as_sequence(out), stream, allocate)
+        outputs = self._native.run(self._in_order(inputs, named), as_sequence(out), stream, allocate)
         return outputs if self._gives_tuple else outputs[0]
 
     def explain(self, /, *inputs: object, out: Any = None, **named: object) -> FusionPlan:
         """Asks every executor, and compiles nothing. Print it to see each answer."""
-        return self._native.explain(self._in_order(inputs, named), _as_sequence(out))
+        return self._native.explain(self._in_order(inputs, named), as_sequence(out))
 
     def compile(self, /, *inputs: object, out: Any = None, **named: object) -> Artifact:
         """The kernel that a call would launch."""
-        return self._native.compile(self._in_order(inputs, named), _as_sequence(out))
+        return self._native.compile(self._in_order(inputs, named), as_sequence(out))
 
     def compile_all(self, /, *inputs: object, **named: object) -> list[Artifact]:
         """Every kernel that inputs of these dtypes and layouts can need, whatever their sizes."""
@@ -66,8 +62,14 @@ class Fusion:
         self, /, *inputs: object, out: Any = None, stream: object = None, again: bool = False, **named: object
     ) -> Tuning[str]:
         """Times the schedules, or recalls the winner. From then on, calls with these sizes use it."""
-        tuning = self._native.tune(self._in_order(inputs, named), _as_sequence(out), stream, allocate, again)
+        tuning = self._native.tune(self._in_order(inputs, named), as_sequence(out), stream, allocate, again)
         return Tuning(tuning, [trial.name for trial in tuning.trials])
+
+    def register_torch(self, name: str, *, numbers: Iterable[str] = ()) -> Callable[..., Any]:
+        """Makes it the custom operator "namespace::name" of PyTorch. Its inputs are tensors, but for `numbers`."""
+        from ._for_torch import register_fusion
+
+        return register_fusion(self, name, numbers)
 
     def _in_order(self, inputs: tuple[object, ...], named: dict[str, object]) -> tuple[object, ...]:
         if not named:

@@ -1,0 +1,130 @@
+"""A kernel as an operator of a framework. docs/operators.md gives the contract, and the grammar of each text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from . import _native
+from ._allocation import allocate, as_sequence
+from ._compiler import Compiler
+from ._errors import invalid
+from ._native import OperatorLaunch
+from ._program import Program
+from ._spelling import dtype_name, spell
+from ._values import Path
+
+
+def _spec(
+    *,
+    name: str,
+    signature: str,
+    grid: str | int | Sequence[str | int],
+    block: int | Sequence[int],
+    dtypes: Iterable[object] = (),
+    constants: Mapping[str, object] | None = None,
+    shared_bytes: str | int = 0,
+    alignment: int = 0,
+    arch: str = "",
+    driver: str = "",
+    spelling: Callable[[object], str] = spell,
+) -> _native.OperatorSpec:
+    grid_text = ", ".join(map(str, grid)) if isinstance(grid, tuple | list) else str(grid)
+    texts = {name: spelling(value) for name, value in (constants or {}).items()}
+    names = [*map(dtype_name, dtypes)]
+    return _native.OperatorSpec(
+        name, signature, names, texts, grid_text, block, str(shared_bytes), alignment, arch, driver
+    )
+
+
+def _describe_constant(value: object) -> str:
+    """For the record, and for expressions if it is an int. An address would make each saved file differ."""
+    return str(getattr(value, "__qualname__", value))
+
+
+class Operator:
+    """A checked kernel, with what a framework must know to launch it. Call it with its inputs. It pickles.
+
+    Each `from_` function takes the keywords `name`, `signature`, `grid` and `block`, and may take `dtypes`,
+    `constants`, `shared_bytes`, `alignment`, `arch` and `driver`.
+    """
+
+    def __init__(self, native: _native.Operator) -> None:
+        self._native = native
+        self.name: str = native.name
+        self.arch: str = native.arch
+        self.inputs: tuple[str, ...] = tuple(native.inputs)
+        self.outputs: tuple[str, ...] = tuple(native.outputs)
+
+    @classmethod
+    def from_cuda(cls, program: Program, kernel: str, /, **spec: Any) -> Operator:
+        """`kernel` reads "scale<T, ITEMS>". Constants that are not in it are macros."""
+        if not isinstance(program, Program):
+            raise invalid(f"from_cuda takes a Program, and was given {program!r:.80}")
+        return cls(_native.Operator.from_cuda(_spec(**spec), program.request(kernel), program._compiler))
+
+    @classmethod
+    def from_ptx(cls, ptx: str | Sequence[str], /, *, compiler: Compiler | None = None, **spec: Any) -> Operator:
+        """Takes the text, or one for each of `dtypes`."""
+        return cls(_native.Operator.from_ptx(_spec(**spec), [ptx] if isinstance(ptx, str) else ptx, compiler))
+
+    @classmethod
+    def from_cute(cls, kernel: Callable[..., Any], /, *, compiler: Compiler | None = None, **spec: Any) -> Operator:
+        """Takes a `@cute.kernel` whose parameters are pointers, `Int32`s, and `Constexpr`s that `constants` gives."""
+        from ._from_cute import CuteKernel
+
+        described = _spec(**spec, spelling=_describe_constant)
+        source = CuteKernel(kernel, spec.get("constants") or {}, tuple(described.block), described.alignment)
+        return cls(
+            _native.Operator.from_producer(
+                described, source.parameters, source.constants, source.compile, source.key, compiler
+            )
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Operator:
+        """Needs no compiler."""
+        return cls(_native.Operator.load(path))
+
+    def save(self, path: Path) -> None:
+        self._native.save(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._native.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<Operator {self.name}({self._native.signature}) for {self.arch}>"
+
+    def __call__(self, /, *inputs: object, out: Any = None, stream: object = None) -> Any:
+        """Returns the output, or a tuple of several: `out`, or else new arrays in the library of the first input."""
+        outputs = self._native.run(inputs, as_sequence(out), stream, allocate)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def plan(self, /, *inputs: object) -> OperatorLaunch:
+        """Checks the inputs, which may be only described, such as "f16[8,1024]", and says how it would be launched."""
+        return self._native.plan(inputs)
+
+    def register_torch(self) -> Callable[..., Any]:
+        """Makes it a custom operator of PyTorch, and returns that: `torch.ops.NAMESPACE.NAME`."""
+        from ._for_torch import register_operator
+
+        return register_operator(self)
+
+    def onnx_translations(self) -> dict[Any, Callable[..., Any]]:
+        """For the `custom_translation_table` of `torch.onnx.export`: the node that TensorRT resolves to the plugin."""
+        from ._for_torch import onnx_translations
+
+        return onnx_translations(self)
+
+    def register_tensorrt(self) -> Callable[..., Any]:
+        """Makes it an ahead-of-time plugin of TensorRT, and returns that: `tensorrt.plugin.op.NAMESPACE.NAME`.
+
+        Where Torch-TensorRT is installed, it also gets a converter.
+        """
+        from ._for_tensorrt import register
+
+        return register(self)
+
+
+def _restore(saved: bytes) -> Operator:
+    return Operator(_native.Operator.from_bytes(saved))
