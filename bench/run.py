@@ -120,9 +120,10 @@ class Bench:
         if not self.has_gpu:
             skip("a checked launch from C++", "no GPU")
             return
-        ours, raw, ask = (float(word) for word in subprocess.check_output([BIN / "bench-launch"], cwd=ROOT).split())
+        ours, raw, ask, operator, kernel = map(float, subprocess.check_output([BIN / "bench-launch"], cwd=ROOT).split())
         row("a checked launch from C++", "`cuLaunchKernel`", ours, raw, unit="ns", cost=True)
         row("asking a `Program` again for a kernel", "`cuLaunchKernel`", ask, raw, unit="ns", cost=True)
+        row("a saved operator's launch from C++", "a checked launch", operator, kernel, unit="ns", cost=True)
 
     def python(self) -> None:
         package.importing(self.repeats)

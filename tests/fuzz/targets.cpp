@@ -19,6 +19,7 @@
 #include "model/keys.hpp"
 #include "model/manifest.hpp"
 #include "model/parameter_names.hpp"
+#include "ops/contract.hpp"
 #include "store/cache_entry.hpp"
 #include "store/envelope.hpp"
 #include "store/pack_audit.hpp"
@@ -147,6 +148,24 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
           fusion::lower(graph);
         },
         "h = -(x @ w.T) / 2e-3; clamp(h, -inf, b), cast(h - (r * h), e4m3), to_nvfp4(gelu(h))[1]"}},
+      {"contract",
+       {[](std::string_view input) {
+          static const ops::Declaration declaration(
+              {.signature = "x:*f32,n:i32,out:*f32", .block = 128, .shared_bytes = "8"});
+          ops::check_ptx(input, declaration, Dtype::opaque);
+        },
+        ".version 8.0 .target sm_80 .address_size 64 .extern .shared .align 4 .b8 s[]; .func (.param .b32 r) f() { "
+        "ret; }\n"
+        ".entry k(.param .u64 .ptr .global .align 4 a, .param.u32 b, .param .u64 c) .maxntid 128, 1 { call f; mov.u32 "
+        "%r, s; }"}},
+      {"operator",
+       {[](std::string_view input) {
+          constexpr std::array<std::int64_t, 2> shape{3, 5};
+          static_cast<void>(
+              Operator::from_bytes(wrap("operator", input))
+                  .plan({{nullptr, Dtype::float16, shape}, {nullptr, Dtype::float32, std::span(shape).last(1)}}));
+        },
+        unwrap("operator", read_file(PREHEAT_TEST_DATA "/golden/v1.op", largest_stored))}},
       {"blocks",
        {[](std::string_view input) {
           if (required_blocks(input, "k").empty()) reject("it needs no block");
