@@ -1,0 +1,145 @@
+"""Operators as ahead-of-time plugins of TensorRT."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import operator
+import re
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any
+
+from ._errors import invalid, make_error
+
+if TYPE_CHECKING:
+    from ._operator import Operator
+
+_lock = threading.Lock()
+
+_TWINS = {
+    "float32": "FLOAT",
+    "float16": "HALF",
+    "bfloat16": "BF16",
+    "float8_e4m3fn": "FP8",
+    "int64": "INT64",
+    "int32": "INT32",
+    "int8": "INT8",
+    "uint8": "UINT8",
+    "bool": "BOOL",
+}
+_DTYPES = {twin: dtype for dtype, twin in _TWINS.items()}
+
+
+def _import_tensorrt() -> tuple[Any, Any]:
+    no_rtx = "TensorRT-RTX has no Python plugins; an operator needs TensorRT itself"
+    if not importlib.util.find_spec("tensorrt"):
+        raise make_error(
+            "toolchain", no_rtx if importlib.util.find_spec("tensorrt_rtx") else "TensorRT is not installed"
+        )
+    trt = importlib.import_module("tensorrt")
+    if "tensorrt_rtx" in (trt.__name__, getattr(trt, "_package_name", "")):  # Torch-TensorRT gives it the other's name.
+        raise make_error("toolchain", no_rtx)
+    version = tuple(map(int, re.findall(r"\d+", trt.__version__)[:2]))
+    if version < (10, 9):
+        raise make_error("toolchain", f"TensorRT {trt.__version__} has no ahead-of-time plugins; use 10.9 or newer")
+    if version == (10, 14):
+        raise make_error("toolchain", f"Python plugins are broken in TensorRT {trt.__version__}; use 10.15 or newer")
+    return trt, importlib.import_module("tensorrt.plugin")
+
+
+def _dtypes(inputs: Sequence[Any]) -> list[str]:
+    return [_DTYPES.get(each.dtype.name, each.dtype.name) for each in inputs]
+
+
+def _symbolic(op: Operator, trtp: Any, inputs: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
+    """The launch, and what turns each of its sizes into an expression."""
+    shapes = [list(each.shape_expr) for each in inputs]
+    # When it asks only for dtypes, TensorRT has no builder of expressions, or a dead one from a build that failed.
+    is_fake = any(size.is_fake for shape in shapes for size in shape)
+    symbols = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+    symbols |= {"cdiv": trtp.cdiv, "min": trtp.min, "max": trtp.max}
+
+    def lift(size: Any) -> Any:
+        return trtp.ShapeExpr(None if is_fake else size)
+
+    def apply(symbol: str, a: Any, b: Any) -> Any:
+        # A plugin cannot state a constraint, so that is checked only at the ends of the profile.
+        return None if symbol == "==" else symbols[symbol](lift(a), lift(b))
+
+    return op._native.symbolic(_dtypes(inputs), shapes, apply), lift
+
+
+def _functions(op: Operator, trt: Any, trtp: Any) -> tuple[Any, Any]:
+    """For `register` and `aot_impl`."""
+
+    def describe(*inputs: Any) -> Any:
+        launch, lift = _symbolic(op, trtp, inputs)
+        return tuple(
+            trtp.from_shape_expr(tuple(map(lift, shape)), getattr(trt.DataType, _TWINS[dtype]))
+            for dtype, shape in zip(launch.output_dtypes, launch.output_shapes, strict=True)
+        )
+
+    def implement(*arguments: Any) -> Any:
+        inputs = arguments[: len(op.inputs)]
+        for end in ("min", "max"):  # An engine checks nothing, and an extra that overflows would wrap.
+            shapes = [getattr(each.shape, end) if each.shape.is_dynamic else each.shape for each in inputs]
+            op.plan(*(f"{t}[{','.join(map(str, shape))}]" for t, shape in zip(_dtypes(inputs), shapes, strict=True)))
+        launch, _ = _symbolic(op, trtp, inputs)
+        sizes = trtp.KernelLaunchParams(*launch.grid, *launch.block, launch.shared_bytes)
+        return launch.entry, launch.ptx, sizes, trtp.SymIntExprs.from_tuple(tuple(map(trtp.SymInt32, launch.extras)))
+
+    def signed(function: Any, parameters: dict[str, Any], result: Any) -> Any:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        listed = [inspect.Parameter(name, kind, annotation=annotation) for name, annotation in parameters.items()]
+        function.__signature__ = inspect.Signature(listed, return_annotation=result)
+        return function
+
+    # The kernel's own names may be keywords of Python, such as `in`.
+    inputs = {f"input{i}": trtp.TensorDesc for i in range(len(op.inputs))}
+    outputs = GenericAlias(tuple, (trtp.TensorDesc,) * len(op.outputs))
+    kernel = GenericAlias(tuple, (str, str, trtp.KernelLaunchParams, trtp.SymIntExprs))
+    return signed(describe, inputs, outputs), signed(implement, inputs | {"outputs": outputs, "tactic": int}, kernel)
+
+
+def _unregister(name: str, trt: Any, trtp: Any) -> None:
+    """TensorRT has no public way."""
+    space, short = name.split("::")
+    tables = sys.modules[trtp.register.__module__]
+    tables.QDP_REGISTRY.pop(name, None)
+    for key, creator in list(tables.QDP_CREATORS.items()):  # Their keys differ among its releases.
+        if (creator.plugin_namespace, creator.name) == (space, short):
+            trt.get_plugin_registry().deregister_creator(tables.QDP_CREATORS.pop(key))
+    if hasattr(getattr(trtp.op, space, None), short):
+        delattr(getattr(trtp.op, space), short)
+
+
+def register(op: Operator) -> Callable[..., Any]:
+    trt, trtp = _import_tensorrt()
+    space, short = op.name.split("::")
+    saved = op._native.to_bytes()
+    with _lock:
+        plugin: Callable[..., Any] | None = getattr(getattr(trtp.op, space, None), short, None)
+        if plugin is not None:
+            if getattr(plugin, "_preheat_operator", None) != saved:
+                raise invalid(f"TensorRT already has another plugin named '{op.name}'")
+            return plugin
+        describe, implement = _functions(op, trt, trtp)
+        converters = None
+        if importlib.util.find_spec("torch_tensorrt"):
+            converters = importlib.import_module("torch_tensorrt.dynamo.conversion.plugins")
+            op.register_torch()
+        try:
+            trtp.register(op.name)(describe)
+            trtp.aot_impl(op.name)(implement)
+            if converters:
+                converters.generate_plugin_converter(op.name, supports_dynamic_shapes=True, use_aot_if_available=True)
+        except BaseException:
+            _unregister(op.name, trt, trtp)
+            raise
+        registered: Callable[..., Any] = getattr(getattr(trtp.op, space), short)
+        vars(registered)["_preheat_operator"] = saved
+        return registered
