@@ -39,6 +39,10 @@ def test_the_batch(caching):
     assert "4 compiled; merge_sort<float, 4> came from the pack" in run(caching, "batch.py", caching.folder / "k.pack")
 
 
+def test_the_operator_of_cute_dsl(caching):
+    assert "8 rows of 1000 take 32 blocks" in run(caching, "cute_operator.py", caching.folder / "k.op")
+
+
 @pytest.fixture
 def local_ray(caching):
     """Makes `ray.init` start a new cluster that talks to loopback alone."""
@@ -68,6 +72,7 @@ def test_a_sweep_on_ray_is_compiled_once_for_two_clusters_that_share_redis(cachi
         ("tensor_map.py", ["the sums agree"]),
         ("fuse", ["hopper: ", "each result is 511"]),
         ("fuse.py", ["portable: accepts too", "they agree"]),
+        ("torch_operator.py", ["they agree"]),
         ("tune", ["from the compiler", "from the disk"]),
         ("tune.py", ["from the compiler", "from the disk"]),
     ],

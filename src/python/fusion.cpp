@@ -19,7 +19,7 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
                                                                        const std::vector<SymbolicShape>& shapes,
                                                                        nb::handle apply) {
   using Kind = ops::Formula::Kind;
-  constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block, fusion::nvfp4_block};
+  static constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block, fusion::nvfp4_block};
   std::vector<FusionInput> squares(dtypes.size());
   std::ranges::transform(dtypes, squares.begin(),
                          [&](const std::string& dtype) { return ArrayView{nullptr, dtype_or_opaque(dtype), square}; });
