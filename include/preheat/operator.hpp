@@ -65,7 +65,7 @@ struct OperatorLaunch {
 /// cheap, and safe to share among threads.
 class Operator {
  public:
-  /// `request` names one kernel, such as "scale<T, ITEMS>". Constants that are not in that name are macros.
+  /// `request` names one kernel, such as "scale<T, ITEMS>". T and the constants are put into that name.
   static Operator from_cuda(OperatorSpec spec, const Request& request, const Compiler& compiler = Compiler::shared());
   /// One text for each variant.
   static Operator from_ptx(OperatorSpec spec, const std::vector<std::string>& ptx,

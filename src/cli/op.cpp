@@ -27,7 +27,7 @@ int op_check(const Common& common, OperatorSpec spec) {
           "{}: {} keeps the contract, for {}\n  PTX ISA {}, {}\n  {}", common.file, verdict.checked.entry,
           verdict.checked.target.real(), isa,
           verdict.driver != 0 ? "which CUDA " + driver + " loads" : "not held against a driver; name one with --driver",
-          verdict.loaded ? "the driver at hand has loaded it" : "not loaded, since no GPU at hand runs it"));
+          verdict.loaded ? "the driver at hand has loaded it" : "not loaded, since no GPU at hand suits it"));
   return exit_done;
 }
 

@@ -85,10 +85,11 @@ Declaration::Declaration(const OperatorSpec& spec) : dtypes(spec.dtypes), block(
 
 void Declaration::complete(const OperatorSpec& spec) {
   check_name(spec.name);
+  if (parameters.size() > 2 && parameters.size() == inputs.size() + outputs.size() && !contains(spec.signature, "->"))
+    reject("the signature has no extras, so it must have -> ahead of its outputs");
   for (const Declared& declared : parameters) {
     const std::string& name = declared.name;
-    if (!is_plain_name(name) || name == "outputs" || name == "tactic" || name == "stream")
-      reject("a parameter cannot be named '{}' in TensorRT", name);
+    if (!is_plain_name(name)) reject("a parameter is named '{}'; a framework needs plain ASCII", name);
     if (!declared.is_pointer() && declared.sizes.empty())
       reject("the extra '{0}' has no expression; write it as {0}:i32=numel({1}), or name a dimension so", name,
              inputs[0]);

@@ -58,7 +58,11 @@ class Assembly {
       ops::check_isa(variant.checked.isa, driver, remedy);
     for (const Operator::Contents::Variant& variant : contents->variants) {
       loaded = gpu_ && ImageKind{variant.checked.target, Emit::ptx}.runs_on(gpu_->capability);
-      if (loaded) variant.kernel.load();
+      if (loaded) {
+        variant.kernel.load();
+      } else {
+        assemble(variant);
+      }
     }
     return Operator(contents);
   }
@@ -69,13 +73,27 @@ class Assembly {
   bool loaded = false;
 
  private:
+  /// With no GPU to load it, the assembler judges the instructions, if there is one that reads this PTX.
+  void assemble(const Operator::Contents::Variant& variant) const {
+    try {
+      const Installation& cuda = engine_of(compiler_).workshop().toolchain.cuda;
+      if (variant.checked.isa > ptx_isa_of_cuda(cuda.version())) return;
+      const Request request{.source = variant.kernel.artifact().code(),
+                            .name = "operator.ptx",
+                            .options = {.arch = variant.checked.target.real()}};
+      static_cast<void>(engine_of(compiler_).submit({request}, true).front().get());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::toolchain) throw;
+    }
+  }
+
   const Compiler& compiler_;
   std::optional<GpuFacts> gpu_;
 };
 
 constexpr std::string_view remedy_for_ptx = "have its compiler emit an older ISA";
 
-/// With T and the constants in the kernel's name, and the other constants as macros.
+/// With T and the constants put into the kernel's name.
 Request instantiate(Request request, const OperatorSpec& spec, Dtype dtype) {
   if (request.kernels.size() != 1)
     reject("an operator has one kernel, and the request names {}", request.kernels.size());
@@ -91,13 +109,11 @@ Request instantiate(Request request, const OperatorSpec& spec, Dtype dtype) {
     done = at + name.size();
   });
   request.kernels[0] += pattern.substr(done);
-  for (const auto& [name, value] : values) {
-    if (has_identifier(pattern, name)) continue;
-    if (name == "T" && spec.dtypes.size() == 1 && !has_identifier(request.source, name)) continue;
-    if (!has_identifier(request.source, name) && !contains(request.source, "#include \""))
-      reject("'{}' is neither in the kernel's name, '{}', nor a macro that its source uses", name, pattern);
-    request.options.defines[name] = value;
+  for (const auto& value : values) {
+    if (has_identifier(pattern, value.first) || (value.first == "T" && spec.dtypes.size() == 1)) continue;
+    reject("'{}' is not among the template arguments in the kernel's name, '{}'", value.first, pattern);
   }
+  request.options.lto = request.options.lto || !request.inputs.empty();  // No other link gives PTX.
   request.options.arch = spec.arch;
   request.emit = Emit::ptx;
   return request;
@@ -118,6 +134,8 @@ void check_types(const Assembly& assembly, const Symbol& symbol, Dtype dtype) {
     if (!fits)
       reject("'{}' is {}{} in the signature, and {} in the kernel", declared.name, declared.is_pointer() ? "*" : "",
              short_name(wanted), parameter.type);
+    if (declared.role == ops::Declared::Role::output && parameter.pointee_const)
+      reject("'{}' is an output in the signature, and {} in the kernel", declared.name, parameter.type);
     // PTX does not show that a float4 is read whole.
     const std::uint32_t needed = found != Dtype::opaque && std::has_single_bit(parameter.pointee_size)
                                      ? std::min(parameter.pointee_size, 16U)
@@ -138,6 +156,7 @@ std::vector<std::string> compile_variants(const Assembly& assembly, const Reques
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     const Artifact artifact = jobs[i].get();
     check_types(assembly, artifact.kernels().at(requests[i].kernels[0]), dtypes[i]);
+    if (!artifact.log().empty()) compiler.settings().on_warning(artifact.log());
     ptx.push_back(artifact.code());
   }
   return ptx;

@@ -84,18 +84,22 @@ class Bound {
     return static_cast<std::int32_t>(value);
   }
 
-  [[nodiscard]] Dim3 grid() const {
+  /// With `has_work`, some output has elements, and so there must be a launch.
+  [[nodiscard]] Dim3 grid(bool has_work) const {
     const std::vector<ops::Formula>& sizes = op_.declaration.grid;
     const Dim3 grid(evaluate(sizes[0], *this), evaluate(sizes[1], *this), evaluate(sizes[2], *this));
-    if (std::min({grid.x, grid.y, grid.z}) >= 0 && grid.x <= INT32_MAX && std::max(grid.y, grid.z) <= 65535)
+    if (std::min({grid.x, grid.y, grid.z}) >= (has_work ? 1 : 0) && grid.x <= INT32_MAX &&
+        std::max(grid.y, grid.z) <= 65535)
       return grid;
-    reject("the grid of {} would be ({}, {}, {}); expected at most (2147483647, 65535, 65535)", op_.spec.name, grid.x,
-           grid.y, grid.z);
+    reject("the grid of {} would be ({}, {}, {}); expected from (1, 1, 1) to (2147483647, 65535, 65535)", op_.spec.name,
+           grid.x, grid.y, grid.z);
   }
 
-  [[nodiscard]] std::int32_t shared_bytes() const {
+  [[nodiscard]] std::int32_t shared_bytes(bool has_work) const {
     const Size bytes = evaluate(op_.declaration.shared_bytes, *this);
     ops::check_shared(bytes, variant.checked.fixed_shared, op_.target);
+    if (has_work && variant.checked.needs_shared && bytes == 0)
+      reject("{} uses .extern .shared, and its dynamic shared memory would be 0 bytes", op_.spec.name);
     return static_cast<std::int32_t>(bytes);
   }
 
@@ -118,19 +122,26 @@ OperatorLaunch Operator::plan(const std::vector<ArrayView>& inputs) const {
   const Bound bound(*contents_, inputs);
   std::vector<std::int32_t> extras;
   for (std::size_t i = inputs.size(); i < bound.first_output(); ++i) extras.push_back(bound.extra(i));
+  std::vector<ArrayType> types = bound.output_types();
+  const bool has_work =
+      std::ranges::any_of(types, [](const ArrayType& type) { return std::ranges::count(type.shape, 0) == 0; });
   return {bound.variant.checked.entry,
           bound.variant.kernel.artifact().code(),
-          bound.grid(),
+          bound.grid(has_work),
           contents_->spec.block,
-          bound.shared_bytes(),
+          bound.shared_bytes(has_work),
           std::move(extras),
-          bound.output_types()};
+          std::move(types)};
 }
 
 void Operator::run(const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
                    CUstream_st* stream) const {
   const Bound bound(*contents_, inputs);
   contents_->check_count(outputs.size(), contents_->declaration.outputs, "output");
+  bool has_work = false;
+  for (std::size_t i = 0; i < outputs.size(); ++i) has_work |= bound.check_output(bound.first_output() + i, outputs[i]);
+  if (!has_work) return;
+
   std::array<std::byte, 16 * sizeof(Argument)> buffer;
   std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
   std::pmr::vector<Argument> arguments(&memory);
@@ -143,19 +154,10 @@ void Operator::run(const std::vector<ArrayView>& inputs, const std::vector<Array
   std::array<std::int32_t, limits::operator_parameters> extras;  // Left unset: each is written before it is read.
   for (std::size_t i = inputs.size(); i < bound.first_output(); ++i)
     arguments.push_back(Argument::of(extras[i] = bound.extra(i)));
-  bool has_work = false;
-  for (const ArrayView& output : outputs) {
-    has_work |= bound.check_output(arguments.size(), output);
-    add(output);
-  }
-  if (!has_work) return;
-  const Dim3 grid = bound.grid();
-  const std::int32_t shared_bytes = bound.shared_bytes();
-  if (bound.variant.checked.needs_shared && shared_bytes == 0)
-    reject("{} uses .extern .shared, and its dynamic shared memory would be 0 bytes", contents_->spec.name);
-  bound.variant.kernel.launch_with({.grid = grid,
+  std::ranges::for_each(outputs, add);
+  bound.variant.kernel.launch_with({.grid = bound.grid(true),
                                     .block = contents_->spec.block,
-                                    .shared_bytes = static_cast<std::size_t>(shared_bytes),
+                                    .shared_bytes = static_cast<std::size_t>(bound.shared_bytes(true)),
                                     .stream = stream},
                                    arguments);
 }

@@ -170,7 +170,10 @@ Formula Reader::call(std::string_view function, std::size_t start) {
   Formula result;
   if (function == "numel" || function == "sizeof") {
     const std::size_t place = next();
-    const auto tensor = std::ranges::find(parameters_, word(), &Declared::name);
+    const std::string_view name = word();
+    const auto tensor = std::ranges::find_if(parameters_, [&](const Declared& declared) {
+      return declared.name == name || (name == "T" && function == "sizeof" && !declared.dtype);
+    });
     const bool counts = function == "numel";
     if (tensor == parameters_.end() || (counts && tensor->role != Role::input))
       stop(place, counts ? "expected the name of an input" : "expected the name of a parameter");

@@ -1,4 +1,4 @@
-// Each check of the contract, on PTX that is written out here. None needs a GPU or a compiler.
+// Each check of the contract, on PTX that is written out here. None needs a GPU.
 #include <fmt/core.h>
 
 #include "base/fields.hpp"
@@ -79,7 +79,7 @@ TEST_F(Contract, TheSignatureIsInputsExtrasAndOutputs) {
            {"x:*f32[n], n:i32, out:*f32[m]", "'m' is no dimension of an input"},
            {"x:*f32[n], n:i32, out:*f32[n//0]", "a divisor must be positive"},
            {"x:*f32[n+1], n:i32, out:*f32[n]", "column 9 of the signature: expected ',' or ']'"},
-           {"x:*f32[n], n:i32, tactic:*f32[n]", "cannot be named 'tactic'"}})
+           {"x:*f32[n], y:*f32[n], out:*f32[n]", "it must have -> ahead of its outputs"}})
     EXPECT_THAT(complaint_with(&OperatorSpec::signature, signature), HasSubstr(expected)) << signature;
   EXPECT_THAT(complaint_with(&OperatorSpec::name, "k"), HasSubstr("expected NAMESPACE::NAME"));
   EXPECT_THAT(complaint_with(&OperatorSpec::name, "trt::k"), HasSubstr("reserves the namespace"));
@@ -129,6 +129,19 @@ TEST_F(Contract, WhatItDeclaresMustBeProvided) {
   EXPECT_THAT(complaint(usual(), {.ahead = ".extern .global .u32 g;", .body = "st.global.u32 [g], 0;"}),
               HasSubstr("leaves g unresolved"));
   EXPECT_EQ(complaint(usual(), {.ahead = ".func f(); .func f() { ret; }", .body = "call f;"}), "");
+}
+
+TEST_F(Contract, WhatCouldNotBeLoadedOrLaunchedIsRefused) {
+  for (const char* body : {"rat;", "call undeclared;", ".shared .b8 large[100000]; st.volatile.shared.u8 [large], 0;"})
+    EXPECT_NE(complaint(usual(), {.body = body}), "") << body;
+  OperatorSpec spec = usual();
+  spec.grid = "n // 64";
+  spec.shared_bytes = "n // 128";
+  const Operator op = make(spec, {.ahead = ".extern .shared .b8 room[];", .body = "st.shared.u8 [room], 0;"});
+  const auto plan = [&](std::int64_t n) { return op.plan({{nullptr, Dtype::float32, {&n, 1}}}); };
+  EXPECT_EQ(plan(0).grid.x, 0);
+  EXPECT_THAT(error_of([&] { plan(63); }).message(), HasSubstr("would be (0, 1, 1)"));
+  EXPECT_THAT(error_of([&] { plan(64); }).message(), HasSubstr("its dynamic shared memory would be 0 bytes"));
 }
 
 TEST_F(Contract, ItsVersionAndTargetMustSuitTheDeployment) {

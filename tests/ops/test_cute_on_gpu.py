@@ -42,5 +42,6 @@ def test_each_agrees_with_its_reference(gpu, build):
         pytest.skip("they were compiled for sm_90a")
     if not (BUILD / "cute" / build / "warpgroup.op").exists() or not (ROOT / ".deps" / "tensorrt").exists():
         pytest.skip("`make test` has not run in this tree")
-    script = f"import sys; sys.modules['cutlass'] = None; sys.path[:0] = {sys.path}; import {__name__} as t; t.check(sys.argv[1])"
+    script = f"import sys; sys.modules['cutlass'] = None; sys.path[:0] = {sys.path}"
+    script += f"; import {__name__} as test; test.check(sys.argv[1])"
     subprocess.run([sys.executable, "-c", script, BUILD / "cute" / build], check=True)

@@ -14,7 +14,7 @@ SPEC = {
     "name": "test::scale",
     "signature": "x:*T[...,n], w:*f32[n], count:i32=numel(x), n:i32, out:*T[...,n]",
     "dtypes": ["f16", "float32"],
-    "constants": {"TIMES": 3, "OFFSET": 0.5},
+    "constants": {"TIMES": 3},
     "grid": "cdiv(count, 128)",
     "block": 128,
     "arch": "sm_80",
@@ -22,7 +22,9 @@ SPEC = {
 
 
 def scale(kernel="scale<T, TIMES>", compiler=None, **changes):
-    return package.Operator.from_cuda(package.Program.from_file(SOURCE, compiler=compiler), kernel, **SPEC | changes)
+    return package.Operator.from_cuda(
+        package.Program.from_file(SOURCE, defines={"OFFSET": 0.5}, compiler=compiler), kernel, **SPEC | changes
+    )
 
 
 def test_each_dtype_has_its_variant_and_all_pickle():
@@ -56,9 +58,10 @@ def test_the_golden_file_of_version_1_opens():
         ),
         ({"signature": SPEC["signature"].replace(", out:*T[...,n]", ", m:i32=1, out:*T[1]")}, "parameter 5 is 'm'"),
         ({"signature": SPEC["signature"] + ", more:*T[1]"}, "the signature has 'more', and the kernel has only 5"),
-        ({"constants": SPEC["constants"] | {"ITEMS": 4}}, "'ITEMS' is neither in the kernel's name"),
-        ({"constants": {"OFFSET": 1}}, "TIMES"),
-        ({"kernel": "scale<float, TIMES>"}, "'x' is .f16 in the signature"),
+        ({"constants": SPEC["constants"] | {"ITEMS": 4}}, "'ITEMS' is not among the template arguments"),
+        ({"constants": {}}, "TIMES"),
+        ({"kernel": "scale<float, TIMES>"}, "'T' is not among the template arguments"),
+        ({"gird": 1}, "has no field 'gird'"),
     ],
 )
 def test_a_spec_that_does_not_match_its_kernel(changes, complaint):
@@ -72,6 +75,25 @@ def test_a_vector_type_needs_its_alignment_stated():
     with pytest.raises(package.InvalidArgumentError, match=r"'x' is float4 const.* needs an alignment of 16"):
         package.Operator.from_cuda(program, "k", **spec)
     assert package.Operator.from_cuda(program, "k", **spec, alignment=16).outputs == ("y",)
+
+
+def test_a_const_pointer_is_no_output():
+    program = package.Program.from_source("__global__ void k(float* x, const float* y) { *x = *y; }")
+    with pytest.raises(package.InvalidArgumentError, match="'y' is an output in the signature, and float const"):
+        package.Operator.from_cuda(
+            program, "k", name="a::k", signature="x:*f32, y:*f32[]", grid=1, block=1, arch="sm_80"
+        )
+
+
+def test_a_linked_program_is_one_module():
+    source = "__device__ float f(float); __global__ void k(const float* x, float* y) { *y = f(*x); }"
+    program = package.Program.from_source(source).linked_with(
+        package.Input("f.cu", "float f(float x) { return x * 4; }")
+    )
+    op = package.Operator.from_cuda(
+        program, "k", name="a::k", signature="x:*f32, y:*f32[]", grid=1, block=1, arch="sm_80"
+    )
+    assert "0f40800000" in op.plan("f32[1]").ptx
 
 
 def test_an_older_driver_gets_the_ptx_of_an_older_nvrtc_or_the_name_of_one():

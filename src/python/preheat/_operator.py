@@ -26,14 +26,17 @@ def _spec(
     shared_bytes: str | int = 0,
     alignment: int = 0,
     arch: str = "",
-    driver: str = "",
+    driver: str | float = "",
     spelling: Callable[[object], str] = spell,
+    **unknown: object,
 ) -> _native.OperatorSpec:
+    if unknown:
+        raise invalid(f"an operator's spec has no field '{min(unknown)}'")
     grid_text = ", ".join(map(str, grid)) if isinstance(grid, tuple | list) else str(grid)
     texts = {name: spelling(value) for name, value in (constants or {}).items()}
-    names = [*map(dtype_name, dtypes)]
+    names = [*map(dtype_name, [dtypes] if isinstance(dtypes, str) else dtypes)]
     return _native.OperatorSpec(
-        name, signature, names, texts, grid_text, block, str(shared_bytes), alignment, arch, driver
+        name, signature, names, texts, grid_text, block, str(shared_bytes), alignment, arch, str(driver)
     )
 
 
@@ -52,21 +55,24 @@ class Operator:
     def __init__(self, native: _native.Operator) -> None:
         self._native = native
         self.name: str = native.name
+        self.signature: str = native.signature
         self.arch: str = native.arch
         self.inputs: tuple[str, ...] = tuple(native.inputs)
         self.outputs: tuple[str, ...] = tuple(native.outputs)
 
     @classmethod
     def from_cuda(cls, program: Program, kernel: str, /, **spec: Any) -> Operator:
-        """`kernel` reads "scale<T, ITEMS>". Constants that are not in it are macros."""
+        """`kernel` reads "scale<T, ITEMS>". T and the constants are put into that name."""
         if not isinstance(program, Program):
             raise invalid(f"from_cuda takes a Program, and was given {program!r:.80}")
         return cls(_native.Operator.from_cuda(_spec(**spec), program.request(kernel), program._compiler))
 
     @classmethod
-    def from_ptx(cls, ptx: str | Sequence[str], /, *, compiler: Compiler | None = None, **spec: Any) -> Operator:
+    def from_ptx(
+        cls, ptx: str | bytes | Sequence[str | bytes], /, *, compiler: Compiler | None = None, **spec: Any
+    ) -> Operator:
         """Takes the text, or one for each of `dtypes`."""
-        return cls(_native.Operator.from_ptx(_spec(**spec), [ptx] if isinstance(ptx, str) else ptx, compiler))
+        return cls(_native.Operator.from_ptx(_spec(**spec), ptx if isinstance(ptx, list | tuple) else [ptx], compiler))
 
     @classmethod
     def from_cute(cls, kernel: Callable[..., Any], /, *, compiler: Compiler | None = None, **spec: Any) -> Operator:
@@ -93,7 +99,7 @@ class Operator:
         return _restore, (self._native.to_bytes(),)
 
     def __repr__(self) -> str:
-        return f"<Operator {self.name}({self._native.signature}) for {self.arch}>"
+        return f"<Operator {self.name}({self.signature}) for {self.arch}>"
 
     def __call__(self, /, *inputs: object, out: Any = None, stream: object = None) -> Any:
         """Returns the output, or a tuple of several: `out`, or else new arrays in the library of the first input."""
