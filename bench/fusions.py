@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import geometric_mean, median
-from typing import Any
+from typing import Any, Literal
 
 from ours import from_cold, require
 from table import figure, row, skip
@@ -12,7 +12,9 @@ from workloads import ARCH
 import preheat
 
 SHAPES = [(4096, 4096, 4096), (8192, 8192, 8192), (8192, 14336, 4096), (16384, 3072, 768), (128, 8192, 8192)]
+PORTABLE_SHAPES = [(4096, 4096, 4096), (4096, 50257, 768), (4095, 4097, 4099)]  # TMA can take only the first.
 LAYER = "silu(x @ w.T + bias) * r"
+Shape = tuple[int, int, int]
 Work = Callable[[], Any]
 
 
@@ -44,12 +46,12 @@ def layer_inputs(m: int, n: int, k: int) -> list[Any]:
     return [x, w / k**0.5, bias, r]
 
 
-def plain(shape: tuple[int, int, int]) -> dict[str, Work]:
+def plain(shape: Shape, force: Literal["portable"] | None = None) -> dict[str, Work]:
     x, w, _, _ = layer_inputs(*shape)
-    return {"": partial(preheat.fuse("x @ w.T"), x, w), "cuBLAS": lambda: x @ w.T}
+    return {"": partial(preheat.fuse("x @ w.T", force=force), x, w), "cuBLAS": lambda: x @ w.T}
 
 
-def fused(shape: tuple[int, int, int], modes: Sequence[str]) -> dict[str, Work]:
+def fused(shape: Shape, modes: Sequence[str]) -> dict[str, Work]:
     import torch
 
     def layer(x: Any, w: Any, bias: Any, r: Any) -> Any:
@@ -61,7 +63,7 @@ def fused(shape: tuple[int, int, int], modes: Sequence[str]) -> dict[str, Work]:
     return {name: partial(work, *inputs) for name, work in ({"": preheat.fuse(LAYER)} | compiled).items()}
 
 
-def scaled(shape: tuple[int, int, int], fast: bool) -> dict[str, Work]:
+def scaled(shape: Shape, fast: bool) -> dict[str, Work]:
     import torch
 
     m, n, k = shape
@@ -73,9 +75,11 @@ def scaled(shape: tuple[int, int, int], fast: bool) -> dict[str, Work]:
     }
 
 
-def compare(title: str, make: Callable[[tuple[int, int, int]], dict[str, Work]], repeats: int) -> None:
+def compare(
+    title: str, make: Callable[[Shape], dict[str, Work]], repeats: int, shapes: Sequence[Shape] = SHAPES
+) -> None:
     ratios: dict[str, list[float]] = {}
-    for shape in SHAPES:
+    for shape in shapes:
         sides = make(shape)
         ours, *peers = (work().float() for work in sides.values())
         require(all((ours - theirs).norm() < 0.02 * theirs.norm() for theirs in peers), True)
@@ -98,12 +102,13 @@ def running(has_gpu: bool, repeats: int) -> None:
     compare(f"`{LAYER}`", partial(fused, modes=["default", "max-autotune-no-cudagraphs"]), repeats)
     compare("FP8 with row scales", partial(scaled, fast=False), repeats)
     compare("the same with fast accumulation", partial(scaled, fast=True), repeats)
+    compare("a plain GEMM on `portable`", partial(plain, force="portable"), repeats, PORTABLE_SHAPES)
 
 
 def compiling(repeats: int) -> None:
     with from_cold() as command:
 
-        def compile_with(executor: str, expression: str, shape: tuple[int, int, int], pch: str) -> float:
+        def compile_with(executor: str, expression: str, shape: Shape, pch: str) -> float:
             m, n, k = shape
             inputs = [
                 f"--input={name}=bf16{sizes}"
