@@ -23,6 +23,19 @@ Value make(Op op, std::vector<Value> operands, Dtype dtype = Dtype::opaque) {
   return Value(std::make_shared<Value::Node>(Value::Node{op, std::move(operands), {}, 0, dtype, depth}));
 }
 
+/// Of those that one function makes, of values alone.
+Op op_named(std::string_view function) {
+  const std::string_view name = function == "min" ? "minimum" : function == "max" ? "maximum" : function;
+  std::string known;
+  for (auto op = Op::transpose; op <= Op::gelu_tanh; op = static_cast<Op>(static_cast<int>(op) + 1)) {
+    const fusion::OpFacts& facts = facts_of(op);
+    if (is_nvfp4(op) || op == Op::cast) continue;
+    if (facts.name == name) return op;
+    if (facts.symbol == 0) known += fmt::format("{}, ", facts.name);
+  }
+  reject("there is no function '{}'; there are {}clamp, cast, to_nvfp4 and to_blocked_nvfp4", function, known);
+}
+
 }  // namespace
 
 Value::Value(double number) {
@@ -95,18 +108,10 @@ std::vector<Value> fusion::call(std::string_view function, std::span<const Value
     const std::array<Value, 2> both = (function == "to_nvfp4" ? to_nvfp4 : to_blocked_nvfp4)(arguments[0]);
     return {both.begin(), both.end()};
   }
-  const std::string_view name = function == "min" ? "minimum" : function == "max" ? "maximum" : function;
-  std::string known;
-  for (auto op = Op::transpose; op <= Op::gelu_tanh; op = static_cast<Op>(static_cast<int>(op) + 1)) {
-    const OpFacts& facts = facts_of(op);
-    if (is_nvfp4(op) || op == Op::cast) continue;
-    if (facts.symbol == 0) known += fmt::format("{}, ", facts.name);
-    if (facts.name != name) continue;
-    expect(facts.operands);
-    if (op == Op::transpose) return {transpose(arguments[0])};
-    return {op == Op::negate ? -arguments[0] : make(op, {arguments.begin(), arguments.end()})};
-  }
-  reject("there is no function '{}'; there are {}clamp, cast, to_nvfp4 and to_blocked_nvfp4", function, known);
+  const Op op = op_named(function);
+  expect(facts_of(op).operands);
+  if (op == Op::transpose) return {transpose(arguments[0])};
+  return {op == Op::negate ? -arguments[0] : make(op, {arguments.begin(), arguments.end()})};
 }
 
 }  // namespace preheat

@@ -79,10 +79,9 @@ Checked check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dt
   const Checked checked{entry.name, Target::parse(inspection.arch), ptx_isa(ptx),
                         inspection.kernels.empty() ? 0 : inspection.kernels[0].shared_bytes.value_or(0),
                         !module.dynamic_shared.empty()};
-  if (const Formula& shared = declaration.shared_bytes; shared.kind == Formula::Kind::number) {
-    if (checked.needs_shared && shared.value == 0)
-      reject("the kernel uses .extern .shared {}, and its dynamic shared memory is 0 bytes", module.dynamic_shared);
-  }
+  const Formula& shared = declaration.shared_bytes;
+  if (checked.needs_shared && shared.kind == Formula::Kind::number && shared.value == 0)
+    reject("the kernel uses .extern .shared {}, and its dynamic shared memory is 0 bytes", module.dynamic_shared);
   return checked;
 }
 

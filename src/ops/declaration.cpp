@@ -43,29 +43,20 @@ void check_name(std::string_view name) {
   if (space == "trt" || space == "tensorrt" || space == "std") reject("TensorRT reserves the namespace '{}'", space);
 }
 
-}  // namespace
-
-Declaration::Declaration(const OperatorSpec& spec) : dtypes(spec.dtypes), block(spec.block), alignment(spec.alignment) {
-  check_block(block);
-  if (alignment != 0 && (alignment < 0 || alignment > 256 || !std::has_single_bit(static_cast<unsigned>(alignment))))
-    reject("the alignment is {}; expected a power of two up to 256, which is what TensorRT gives", alignment);
+Reader::Names whole_constants(const OperatorSpec& spec) {
+  Reader::Names names;
   for (const auto& [name, text] : spec.constants) {
     if (!is_identifier(name) || name == "T")
       reject("a constant's name is '{}'; expected an identifier other than T", name);
     std::int64_t value = 0;
     const char* end = text.data() + text.size();
     if (const auto read = std::from_chars(text.data(), end, value); read.ec == std::errc() && read.ptr == end)
-      names_[name].value = value;
+      names[name].value = value;
   }
-  Reader(spec.signature, "the signature", parameters, names_).signature();
-  for (const Declared& declared : parameters) {
-    if (declared.dtype) check_twin(*declared.dtype, fmt::format("the dtype of '{}'", declared.name));
-    if (declared.role == Declared::Role::input && declared.has_batch && !batch_owner) batch_owner = inputs.size();
-    if (declared.is_pointer()) (declared.role == Declared::Role::input ? inputs : outputs).push_back(declared.name);
-  }
-  if (inputs.empty() || outputs.empty())
-    reject("the signature has no {}; it must be inputs, int32 extras and outputs", inputs.empty() ? "input" : "output");
+  return names;
+}
 
+void check_dtypes(const std::vector<Dtype>& dtypes, const std::vector<Declared>& parameters) {
   const auto first_t = std::ranges::find_if(parameters, [](const Declared& declared) { return !declared.dtype; });
   if (first_t == parameters.end() && !dtypes.empty()) reject("there are dtypes for T, and the signature has no T");
   if (first_t != parameters.end() && dtypes.empty())
@@ -76,6 +67,25 @@ Declaration::Declaration(const OperatorSpec& spec) : dtypes(spec.dtypes), block(
     check_twin(dtype, "a dtype for T");
     if (std::ranges::count(dtypes, dtype) > 1) reject("{} is twice among the dtypes", short_name(dtype));
   }
+}
+
+}  // namespace
+
+Declaration::Declaration(const OperatorSpec& spec) : dtypes(spec.dtypes), block(spec.block), alignment(spec.alignment) {
+  check_block(block);
+  if (alignment != 0 && (alignment < 0 || alignment > 256 || !std::has_single_bit(static_cast<unsigned>(alignment))))
+    reject("the alignment is {}; expected a power of two up to 256, which is what TensorRT gives", alignment);
+  names_ = whole_constants(spec);
+  Reader(spec.signature, "the signature", parameters, names_).signature();
+  for (const Declared& declared : parameters) {
+    if (declared.dtype) check_twin(*declared.dtype, fmt::format("the dtype of '{}'", declared.name));
+    if (declared.role == Declared::Role::input && declared.has_batch && !batch_owner) batch_owner = inputs.size();
+    if (declared.is_pointer()) (declared.role == Declared::Role::input ? inputs : outputs).push_back(declared.name);
+  }
+  if (inputs.empty() || outputs.empty())
+    reject("the signature has no {}; it must be inputs, int32 extras and outputs", inputs.empty() ? "input" : "output");
+
+  check_dtypes(dtypes, parameters);
   if (dtypes.empty()) dtypes.push_back(Dtype::opaque);
 
   std::vector<Formula> shared = Reader(spec.shared_bytes, "shared_bytes", parameters, names_).list();

@@ -38,7 +38,7 @@ std::int64_t calculate(Formula::Kind kind, std::int64_t x, std::int64_t y);
 
 /// `given` has a `Size` type, `number`, `shape` of an input, `item_size` of a parameter, and `apply`.
 template <class Given>
-typename Given::Size evaluate(const Formula& formula, const Given& given) {
+Given::Size evaluate(const Formula& formula, const Given& given) {
   using Kind = Formula::Kind;
   if (formula.kind == Kind::number) return given.number(formula.value);
   if (formula.kind == Kind::item_size) return given.number(given.item_size(formula.parameter));

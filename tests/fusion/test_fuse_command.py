@@ -97,7 +97,7 @@ def test_other_releases_of_nvrtc_compile_our_kernels(preheat, release):
 @pytest.mark.parametrize(
     ("arch", "expression", "inputs", "instruction"),
     [
-        ("sm_90a", f"h = {LAYER}; h, cast(h * h, f32)", INPUTS, "HGMMA"),
+        ("sm_90a", LAYER, INPUTS, "HGMMA"),
         (
             "sm_100a",
             "relu(alpha * scaled_matmul(x, w.T, sx, sw) + bias)",
