@@ -9,7 +9,6 @@ namespace preheat::fusion {
 namespace {
 
 bool is_half(Dtype dtype) { return dtype == Dtype::float16 || dtype == Dtype::bfloat16; }
-bool is_fp8(Dtype dtype) { return dtype == Dtype::float8_e4m3fn || dtype == Dtype::float8_e5m2; }
 /// Libraries with no FP4 type hold it as bytes.
 bool is_fp4(Dtype dtype) { return dtype == Dtype::float4_e2m1fn_x2 || dtype == Dtype::uint8; }
 

@@ -152,8 +152,7 @@ class Collective final : public Generator {
                        problem.is_fp8() && problem.fast_accumulation ? " fast" : "");
   }
 
-  [[nodiscard]] Request request(const Problem& problem, const Schedule& /*schedule*/,
-                                const Target& /*target*/) const override {
+  [[nodiscard]] Request request(const Problem& problem, const Schedule& /*schedule*/) const override {
     // Every such library has the same names for different kernels, so none but the entry may be seen from outside.
     // Warning 20011 is about how a visitor of five nodes or more encodes its tensor maps, which only the host does.
     return {.source = render_source(problem),

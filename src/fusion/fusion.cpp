@@ -56,7 +56,7 @@ class Fusion::Impl {
   Artifact compile(const Inputs& inputs, const Outputs& outputs) {
     const Problem problem = bind(inputs, outputs, false);
     const Setting setting(*this, device_of(inputs, outputs));
-    return compiler_.compile(request_for(problem, choose(problem, setting.machine), setting.machine));
+    return compiler_.compile(request_for(problem, choose(problem, setting.machine)));
   }
 
   [[nodiscard]] std::vector<Artifact> compile_all(const Inputs& inputs) const {
@@ -64,7 +64,7 @@ class Fusion::Impl {
     const Setting setting(*this, device_of(inputs, {}));
     std::vector<Request> requests;
     for (const auto& [kind, pick] : scheduler_.all_kernels(problem, setting.machine))
-      requests.push_back(request_for(kind, pick, setting.machine));
+      requests.push_back(request_for(kind, pick));
     const std::vector<Job> jobs = compiler_.submit_all(std::move(requests));
     const ScopeExit cancel_rest([&] { std::ranges::for_each(jobs, &Job::cancel); });
     std::vector<Artifact> artifacts;
@@ -83,7 +83,7 @@ class Fusion::Impl {
       reject("there is nothing to tune, since collective has one schedule");
     std::vector<Variant> variants;
     variants.reserve(picks.size());
-    for (const Pick& pick : picks) variants.push_back({to_string(pick.schedule), request_for(problem, pick, machine)});
+    for (const Pick& pick : picks) variants.push_back({to_string(pick.schedule), request_for(problem, pick)});
     Tuning tuning =
         Tuner(std::move(variants), compiler_)
             .tune(
@@ -177,8 +177,8 @@ class Fusion::Impl {
     return winner == winners_.end() ? usual : winner->second;
   }
 
-  [[nodiscard]] Request request_for(const Problem& problem, const Pick& pick, const Machine& machine) const {
-    Request request = pick.generator->request(problem, pick.schedule, machine.target);
+  [[nodiscard]] Request request_for(const Problem& problem, const Pick& pick) const {
+    Request request = pick.generator->request(problem, pick.schedule);
     if (request.options.arch.empty()) request.options.arch = options_.arch;
     request.generated[digest(request.source)] = "fusion " + pick.generator->spec(problem, pick.schedule);
     return request;
@@ -192,7 +192,7 @@ class Fusion::Impl {
     if (const auto found = built_.find(key); found != built_.end() && found->second.captures == captures)
       return found->second.code;
     lock.unlock();
-    const Request request = request_for(problem, pick, machine);
+    const Request request = request_for(problem, pick);
     const Artifact artifact = compiler_.compile(request);
     const Built built{request.kernels.empty() ? fusion::Code(Library(artifact))
                                               : fusion::Code(Kernel(artifact, request.kernels[0], compiler_)),

@@ -36,9 +36,8 @@ class Generator {
   /// All that the kernel depends on, and no size. Packs know the kernel by it, so it names the version of the kernel's
   /// parameters, and whatever is launched under one spec must stay the same in every release.
   [[nodiscard]] virtual std::string spec(const Problem& problem, const Schedule& schedule) const = 0;
-  /// With no target, the scheduler gives it the user's.
-  [[nodiscard]] virtual Request request(const Problem& problem, const Schedule& schedule,
-                                        const Target& target) const = 0;
+  /// One that names no target is given the user's.
+  [[nodiscard]] virtual Request request(const Problem& problem, const Schedule& schedule) const = 0;
   /// The device's context is current, and the problem is not empty.
   virtual void launch(const Code& code, const Problem& problem, const Schedule& schedule, const Machine& machine,
                       CUstream_st* stream) const = 0;

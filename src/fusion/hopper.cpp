@@ -114,8 +114,7 @@ class Hopper final : public Generator {
                        schedule.pingpong ? " pingpong" : "", promotes(problem) ? " promote" : "");
   }
 
-  [[nodiscard]] Request request(const Problem& problem, const Schedule& schedule,
-                                const Target& /*target*/) const override {
+  [[nodiscard]] Request request(const Problem& problem, const Schedule& schedule) const override {
     const auto [m, n] = schedule.tile;
     const HopperLayout layout(problem, schedule);
     const Descriptions tensors(problem, layout.chunk);

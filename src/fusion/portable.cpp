@@ -42,8 +42,7 @@ class Portable final : public Generator {
     return fmt::format("portable 1 {} tile {}", problem.spec(), schedule.tile.m);
   }
 
-  [[nodiscard]] Request request(const Problem& problem, const Schedule& schedule,
-                                const Target& /*target*/) const override {
+  [[nodiscard]] Request request(const Problem& problem, const Schedule& schedule) const override {
     std::size_t slot = operand_slots;
     std::vector<std::string> loads;
     loads.reserve(problem.loads.size());

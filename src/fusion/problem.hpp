@@ -15,6 +15,8 @@ constexpr std::int64_t values_in(Encoding encoding) {
   return encoding == Encoding::plain ? 1 : encoding == Encoding::nvfp4_values ? 2 : nvfp4_block;
 }
 
+constexpr bool is_fp8(Dtype dtype) { return dtype == Dtype::float8_e4m3fn || dtype == Dtype::float8_e5m2; }
+
 constexpr std::int64_t ceil_div(std::int64_t x, std::int64_t y) { return (x + y - 1) / y; }
 
 /// Which of a row's and a column's index an elementwise input depends on. Each but a number may vary with the batch.
@@ -58,7 +60,7 @@ struct Problem {
   std::vector<Tensor> stores{};  ///< One for each of the form's results.
   bool fast_accumulation = false;
 
-  [[nodiscard]] bool is_fp8() const { return a.dtype == Dtype::float8_e4m3fn || a.dtype == Dtype::float8_e5m2; }
+  [[nodiscard]] bool is_fp8() const { return fusion::is_fp8(a.dtype); }
   [[nodiscard]] bool is_nvfp4() const { return !block_scales.empty(); }
   [[nodiscard]] bool is_empty() const { return batch == 0 || m == 0 || n == 0; }
   /// Of the store with this index, in elements.

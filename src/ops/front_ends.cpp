@@ -2,7 +2,6 @@
 #include "ops/front_ends.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "base/fields.hpp"
 #include "base/strings.hpp"
@@ -12,6 +11,7 @@
 #include "model/image_choice.hpp"
 #include "model/lexer.hpp"
 #include "ops/contents.hpp"
+#include "runtime/arrays.hpp"
 
 namespace preheat {
 namespace {
@@ -137,9 +137,7 @@ void check_types(const Assembly& assembly, const Symbol& symbol, Dtype dtype) {
     if (declared.role == ops::Declared::Role::output && parameter.pointee_const)
       reject("'{}' is an output in the signature, and {} in the kernel", declared.name, parameter.type);
     // PTX does not show that a float4 is read whole.
-    const std::uint32_t needed = found != Dtype::opaque && std::has_single_bit(parameter.pointee_size)
-                                     ? std::min(parameter.pointee_size, 16U)
-                                     : 0;
+    const std::uint32_t needed = ArrayRule(parameter).alignment();
     if (needed > std::max(size_of(wanted), static_cast<std::uint32_t>(assembly.spec.alignment)))
       reject("'{}' is {} in the kernel, which needs an alignment of {}; state that if callers keep to it",
              declared.name, parameter.type, needed);

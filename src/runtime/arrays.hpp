@@ -16,6 +16,8 @@ class ArrayRule {
 
   /// Nothing if the array will do; otherwise what it is, to follow "was given".
   [[nodiscard]] std::optional<std::string> objection(const ArrayView& array) const;
+  /// That an array's address must have.
+  [[nodiscard]] std::uint32_t alignment() const { return alignment_; }
 
  private:
   [[nodiscard]] bool takes(const ArrayView& array) const;
