@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.venv/bin:$PATH
 
-mapfile -t cxx < <(find src tests bench examples -name '*.[ch]pp' -o -name '*.cu'; find include -type f)
+mapfile -t cxx < <(find src tests bench examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.c'; find include -type f)
 if [[ ${1:-} == --fix ]]; then
   clang-format -i "${cxx[@]}"
   ruff format .

@@ -20,7 +20,7 @@ set_target_properties(preheat PROPERTIES OUTPUT_NAME preheat_static)
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(preheat PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endif()
-foreach(folder base toolchain binary model store worker pch link nvcc jit runtime program tune coop fusion ops)
+foreach(folder base toolchain binary model store worker pch link nvcc jit runtime program tune coop fusion ops shim)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
   target_sources(preheat PRIVATE ${sources})
@@ -73,6 +73,9 @@ target_link_libraries(preheat_shared PRIVATE preheat)
 target_link_options(preheat_shared PRIVATE LINKER:-Bsymbolic-functions
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library.exports")
 add_dependencies(preheat_shared preheat-worker)
+
+add_subdirectory(shim)
+add_dependencies(preheat-cli preheat_shim)
 
 if(PREHEAT_PYTHON)
   add_subdirectory(python)

@@ -74,6 +74,7 @@ def alive(pid):
 class Preheat:
     def __init__(self, folder):
         self.folder = folder
+        self.program = BUILD / "bin" / "preheat"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("PREHEAT_")}
         self.env |= {"PREHEAT_CACHE_DIR": str(folder / "cache"), "TMPDIR": str(folder / "tmp")}
         self.env["PREHEAT_CACHE"] = "off"
@@ -93,7 +94,7 @@ class Preheat:
 
     def start(self, *words, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder} | options
-        return subprocess.Popen([BUILD / "bin" / "preheat", *map(str, words)], env=self.env, text=True, **options)
+        return subprocess.Popen([self.program, *map(str, words)], env=self.env, text=True, **options)
 
     def text(self, *words, status=0):
         """Standard output and standard error."""

@@ -85,6 +85,7 @@ class Artifact {
 
  private:
   friend class Kernel;
+  friend const Contents& contents_of(const Artifact& artifact);
   std::shared_ptr<const Contents> contents_;
   Record record_;
 };

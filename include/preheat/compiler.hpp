@@ -13,6 +13,7 @@
 namespace preheat {
 
 class Engine;
+struct PinnedNvrtc;
 
 /// A request under way. Copies share it; dropping them all does not cancel it.
 class Job {
@@ -62,7 +63,7 @@ class Compiler {
 
  private:
   friend Engine& engine_of(const Compiler& compiler);
-  friend Compiler compiler_with_release(const Settings& settings, int release);
+  friend Compiler compiler_with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc);
   class Impl;
   std::shared_ptr<Impl> impl_;
 };

@@ -32,6 +32,14 @@ constexpr std::size_t operator_terms = 500;  ///< In each text of a spec.
 
 constexpr std::uint64_t default_pch_heap_size = std::uint64_t{1} << 30;
 
+/// The only NVRTC that will do.
+struct PinnedNvrtc {
+  int release = 0;  ///< 0 for any.
+  /// If these are given, nothing is looked for, and there are no headers.
+  fs::path library{};
+  fs::path builtins{};
+};
+
 /// `Settings`, checked, with the environment and the defaults filled in. An empty path means none.
 struct Config {
   explicit Config(const Settings& given);
@@ -48,7 +56,7 @@ struct Config {
   std::uint64_t worker_memory;
   fs::path trace;
   fs::path cuda_root;
-  int cuda_release = 0;  ///< Of the only NVRTC that will do; 0 for any. No setting gives it.
+  PinnedNvrtc pinned;  ///< No setting gives it.
   fs::path cutlass_root;
   fs::path worker;
   fs::path nvcc;

@@ -12,11 +12,11 @@
 
 namespace preheat {
 
-std::string run_in_foreground(const std::vector<std::string>& command) {
+int run_in_foreground(const std::vector<std::string>& command) {
   sigset_t watched;
   sigset_t previous;
   ::sigemptyset(&watched);
-  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT}) ::sigaddset(&watched, signal);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2}) ::sigaddset(&watched, signal);
   ::signal(SIGCHLD, SIG_DFL);
   ::sigprocmask(SIG_BLOCK, &watched, &previous);
   const ScopeExit restore([&] { ::sigprocmask(SIG_SETMASK, &previous, nullptr); });
@@ -34,7 +34,7 @@ std::string run_in_foreground(const std::vector<std::string>& command) {
   pid_t pid = 0;
   const int error = ::posix_spawnp(&pid, argv[0], nullptr, &attributes, argv.data(), environ);
   ::posix_spawnattr_destroy(&attributes);
-  if (error != 0) return "could not be started: " + describe_errno(error);
+  if (error != 0) fail(ErrorKind::system, "{} could not be started: {}", command.front(), describe_errno(error));
 
   int status = 0;
   while (::waitpid(pid, &status, WNOHANG) == 0) {
@@ -43,7 +43,7 @@ std::string run_in_foreground(const std::vector<std::string>& command) {
     if (::sigwaitinfo(&watched, &signal) > 0 && signal.si_signo != SIGCHLD && signal.si_code != SI_KERNEL)
       ::kill(pid, signal.si_signo);
   }
-  return status == 0 ? "" : describe_exit(status);
+  return status;
 }
 
 }  // namespace preheat

@@ -6,8 +6,7 @@
 namespace preheat {
 
 /// Runs a user's command, found on PATH, with this process's streams and variables. Meanwhile the signals that would
-/// end this process end the command instead. Returns how it failed, such as "exited with status 3"; empty if it did
-/// not.
-std::string run_in_foreground(const std::vector<std::string>& command);
+/// end this process end the command instead. Returns its status, as `waitpid` gives it. Throws if it cannot start.
+int run_in_foreground(const std::vector<std::string>& command);
 
 }  // namespace preheat

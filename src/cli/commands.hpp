@@ -84,6 +84,9 @@ int make_bundle(const Common& common, CoopFlags flags);
 int fuse(Common common, FuseFlags flags);
 int op_check(const Common& common, OperatorSpec spec);
 
+/// Ends as the command did.
+int exec(const Common& common, bool with_summary);
+
 int cache_stats(const Common& common);
 /// With no size, to the limit.
 int cache_prune(const Common& common, std::optional<std::uint64_t> size);

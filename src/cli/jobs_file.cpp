@@ -85,6 +85,9 @@ class Reader {
     auto& folders = request.options.include_dirs;
     folders.insert(folders.begin(), include_dirs.begin(), include_dirs.end());
     if (job.subject.file.empty()) reject("\"file\" is missing");
+    if (request.backend == Backend::nvcc && request.emit == Emit::cubin && job.subject.output.ends_with(".so") &&
+        fields.value("emit", json()).is_null())
+      request.emit = Emit::library;
     claim_output(job.subject);
     request.name = job.subject.file;
     request.source = source_of(job.subject.file);

@@ -1,5 +1,6 @@
 // The `preheat` command: its flags and its help.
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include <CLI/CLI.hpp>
@@ -55,6 +56,7 @@ class CommandLine {
     app_.footer(
         "Example:\n  preheat compile merge_sort.cu --kernel 'merge_sort<float, 4>' --arch sm_90 -o sort.cubin\n\n"
         "Exit status: 0 done, 1 the work failed or was rejected, 2 wrong usage.");
+    add_exec();
     add_compile();
     add_build();
     add_run();
@@ -72,7 +74,7 @@ class CommandLine {
   }
 
   int execute(std::vector<std::string> words) {
-    // What follows "--" is for the compiler, or is the command to capture.
+    // What follows "--" is for the compiler, or is the command to run.
     const auto dashes = std::ranges::find(words, "--");
     if (dashes != words.end()) common_.pattern.options.flags.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
@@ -122,10 +124,14 @@ class CommandLine {
   }
 
   void check_usage() const {
-    if (capturing_ && common_.pattern.options.flags.empty()) reject("expected a command after --");
+    if (app_.got_subcommand("exec") && app_.remaining_size(true) != 0)
+      reject("expected -- ahead of the command, and found '{}'", app_.remaining(true).front());
+    if (runs_command_ && common_.pattern.options.flags.empty()) reject("expected a command after --");
     if (app_.got_subcommand("coop") && coop_.specs.empty() != coop_.list) reject("expected specs, or else --list");
-    if (app_.got_subcommand("fuse") && !common_.pattern.options.flags.empty())
-      reject("fuse takes no flags for the compiler");
+    if (!takes_flags_ && !runs_command_ && !common_.pattern.options.flags.empty())
+      reject("{} takes no flags for the compiler", app_.get_subcommands().front()->get_name());
+    if (std::ranges::count(std::array{coop_.output, coop_.header, fuse_.output, fuse_.pack, pack_.output}, "-") != 0)
+      reject("only compile and link write to standard output; for a file of that name, say ./-");
     if (output_ == "-" && common_.json) reject("-o - and --json would both write to standard output");
   }
 
@@ -181,11 +187,12 @@ class CommandLine {
     add(command, "-I", "DIR", "Look for headers here", [&](Text text) { options.include_dirs.emplace_back(text); });
     add(command, "--std", "YEAR", "The C++ standard; 17 by default",
         [&](Text text) { options.std = parse_standard(text); });
-    command.add_flag("--reuse-preamble", request.reuse_preamble,
-                     "Precompile the source's headers at once: more like it will follow");
     add_settings(command);
+    command.preparse_callback([this](std::size_t /*words*/) { takes_flags_ = true; });
     command.footer("Flags after -- go to the compiler.\n\n" + command.get_footer());
     if (command.get_name() == "coop") return;
+    command.add_flag("--reuse-preamble", request.reuse_preamble,
+                     "Precompile the source's headers at once: more like it will follow");
     add(command, "--link-flag", "FLAG", "Pass a flag to nvJitLink, as --link-flag=-O0",
         [&](Text text) { options.link_flags.push_back(text); });
     if (command.get_name() != "link") {
@@ -217,6 +224,16 @@ class CommandLine {
         [this](Text text) { common_.facts.push_back(text); });
     return add(command, "-k,--kernel", "EXPR", kernel_help,
                [this](Text text) { common_.pattern.kernels.push_back(text); });
+  }
+
+  void add_exec() {
+    CLI::App& command =
+        add_command("exec", "Run a program that uses NVRTC, with its compiles served by preheat",
+                    "preheat exec --summary -- python train.py", [this] { return exec(common_, with_summary_); });
+    command.preparse_callback([this](std::size_t /*words*/) { runs_command_ = true; });
+    command.add_flag("--summary", with_summary_, "At the end, say what was compiled, found and passed through");
+    command.prefix_command();
+    command.footer("The program follows --. Its exit status becomes this command's.\n\n" + command.get_footer());
   }
 
   void add_compile() {
@@ -427,7 +444,7 @@ class CommandLine {
         "capture", "Pack all that a command and its children ask for",
         "preheat pack capture -o kernels.pack -- ./server --warm-up", [this] { return pack_capture(common_, pack_); },
         &group);
-    capture.preparse_callback([this](std::size_t /*words*/) { capturing_ = true; });
+    capture.preparse_callback([this](std::size_t /*words*/) { runs_command_ = true; });
     add_output(capture);
 
     CLI::App& build = add_command(
@@ -473,10 +490,12 @@ class CommandLine {
   FuseFlags fuse_;
   OperatorSpec operator_;
   PackFlags pack_;
-  bool capturing_ = false;
+  bool runs_command_ = false;
+  bool takes_flags_ = false;
   bool emit_given_ = false;
   bool without_lto_ = false;
   bool with_sass_ = false;
+  bool with_summary_ = false;
   std::optional<std::uint64_t> size_;
   std::function<int()> action_;
 };

@@ -7,10 +7,12 @@
 #include "base/foreground.hpp"
 #include "base/scope_exit.hpp"
 #include "base/strings.hpp"
+#include "base/subprocess.hpp"
 #include "cli/commands.hpp"
 #include "cli/jobs_file.hpp"
 #include "cli/output.hpp"
 #include "jit/scopes.hpp"
+#include "shim/run.hpp"
 #include "store/pack_entries.hpp"
 
 namespace preheat::cli {
@@ -69,9 +71,11 @@ int pack_capture(const Common& common, const PackFlags& flags) {
   const ScopeExit clean_up([&] { remove_tree(spool); });
   ::setenv(spools_variable, fmt::format("{}\n{}", spool.native(), environment_variable(spools_variable)).c_str(), 1);
 
-  if (const std::string failure = run_in_foreground(command); !failure.empty()) {
-    fail(ErrorKind::system, "{} {}, so no pack was written", command.front(), failure);
-  }
+  const shim::Run run;
+  run.set_variables();
+  const int status = run_in_foreground(command);
+  for (const std::string& warning : run.summary().warnings) host().on_warning(warning);
+  if (status != 0) fail(ErrorKind::system, "{} {}, so no pack was written", command.front(), describe_exit(status));
   capture.add_spool(spool);
   const std::size_t entries = capture.finish();
   if (entries == 0) put(stderr, "preheat: warning: the command asked preheat for no kernel, so the pack is empty");

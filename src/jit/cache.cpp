@@ -10,7 +10,9 @@
 #include "base/strings.hpp"
 #include "model/artifact_format.hpp"
 #include "model/keys.hpp"
+#include "model/request.hpp"
 #include "model/signature.hpp"
+#include "model/verbatim.hpp"
 #include "pch/domain.hpp"
 #include "store/envelope.hpp"
 #include "worker/invocation.hpp"
@@ -35,7 +37,7 @@ std::string uncacheable_flag(const Unit& unit) {
   }
   for (const std::string& flag : flags) {
     const std::string name = flag.substr(0, flag.find('='));
-    if (name.starts_with('-') && (contains(name, "pch") || contains(name, "-time") || contains(name, "-keep")))
+    if (name.starts_with('-') && (contains(name, "pch") || is_timing_flag(name) || contains(name, "-keep")))
       return name;
   }
   return {};
@@ -147,7 +149,9 @@ std::optional<Answer> Cache::choose(const CacheEntry& entry, Order& order, Origi
         continue;
       }
       Artifact::Contents contents = decode_artifact(version.artifact);
-      const auto is_there = [&](const std::string& kernel) { return contents.kernels.contains(kernel); };
+      const auto is_there = [&](const std::string& kernel) {
+        return is_verbatim(request) ? contents.lowered_names.contains(kernel) : contents.kernels.contains(kernel);
+      };
       const bool fits = order.link ? contents.emit == Emit::cubin
                                    : contents.emit == request.emit && std::ranges::all_of(request.kernels, is_there);
       if (!fits || contents.arch != request.options.arch) {

@@ -28,7 +28,7 @@ class Compiler::Impl {
 
   [[nodiscard]] const Config& config() const { return config_; }
   /// Before the engine is made.
-  void require_release(int release) { config_.cuda_release = release; }
+  void pin(const PinnedNvrtc& nvrtc) { config_.pinned = nvrtc; }
 
  private:
   /// A forked child has none of the engine's threads, so it can neither use nor destroy it.
@@ -68,9 +68,9 @@ const Compiler& Compiler::shared() {
 
 Engine& engine_of(const Compiler& compiler) { return compiler.impl_->engine(); }
 
-Compiler compiler_with_release(const Settings& settings, int release) {
+Compiler compiler_with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc) {
   Compiler compiler(settings);
-  compiler.impl_->require_release(release);
+  compiler.impl_->pin(nvrtc);
   return compiler;
 }
 

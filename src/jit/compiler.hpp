@@ -8,7 +8,6 @@ namespace preheat {
 
 /// For the layers that keep more than artifacts in a compiler's stores.
 Engine& engine_of(const Compiler& compiler);
-/// One that uses the NVRTC of this CUDA release, among those that its settings lead to.
-Compiler compiler_with_release(const Settings& settings, int release);
+Compiler compiler_with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc);
 
 }  // namespace preheat

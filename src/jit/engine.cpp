@@ -13,6 +13,7 @@
 #include "model/parameter_names.hpp"
 #include "model/request.hpp"
 #include "model/signature.hpp"
+#include "model/verbatim.hpp"
 #include "nvcc/build.hpp"
 #include "store/envelope.hpp"
 #include "toolchain/target.hpp"
@@ -34,6 +35,9 @@ Error current_error() {
     return {ErrorKind::system, error.what()};
   }
 }
+
+/// A verbatim request is answered even when it fails, or makes no code.
+bool is_whole(const Artifact::Contents& contents) { return contents.status == 0 && !contents.code.empty(); }
 
 }  // namespace
 
@@ -106,10 +110,13 @@ std::optional<Answer> Engine::build(Order& order, const Vigil& vigil) {
   if (!order.link) find_parameter_names(order.unit.request, contents->kernels);
   Answer answer{Origin::compiler, std::move(*contents), {}};
   answer.contents.log = order.roots.abstract_log(answer.contents.log);
-  if (order.key.empty() && order.scopes.empty() && config_.spools.empty()) return answer;
+  if (!is_whole(answer.contents) || (order.key.empty() && order.scopes.empty() && config_.spools.empty()))
+    return answer;
 
   const Timeline::Phase phase(order.unit.timeline, "store");
-  Survey found = order.link ? Survey{} : survey(order.unit.request, order.roots, headers, answer.contents.code);
+  std::string code = order.link ? "" : answer.contents.code;
+  for (const auto& other : answer.contents.other_code) code += other.second;
+  Survey found = order.link ? Survey{} : survey(order.unit.request, order.roots, headers, code);
   if (!obstacle.empty()) found.obstacle = obstacle;
   answer.manifest = found.manifest;
   cache_.publish(order, answer.contents, std::move(found));
@@ -134,13 +141,15 @@ std::optional<Artifact::Contents> Engine::produce(Order& order, const Vigil& vig
     return std::move(result.contents);
   }
   std::optional<Reply> reply = compile_unit(shop, unit, vigil);
-  if (reply && unit.measure_pointees && only_probes_failed(unit.request, *reply)) {
+  if (reply && !is_verbatim(unit.request) && unit.measure_pointees && only_probes_failed(unit.request, *reply)) {
     unit.measure_pointees = false;
     reply = compile_unit(shop, unit, vigil);
   }
   if (!reply) return std::nullopt;
   headers = std::move(reply->headers);
-  if (!headers.in_memory.contains(probe_header_name)) obstacle = "the headers that this NVRTC reads cannot be seen";
+  if (is_verbatim(unit.request) ? !reply->watched_files : !headers.in_memory.contains(probe_header_name))
+    obstacle = "the headers that this NVRTC reads cannot be seen";
+  if (reply->wrote_files) obstacle = "the compiler wrote a file";
   return read_result(unit, shop.toolchain, std::move(*reply));
 }
 
@@ -208,6 +217,7 @@ void Engine::prepare(Order& order) {
   } else {
     order.wanted = {Target::parse(request.options.arch), request.emit};
   }
+  if (is_verbatim(request)) order.wanted.client_version = config_.pinned.release;
   request.options.arch = order.wanted.target.real();
   order.roots = Roots(request, {});
 }
@@ -242,7 +252,7 @@ Artifact Engine::deliver(Order& order, Answer answer, const PackShelf::Found* pa
 }
 
 void Engine::capture(const Order& order, const Answer& answer, const PackShelf::Found* packed) const {
-  if (order.direct || order.is_part) return;
+  if (order.direct || order.is_part || !is_whole(answer.contents)) return;
   const Request& request = order.unit.request;
   const auto image = [&](const fs::path& anchor) {
     if (packed != nullptr) return packed->pack->image(packed->images, packed->index);

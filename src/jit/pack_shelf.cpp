@@ -5,6 +5,7 @@
 #include "base/fail.hpp"
 #include "base/strings.hpp"
 #include "model/keys.hpp"
+#include "model/verbatim.hpp"
 #include "worker/launcher.hpp"
 
 namespace preheat {
@@ -54,7 +55,7 @@ std::optional<PackShelf::Found> PackShelf::find(Order& order) {
   if (const Packs packs = in_force(order.scopes); !packs.empty()) {
     const Timeline::Phase phase(order.unit.timeline, "pack");
     const std::string key = request_key(request).digest();
-    if (request.emit == Emit::ltoir) order.wanted.linker_version = linker_version();
+    if (request.emit == Emit::ltoir && !is_verbatim(request)) order.wanted.linker_version = linker_version();
     for (const auto& pack : packs) {
       try {
         const PackFile::Images images = pack->images_of(key);

@@ -6,6 +6,7 @@
 #include "base/strings.hpp"
 #include "model/log.hpp"
 #include "model/signature.hpp"
+#include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
 #include "worker/invocation.hpp"
 
@@ -60,6 +61,20 @@ bool only_questions_failed(const Request& request, const Reply& reply) {
          first_error(without_probe_diagnostics(request, reply.log)).empty();
 }
 
+Artifact::Contents read_verbatim(const Unit& unit, Reply reply) {
+  const Request& request = unit.request;
+  Artifact::Contents contents{.code = std::move(reply.code),
+                              .emit = request.emit,
+                              .arch = request.options.arch,
+                              .cuda_version = unit.cuda_version,
+                              .log = std::move(reply.log),
+                              .status = reply.status,
+                              .other_code = std::move(reply.other_code)};
+  for (std::size_t i = 0; i < reply.symbols.size(); ++i)
+    contents.lowered_names[request.kernels.at(i)] = reply.symbols[i];
+  return contents;
+}
+
 }  // namespace
 
 bool only_probes_failed(const Request& request, const Reply& reply) {
@@ -69,6 +84,8 @@ bool only_probes_failed(const Request& request, const Reply& reply) {
 
 Artifact::Contents read_result(const Unit& unit, const Toolchain& toolchain, Reply reply) {
   const Request& request = unit.request;
+  if (is_verbatim(request) && (reply.outcome == Outcome::compiled || reply.outcome == Outcome::rejected))
+    return read_verbatim(unit, std::move(reply));
   std::string log = only_questions_failed(request, reply) ? reply.log : without_probe_diagnostics(request, reply.log);
   if (reply.outcome == Outcome::rejected) report_rejection(request, toolchain, log);
   if (reply.outcome == Outcome::out_of_memory) {

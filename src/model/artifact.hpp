@@ -15,7 +15,14 @@ struct Artifact::Contents {
   std::string producer = "NVRTC";
   std::string lto_ptx{};
   std::vector<std::string> not_in_lto_ptx{};  ///< The names of the inputs that were not LTO-IR.
+
+  // Of a verbatim request, which has no `kernels`:
+  int status = 0;                            ///< NVRTC's. Unless it is 0, the result is never stored.
+  std::map<Emit, std::string> other_code{};  ///< Such as the PTX of a cubin.
+  std::map<std::string, std::string, std::less<>> lowered_names{};
 };
+
+inline const Artifact::Contents& contents_of(const Artifact& artifact) { return *artifact.contents_; }
 
 /// Such as "NVRTC 13.0".
 std::string describe_producer(const Artifact::Contents& contents);

@@ -74,6 +74,10 @@ std::string encode_artifact(const Artifact::Contents& contents) {
   if (contents.producer != "NVRTC") fields.add("producer", contents.producer);
   if (!contents.lto_ptx.empty()) fields.add("lto_ptx", contents.lto_ptx);
   for (const std::string& name : contents.not_in_lto_ptx) fields.add("not_in_lto_ptx", name);
+  for (const auto& [emit, code] : contents.other_code)
+    fields.add("other_code", Fields().add("emit", to_string(emit)).add("code", code).text());
+  for (const auto& [expression, name] : contents.lowered_names)
+    fields.add("lowered", Fields().add("expression", expression).add("name", name).text());
   return fields.add("code", contents.code).text();
 }
 
@@ -91,6 +95,13 @@ Artifact::Contents decode_artifact(std::string_view text) {
     if (field.label == "producer") contents.producer = field.value;
     if (field.label == "lto_ptx") contents.lto_ptx = field.value;
     if (field.label == "not_in_lto_ptx") contents.not_in_lto_ptx.emplace_back(field.value);
+    if (field.label != "other_code" && field.label != "lowered") continue;
+    const std::vector<Field> parts = parse_fields(field.value);
+    if (field.label == "lowered") {
+      contents.lowered_names.emplace(value_of(parts, "expression"), value_of(parts, "name"));
+    } else {
+      contents.other_code.emplace(parse_emit(value_of(parts, "emit"), "the kind of code"), value_of(parts, "code"));
+    }
   }
   if (contents.code.empty() || (contents.emit == Emit::cubin && !contents.code.starts_with("\177ELF"))) {
     reject("its code is no {}", to_string(contents.emit));

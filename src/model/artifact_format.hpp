@@ -3,6 +3,7 @@
 //   code, emit, arch, cuda_version, log
 //   producer      unless it is NVRTC
 //   lto_ptx, not_in_lto_ptx   of a link with LTO
+//   other_code, lowered   of a verbatim request, one for each: emit, code; expression, name
 //   fact          one for each: expression, bits, negative
 //   symbol        one for each expression: expression, name, variable (if it is one)
 //     parameter   in order: type, kind, size, pointee_kind, pointee_size, pointee_const, name

@@ -26,6 +26,8 @@ std::string WantedImage::objection(const ImageKind& image) const {
     return fmt::format("is from CUDA {}, and {} from {}", format_cuda_version(image.cuda_version), reader,
                        format_cuda_version(version));
   };
+  if (client_version != 0 && image.cuda_version != client_version)
+    return mismatch("the program's NVRTC", client_version);
   if (emit == Emit::ltoir && linker_version != 0 &&
       (image.cuda_version > linker_version || image.cuda_version / 1000 != linker_version / 1000)) {
     return mismatch("nvJitLink", linker_version);

@@ -26,8 +26,9 @@ struct WantedImage {
   Target target;
   Emit emit = Emit::cubin;
   bool named = true;       ///< The user named the target. If not, it is a device's.
-  int driver_version = 0;  ///< 0 if it is not known; likewise the next.
+  int driver_version = 0;  ///< 0 if it is not known; likewise the next two.
   int linker_version = 0;
+  int client_version = 0;  ///< Of the NVRTC that a verbatim request called. No other's code will do.
 
   /// Why `image` cannot serve; empty if it can.
   [[nodiscard]] std::string objection(const ImageKind& image) const;

@@ -8,6 +8,7 @@
 
 #include "base/hash.hpp"
 #include "base/strings.hpp"
+#include "model/verbatim.hpp"
 
 namespace preheat {
 namespace {
@@ -62,6 +63,7 @@ Fields shared_fields(const Request& request, const std::map<std::string, std::st
     key.add("input", fs::path(input.name).filename().native() + " " + digest(input.bytes));
   for (const std::string& flag : options.link_flags) key.add("link flag", flag);
   if (request.backend == Backend::nvcc) key.add("backend", "nvcc");
+  if (is_verbatim(request)) key.add("backend", "verbatim");
   return key;
 }
 

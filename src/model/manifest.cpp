@@ -8,6 +8,7 @@
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "model/mentions.hpp"
+#include "model/verbatim.hpp"
 
 namespace preheat {
 namespace {
@@ -26,11 +27,28 @@ std::string tie_digest(std::string_view kind, const Request& request, const Root
   return paths.digest();
 }
 
+/// The line tables of a verbatim result hold these, of the source too if a file has its name.
+std::string times_digest(const std::vector<Field>& manifest, const Request& request, const Roots& roots) {
+  Fields times;
+  const auto add = [&](const std::string& path) {
+    struct stat status{};
+    ::stat(path.c_str(), &status);
+    times.add("file", fmt::format("{} {}", status.st_mtime, status.st_size));
+  };
+  add(roots.absolute(request.name));
+  for (const Field& field : manifest) {
+    if (field.label == "tie" || field.value.starts_with('-')) continue;
+    const Root* root = roots.find(field.label);
+    add((root != nullptr ? root->absolute : "/") + std::string(Listed::parse(field).path));
+  }
+  return times.digest();
+}
+
 /// PTX spells a string as a list of numbers.
-bool holds_text(std::string_view code, Emit emit, std::string_view text) {
+bool holds_text(std::string_view code, bool has_ptx, std::string_view text) {
   std::string numbers;
   for (const char c : text) numbers += fmt::format("{}{}", numbers.empty() ? "" : ", ", static_cast<unsigned char>(c));
-  return contains(code, text) || (emit == Emit::ptx && contains(code, numbers));
+  return contains(code, text) || (has_ptx && contains(code, numbers));
 }
 
 bool has_line_tables(const Options& options) {
@@ -77,6 +95,10 @@ class Surveyor {
         manifest.add(label, fmt::format("{} {} {}", file->digest, twin, path));
       }
     }
+    if (is_verbatim(request_) && has_line_tables(request_.options)) {
+      manifest.add("tie", "times " + times_digest(parse_fields(manifest.text()), request_, roots_));
+      result.stamps.push_back(0);
+    }
     result.manifest = manifest.text();
     if (!mentions_.time_macro().empty()) result.obstacle = "it uses " + mentions_.time_macro();
     return result;
@@ -105,7 +127,8 @@ class Surveyor {
 
   [[nodiscard]] std::vector<const char*> ties(std::string_view code) const {
     if (unexplained_ || has_line_tables(request_.options)) return {"name", "headers", "toolchain", "directory"};
-    const auto in_code = [&](const std::string& text) { return holds_text(code, request_.emit, text); };
+    const bool has_ptx = request_.emit == Emit::ptx || is_verbatim(request_);
+    const auto in_code = [&](const std::string& text) { return holds_text(code, has_ptx, text); };
     const bool opaque = request_.emit == Emit::ltoir;  // It is compressed, and holds the source's name.
     const bool users = mentions_.file_macro() ||
                        ((opaque || request_.emit == Emit::library) && mentions_.assertion()) ||
@@ -130,6 +153,17 @@ class Surveyor {
   std::map<std::tuple<bool, std::string, std::string>, const HeaderFile*> listed_;
   bool unexplained_ = false;
 };
+
+/// Null if it holds.
+const char* find_broken_tie(std::string_view tie, const std::vector<Field>& manifest, const Request& request,
+                            const Roots& roots) {
+  const std::string_view kind = tie.substr(0, tie.find(' '));
+  if (tie.ends_with(kind == "times" ? times_digest(manifest, request, roots) : tie_digest(kind, request, roots)))
+    return nullptr;
+  return kind == "times"
+             ? "the times of files reach the line information, and they differ"
+             : "paths reach the output (as by __FILE__, assert, line information or LTO-IR), and they differ";
+}
 
 /// `#pragma once` reads two paths once if they are one file.
 class Twins {
@@ -169,9 +203,8 @@ std::string find_change(std::string_view manifest, const Request& request, const
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Field& field = fields[i];
     if (field.label == "tie") {
-      const std::string_view kind = field.value.substr(0, field.value.find(' '));
-      if (field.value.ends_with(tie_digest(kind, request, roots))) continue;
-      return "paths reach the output (as by __FILE__, assert, line information or LTO-IR), and they differ";
+      if (const char* change = find_broken_tie(field.value, fields, request, roots)) return change;
+      continue;
     }
     const Root* root = roots.find(field.label);
     if (root == nullptr && field.label != "/") reject("a header lies under no known root");

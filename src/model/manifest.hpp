@@ -3,7 +3,7 @@
 //
 //   ROOT   "-PATH"               nothing was found there
 //   ROOT   "DIGEST TWIN PATH"    a header. Among those with equal bytes, TWIN tells which were one file; else it is 0.
-//   tie    "KIND DIGEST"         the output holds paths of this kind, which must be the same
+//   tie    "KIND DIGEST"         the output holds paths of this kind, or the files' times, which must be the same
 //
 // ROOT is a root's label, or "/".
 #pragma once

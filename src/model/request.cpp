@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "binary/formats.hpp"
 #include "model/lexer.hpp"
+#include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
 
 namespace preheat {
@@ -169,6 +170,8 @@ Backend parse_backend(std::string_view text, std::string_view what) {
   return parse_choice<Backend>(backend_names, text, what, Spelling::exact);
 }
 
+bool is_timing_flag(std::string_view name) { return contains(name, "-time") && !contains(name, "link-time"); }
+
 int parse_standard(std::string_view text) {
   const auto year = parse_unsigned(text.substr(text.starts_with("c++") ? 3 : 0));
   if (!year || *year < 11 || *year > 50)
@@ -189,6 +192,10 @@ Request Request::from_file(const std::filesystem::path& path) {
 Input Input::from_file(const std::filesystem::path& path) { return {path, read_file(path, limits::input_bytes)}; }
 
 Request normalise(Request request) {
+  if (is_verbatim(request)) {
+    request.directory = absolute_directory(request.directory);
+    return request;
+  }
   if (request.name.empty()) reject("the source's name is empty");
   check_one_line(request.name, "the source's name");
   request.source = clean_code(std::move(request.source), request.name);

@@ -5,7 +5,8 @@
 namespace preheat {
 
 /// Checks a request, and brings it to the one form that all later steps see: clean text, an absolute directory,
-/// each kernel once, and pass-through flags that have a typed option moved there.
+/// each kernel once, and pass-through flags that have a typed option moved there. A verbatim one only gets its
+/// directory.
 Request normalise(Request request);
 
 /// `what` names the setting in errors.
@@ -13,6 +14,9 @@ Emit parse_emit(std::string_view text, std::string_view what);
 
 std::string_view to_string(Backend backend);
 Backend parse_backend(std::string_view text, std::string_view what);
+
+/// Whether the flag of this name makes the compiler report where its time went.
+bool is_timing_flag(std::string_view name);
 
 /// Takes "17" and "c++17".
 int parse_standard(std::string_view text);

@@ -172,7 +172,7 @@ std::optional<Compiler> older_compiler(const Compiler& compiler, int driver) {
   }
   if (!best) return std::nullopt;
   settings.pack_mode = PackMode::off;  // A pack would give the same PTX again.
-  return compiler_with_release(settings, best->version());
+  return compiler_with_nvrtc(settings, {best->version()});
 }
 
 void check_constants(const OperatorSpec& spec, const std::vector<std::string>& wanted) {

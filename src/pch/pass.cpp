@@ -128,7 +128,9 @@ Step Pass::use(const Found& found) {
     return step;
   }
   reply.log = join_logs(found.entry.log, preamble_.restore_log(log->after, found.entry.maker, found.entry.macro_lines));
-  reply.headers.add(found.entry.headers);
+  // NVRTC looks at the folder of the source that made the PCH, and not in search of a header.
+  std::erase(reply.headers.absent, fs::path(found.entry.maker).parent_path().native());
+  reply.headers.add(unit_.as_own(found.entry.headers, found.entry.maker));
   std::string reason = unit_.made_pch ? "made for this request" : "the preamble and its headers are unchanged";
   if (!late_.empty()) reason += "; its headers never read " + join(std::vector(late_.begin(), late_.end()), ", ");
   if (!unit_.made_pch) count(&Counters::pch_hits);

@@ -8,6 +8,8 @@
 #include "base/fields.hpp"
 #include "base/strings.hpp"
 #include "model/log.hpp"
+#include "model/request.hpp"
+#include "model/verbatim.hpp"
 
 namespace preheat {
 namespace {
@@ -83,7 +85,7 @@ std::string find_obstacle(const Request& request, std::span<const Directive> lea
                           const std::string& other_flags) {
   for (const std::string_view flag : split(other_flags, ' ')) {
     const std::string_view name = flag.substr(0, flag.find('='));
-    if (name.starts_with('-') && (contains(name, "pch") || contains(name, "-time"))) {
+    if (name.starts_with('-') && (contains(name, "pch") || is_timing_flag(name))) {
       return fmt::format("the flag {} rules out a PCH of ours", name);
     }
   }
@@ -130,6 +132,11 @@ Preamble::Preamble(const Request& request, const std::string& other_flags)
   const std::size_t length = preamble_length(directives_);
   obstacle_ = find_obstacle(request, directives_, length, other_flags);
   directives_.resize(length);
+  if (obstacle_.empty() && is_verbatim(request)) {
+    // Both would take changes to the source that show in the result.
+    if (counts_lines_) obstacle_ = "a PCH would rename lambdas in debug information and LTO-IR";
+    if (request.source.find('\r') < size()) obstacle_ = "the preamble's lines end in carriage returns";
+  }
   if (!obstacle_.empty()) return;
   next_line_ = 1 + count_lines(std::string_view(request.source).substr(0, size()));
   find_movable(other_flags);
@@ -172,6 +179,13 @@ bool Preamble::looks_beside_source() const {
   return std::ranges::any_of(directives_, [](const Directive& directive) {
     return directive.keyword == "include" ? !directive.rest.starts_with('<')
                                           : contains(directive.rest, "__has_include");
+  });
+}
+
+bool Preamble::looks_only_below() const {
+  return std::ranges::none_of(directives_, [](const Directive& directive) {
+    return contains(directive.rest, "..") || contains(directive.rest, "__has_include") ||
+           (directive.keyword == "include" && !leading_identifier(directive.rest).empty());
   });
 }
 

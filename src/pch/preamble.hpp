@@ -29,6 +29,8 @@ class Preamble {
   [[nodiscard]] std::size_t size() const { return directives_.empty() ? 0 : directives_.back().end; }
   /// Whether it may find headers beside the source.
   [[nodiscard]] bool looks_beside_source() const;
+  /// Whether it surely takes no way up from there.
+  [[nodiscard]] bool looks_only_below() const;
 
   /// The movable macros, less those that the headers are known to `read`.
   [[nodiscard]] Names late_macros(const Names& read) const;

@@ -7,10 +7,30 @@
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "model/dtypes.hpp"
+#include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
 #include "worker/invocation.hpp"
 
 namespace preheat {
+namespace {
+
+/// CuPy puts each source in a new folder, where no header can be found.
+bool lies_alone(const Request& request) {
+  const fs::path source = request.name;
+  if (!is_verbatim(request) || source.is_relative()) return false;
+  const std::string folder = source.parent_path();
+  const auto names_folder = [&](const std::string& option) { return contains(option, folder); };
+  if (std::ranges::any_of(request.options.include_dirs, names_folder) ||
+      std::ranges::any_of(request.options.flags, names_folder))
+    return false;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    if (entry->path().filename() != source.filename()) return false;
+  }
+  return !error || error == std::errc::no_such_file_or_directory;
+}
+
+}  // namespace
 
 void Unit::analyse(const Toolchain& toolchain) {
   std::string other_flags = join(request.options.flags, " ");
@@ -30,7 +50,9 @@ void Unit::analyse(const Toolchain& toolchain) {
 
   // Where the search for headers starts is part of the domain only if it matters: most sources can lie anywhere.
   const fs::path beside_source = fs::path(request.name).parent_path();
-  const bool beside = preamble->looks_beside_source();
+  alone = preamble->looks_beside_source() && preamble->looks_only_below() && lies_alone(request);
+  if (alone) key.add("source directory", "with no headers");
+  const bool beside = preamble->looks_beside_source() && !alone;
   if (beside) key.add("source directory", beside_source.native());
   if ((beside && beside_source.is_relative()) || !request.headers.empty() || contains(other_flags, "-include") ||
       contains(other_flags, "-I") || std::ranges::any_of(request.options.include_dirs, &fs::path::is_relative)) {
@@ -42,10 +64,19 @@ void Unit::analyse(const Toolchain& toolchain) {
 Task Unit::task(const Toolchain& toolchain, PchAction action, const Names& late) const {
   Task task = bare_task(request, measure_pointees);
   task.source = preamble->rewrite(request.source, late, action);
-  if (action != PchAction::create) task.source += includes_for(request.kernels, request.source);
+  if (action != PchAction::create && !task.verbatim) task.source += includes_for(request.kernels, request.source);
   task.flags = compiler_flags(request, toolchain, preamble->early_defines(late));
   task.pch_action = action;
   return task;
+}
+
+HeaderSet Unit::as_own(HeaderSet headers, const std::string& maker) const {
+  if (!alone) return headers;
+  const std::string theirs = maker.substr(0, maker.rfind('/') + 1);
+  for (std::string& path : headers.absent) {
+    if (path.starts_with(theirs)) path.replace(0, theirs.size(), request.name, 0, request.name.rfind('/') + 1);
+  }
+  return headers;
 }
 
 const Hello& greet(Family& family, Unit& unit, const Vigil& vigil) {

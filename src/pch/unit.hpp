@@ -23,11 +23,14 @@ struct Unit {
   void analyse(const Toolchain& toolchain);
   /// A call of the compiler, with the macros of `late` set after the preamble.
   [[nodiscard]] Task task(const Toolchain& toolchain, PchAction action, const Names& late) const;
+  /// What the preamble would have read and missed here, given what it did in the source named `maker`.
+  [[nodiscard]] HeaderSet as_own(HeaderSet headers, const std::string& maker) const;
 
   Request request;
   std::vector<std::string> environment;  ///< The compiler's variables when the request was submitted.
   std::shared_ptr<const Preamble> preamble;
   std::string domain;
+  bool alone = false;  ///< Its folder holds no header, so it shares its domain with sources in other such folders.
   std::shared_ptr<Batch> batch;
   bool measure_pointees = true;
 

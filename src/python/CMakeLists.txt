@@ -7,13 +7,14 @@ set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}" U
 target_compile_definitions(_native PRIVATE PREHEAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_native PRIVATE preheat preheat_internal)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
-add_dependencies(_native preheat-worker)
+add_dependencies(_native preheat-worker preheat_shim)
 
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/preheat" preheat/*.py preheat/py.typed)
 foreach(module IN LISTS modules)
   preheat_link("${package}/${module}" "${CMAKE_CURRENT_SOURCE_DIR}/preheat/${module}")
 endforeach()
 preheat_link("${package}/preheat-worker" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/preheat-worker")
+preheat_link("${package}/shim" "${PROJECT_BINARY_DIR}/lib/preheat")
 preheat_link("${package}/../wheels" "${PREHEAT_DEPS}/wheels")
 
 nanobind_add_stub(_native_stub MODULE preheat._native OUTPUT "${package}/_native.pyi" PYTHON_PATH "${package}/.."
@@ -21,6 +22,7 @@ nanobind_add_stub(_native_stub MODULE preheat._native OUTPUT "${package}/_native
 
 if(SKBUILD)
   install(TARGETS _native preheat-worker DESTINATION preheat)
+  preheat_install_shim(preheat/shim)
   install(FILES "${package}/_native.pyi" DESTINATION preheat)
   install(TARGETS preheat-cli DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()

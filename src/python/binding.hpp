@@ -28,6 +28,7 @@ void bind_tuner(nb::module_& module);
 void bind_bundle(nb::module_& module);
 void bind_fusion(nb::module_& module);
 void bind_operator(nb::module_& module);
+void bind_shim(nb::module_& module);
 
 /// Sets Python's error to what was thrown, as nanobind would have.
 void raise_in_python(const std::exception_ptr& thrown) noexcept;

@@ -46,6 +46,7 @@ void define_module(nb::module_& module) {
   bind_bundle(module);
   bind_fusion(module);
   bind_operator(module);
+  bind_shim(module);
 }
 
 }  // namespace

@@ -10,11 +10,31 @@
 #include "base/hash.hpp"
 #include "base/scope_exit.hpp"
 #include "model/artifact_format.hpp"
+#include "model/manifest.hpp"
 #include "store/database.hpp"
 #include "store/envelope.hpp"
 #include "store/pack_format.hpp"
 
 namespace preheat {
+namespace {
+
+/// Two images of one request are in conflict if this differs.
+std::string substance_of(const PackImage& image) {
+  if (value_of(parse_fields(image.fields), "backend") != "verbatim") {
+    Artifact::Contents bare = image.contents;
+    bare.log.clear();
+    return digest(encode_artifact(bare));
+  }
+  // With no seed, NVRTC's internal names differ from run to run; so what went in must stand for what came out.
+  Fields inputs;
+  inputs.add("compiler", static_cast<std::uint64_t>(image.contents.cuda_version));
+  for (const Field& field : parse_fields(image.headers)) {
+    if (field.label != "root" && !field.value.starts_with('-')) inputs.add("header", Listed::parse(field).digest);
+  }
+  return inputs.digest();
+}
+
+}  // namespace
 
 PackWriter::PackWriter(const fs::path& path) {
   std::error_code ignored;
@@ -33,10 +53,8 @@ PackWriter::PackWriter(const fs::path& path) {
 void PackWriter::add(const PackImage& image, const std::string& origin) {
   const std::string key = digest(image.fields);
   const ImageKind kind{Target::parse(image.contents.arch), image.contents.emit, image.contents.cuda_version};
-  Artifact::Contents bare = image.contents;
-  bare.log.clear();
-  Held held{kind, digest(encode_artifact(bare)),
-            wrap(pack_format::envelope_key(key, kind), encode_artifact(image.contents)), digest(image.headers), origin};
+  Held held{kind, substance_of(image), wrap(pack_format::envelope_key(key, kind), encode_artifact(image.contents)),
+            digest(image.headers), origin};
   if (!listings_.contains(held.headers)) listings_[held.headers] = wrap("headers", image.headers);
   requests_[key] = image.fields;
   for (const auto& kernel : image.contents.kernels) kernels_.emplace(kernel.first, key);

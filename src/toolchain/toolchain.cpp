@@ -35,8 +35,14 @@ Paths tidy(const Paths& roots) {
   return result;
 }
 
+/// Of the installation that this code is part of. It may lie in lib/x86_64-linux-gnu or lib/preheat.
+fs::path own_prefix() {
+  const fs::path above = own_directory().parent_path();
+  return above.filename() == "lib" ? above.parent_path() : above;
+}
+
 Paths default_roots() {
-  const fs::path prefix = own_directory().parent_path();
+  const fs::path prefix = own_prefix();
   Paths roots = host().package_folders;
   roots.insert(roots.end(), {prefix / "wheels", prefix});
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"}) {
@@ -68,7 +74,7 @@ Installation find_cuda(const Config& config, const Paths& roots) {
   std::vector<Installation> incomplete;
   for (const fs::path& root : roots) {
     for (Installation& installation : installations_under(root)) {
-      if (config.cuda_release != 0 && installation.version() != config.cuda_release) continue;
+      if (config.pinned.release != 0 && installation.version() != config.pinned.release) continue;
       if (installation.missing_wheels(false).empty()) return std::move(installation);
       incomplete.push_back(std::move(installation));
     }
@@ -119,10 +125,15 @@ Paths search_roots(const Config& config) {
 }
 
 Toolchain Toolchain::find(const Config& config) {
-  const Paths roots = search_roots(config);
   Toolchain toolchain;
-  toolchain.cuda = find_cuda(config, roots);
-  toolchain.cutlass_headers = find_cutlass(config, roots);
+  if (config.pinned.library.empty()) {
+    const Paths roots = search_roots(config);
+    toolchain.cuda = find_cuda(config, roots);
+    toolchain.cutlass_headers = find_cutlass(config, roots);
+  } else {
+    toolchain.cuda.nvrtc = config.pinned.library;
+    toolchain.cuda.builtins = config.pinned.builtins;
+  }
   toolchain.include_dirs = toolchain.cuda.include_dirs();
   if (!toolchain.cutlass_headers.empty()) toolchain.include_dirs.push_back({"cutlass", toolchain.cutlass_headers});
   toolchain.build_id = build_id_of({toolchain.cuda.nvrtc, toolchain.cuda.builtins});
@@ -156,20 +167,27 @@ fs::path find_cuda_program(const Config& config, const std::string& name, const 
   return config.cuda_root.empty() ? find_on_path(name) : fs::path();
 }
 
+fs::path find_own_file(const fs::path& in_prefix, const fs::path& in_package) {
+  const fs::path here = own_directory();
+  const fs::path prefix = own_prefix();
+  for (const fs::path& path : {here / in_package, prefix / in_prefix, prefix / in_package}) {
+    if (is_file(path)) return path;
+  }
+  // A wheel puts the command in `bin`, and the rest in the package.
+  for (const fs::path& packages : package_folders(prefix)) {
+    if (fs::path path = packages / "preheat" / in_package; is_file(path)) return path;
+  }
+  return {};
+}
+
 fs::path find_worker(const Config& config) {
   if (!config.worker.empty()) return config.worker;
-  const fs::path here = own_directory();
-  const fs::path prefix = here.parent_path();
-  Paths folders{here, prefix / "bin"};
-  if (prefix.filename() == "lib") folders.push_back(prefix.parent_path() / "bin");  // From lib/x86_64-linux-gnu.
-  // A wheel puts the command in `bin`, and the worker in the package.
-  for (const fs::path& packages : is_file(here / "preheat-worker") ? Paths() : package_folders(prefix))
-    folders.push_back(packages / "preheat");
-  for (const fs::path& folder : folders) {
-    if (is_file(folder / "preheat-worker")) return folder / "preheat-worker";
+  fs::path worker = find_own_file("bin/preheat-worker", "preheat-worker");
+  if (worker.empty()) {
+    fail(ErrorKind::toolchain, "found no preheat-worker in {}; put it there, or name it in PREHEAT_WORKER",
+         own_directory().native());
   }
-  fail(ErrorKind::toolchain, "found no preheat-worker in {}; put it there, or name it in PREHEAT_WORKER",
-       here.native());
+  return worker;
 }
 
 }  // namespace preheat

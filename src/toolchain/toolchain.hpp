@@ -29,6 +29,9 @@ std::string build_id_of(const std::vector<fs::path>& files);
 fs::path find_cuda_program(const Config& config, const std::string& name, const fs::path& named);
 fs::path find_on_path(const std::string& name);
 
+/// A file of the installation that this code is part of, by its place under a prefix and in the Python package; empty
+/// if it is in neither.
+fs::path find_own_file(const fs::path& in_prefix, const fs::path& in_package);
 /// The worker program: `Config::worker`, or else the one beside this code.
 fs::path find_worker(const Config& config);
 

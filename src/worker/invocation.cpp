@@ -6,6 +6,7 @@
 #include "base/strings.hpp"
 #include "model/log.hpp"
 #include "model/signature.hpp"
+#include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
 
 namespace preheat {
@@ -23,9 +24,7 @@ std::uint32_t seed_of(const Request& request) {
   return static_cast<std::uint32_t>(seed) | 1;  // To some releases, 0 is no seed.
 }
 
-}  // namespace
-
-std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines) {
+std::vector<std::string> default_flags(const Request& request) {
   const Options& options = request.options;
   const Target target = Target::parse(options.arch);
   std::vector<std::string> flags{"-arch=" + (request.emit == Emit::cubin ? target.real() : target.virtual_name()),
@@ -41,31 +40,42 @@ std::vector<std::string> compiler_flags(const Request& request, const Toolchain&
   add_if(options.relocatable, "-rdc=true");
   add_if(options.default_device, "-default-device");
   if (options.max_registers) flags.push_back(fmt::format("--maxrregcount={}", *options.max_registers));
+  return flags;
+}
+
+}  // namespace
+
+std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines) {
+  const Options& options = request.options;
+  std::vector<std::string> flags = is_verbatim(request) ? std::vector<std::string>() : default_flags(request);
   for (const auto& [name, value] : defines) flags.push_back(fmt::format("-D{}={}", name, value));
 
   // The user's headers come first. Ours precede the toolchain's, which on Debian lie among the host's C headers.
   for (const fs::path& folder : options.include_dirs) flags.push_back("-I" + folder.native());
-  for (const char* folder : {"fixes", "std"}) flags.push_back(fmt::format("-I{}{}", virtual_root, folder));
-  for (const HeaderFolder& folder : toolchain.include_dirs) flags.push_back("-I" + folder.path.native());
+  if (!is_verbatim(request)) {
+    for (const char* folder : {"fixes", "std"}) flags.push_back(fmt::format("-I{}{}", virtual_root, folder));
+    for (const HeaderFolder& folder : toolchain.include_dirs) flags.push_back("-I" + folder.path.native());
+  }
   flags.insert(flags.end(), options.flags.begin(), options.flags.end());
   return flags;
 }
 
 Task bare_task(const Request& request, bool measure_pointees) {
   Task task;
-
   task.name = request.name;
   task.directory = request.directory;
   task.headers = request.headers;
-  task.headers[probe_header_name] = probe_header();
-
   task.expressions = request.kernels;
+  task.emit = request.emit;
+  task.verbatim = is_verbatim(request);
+  if (task.verbatim) return task;
+
+  task.headers[probe_header_name] = probe_header();
   for (const std::string& kernel : request.kernels) {
     for (std::string& probe : probe_expressions(kernel, measure_pointees)) task.expressions.push_back(std::move(probe));
   }
   for (const std::string& fact : request.facts) task.expressions.push_back(fact_expression(fact));
   task.seed = seed_of(request);
-  task.emit = request.emit;
   return task;
 }
 

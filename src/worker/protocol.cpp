@@ -11,10 +11,10 @@ PREHEAT_FIELDS(DeviceInfo, name, capability)
 
 PREHEAT_SERIALISABLE(Setup, role, library, builtins_dir, heap_size, pin_heap, private_dir, memory_limit)
 PREHEAT_SERIALISABLE(Hello, error, cuda_version, capabilities, has_pch, has_heap)
-PREHEAT_SERIALISABLE(Task, source, name, directory, headers, flags, expressions, seed, emit, kept, inputs, command,
-                     environment, pch_action, pch, watched, stop_at_watched, always_stop)
-PREHEAT_SERIALISABLE(Reply, outcome, cause, log, code, symbols, headers, creation, status, refused_input, lto_ptx,
-                     retiring)
+PREHEAT_SERIALISABLE(Task, source, name, directory, headers, flags, expressions, seed, emit, verbatim, kept, inputs,
+                     command, environment, pch_action, pch, watched, stop_at_watched, always_stop)
+PREHEAT_SERIALISABLE(Reply, outcome, cause, log, code, symbols, headers, creation, status, other_code, watched_files,
+                     wrote_files, refused_input, lto_ptx, retiring)
 PREHEAT_SERIALISABLE(DeviceReport, error, driver_version, devices)
 PREHEAT_SERIALISABLE(LinkerReport, error, cuda_version)
 

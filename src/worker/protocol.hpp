@@ -80,6 +80,7 @@ struct Task {
   std::vector<std::string> expressions;
   std::uint32_t seed = 1;
   Emit emit = Emit::cubin;
+  bool verbatim = false;          ///< See model/verbatim.hpp.
   std::vector<std::string> kept;  ///< Variables that stay though nothing uses them; see binary/lean.hpp.
   std::vector<LinkInput> inputs;
   std::vector<std::string> command;
@@ -124,7 +125,10 @@ struct Reply {
   std::vector<std::string> symbols;  ///< One for each expression.
   HeaderSet headers;                 ///< Of a creation, up to the checkpoint. With a PCH, only those outside it.
   Creation creation;
-  int status = 0;  ///< nvJitLink's.
+  int status = 0;                          ///< NVRTC's or nvJitLink's.
+  std::map<Emit, std::string> other_code;  ///< Of a verbatim task.
+  bool watched_files = false;              ///< NVRTC looked at files by the calls that the worker sees.
+  bool wrote_files = false;                ///< Other than a PCH.
   std::string refused_input;
   std::string lto_ptx;
   bool retiring = false;  ///< This worker takes no more tasks.

@@ -62,3 +62,9 @@ def test_no_job_overwrites_another_s_source(preheat):
     first, second = preheat.all("build", jobs, "--arch", "sm_90", status=1)
     assert "another job's source" in first["error"] and second["ok"]
     assert preheat.read("b.cu") == b"// kept"
+
+
+def test_an_output_that_ends_in_so_is_a_library(preheat):
+    preheat.write("f.cu", 'extern "C" int f() { return 1; }\n')
+    jobs = preheat.jobs([{"file": "f.cu", "backend": "nvcc", "output": "f.so"}])
+    assert preheat.one("build", jobs, "--arch", "sm_90")["emit"] == "library"

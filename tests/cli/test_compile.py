@@ -102,6 +102,7 @@ def test_failed_work_exits_with_1_and_names_its_cause(preheat, words, cause):
         (["compile", "k.cu", "--timeout", "0"], "--timeout is 0"),
         (["compile", "k.cu", "--std", "98"], "'98' is not a C++ standard"),
         (["build", "jobs.jsonl", "-j", "0"], "--jobs"),
+        (["coop", "block.reduce:type=f32,threads=32", "-o", "-"], "only compile and link write to standard output"),
         (["run", "k.cu", "--kernel", "k", "--grid", "1,2,3,4", "--block", "1"], "--grid is '1,2,3,4'"),
     ],
 )
@@ -110,7 +111,11 @@ def test_wrong_usage_exits_with_2(preheat, words, cause):
     assert cause in json.loads(preheat.text(*words, "--json", status=2)[0])["error"]
 
 
-@pytest.mark.parametrize("command", ["compile", "build", "run", "precompile", "doctor"])
+def test_flags_for_the_compiler_are_never_dropped(preheat):
+    assert "cache takes no flags for the compiler" in preheat.text("cache", "stats", "--", "-G", status=2)[1]
+
+
+@pytest.mark.parametrize("command", ["exec", "compile", "build", "run", "precompile", "doctor"])
 def test_help_shows_an_example(preheat, command):
     assert f"Example:\n  preheat {command}" in preheat.text(command, "--help")[0]
 

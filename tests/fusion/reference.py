@@ -34,13 +34,6 @@ def padded_shape(rows, columns):
     return -(-rows // 128), -(-columns // 4)
 
 
-def to_blocked(scales):
-    *batch, rows, columns = scales.shape
-    down, across = padded_shape(rows, columns)
-    padded = torch.nn.functional.pad(scales.view(torch.uint8), (0, across * 4 - columns, 0, down * 128 - rows))
-    return padded.reshape(*batch, down, 4, 32, across, 4).transpose(-4, -2).flatten(-5).view(scales.dtype)
-
-
 def from_blocked(scales, rows, columns):
     """With its padding."""
     down, across = padded_shape(rows, columns)

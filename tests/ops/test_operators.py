@@ -104,6 +104,10 @@ def test_an_older_driver_gets_the_ptx_of_an_older_nvrtc_or_the_name_of_one():
         assert f".version {version}\n.target sm_90a" in ptx
     with pytest.raises(package.InvalidArgumentError, match=r"loads up to 8\.4; that needs NVRTC 12\.4 or older"):
         scale(compiler=compiler, driver="12.4")
+    with pytest.raises(package.InvalidArgumentError, match="expected text"):
+        scale(compiler=compiler, driver=13.10)
+    with pytest.raises(package.InvalidArgumentError, match="needs name, signature, grid and block"):
+        package.Operator.from_ptx("", name="test::k")
 
 
 def test_op_check(preheat):

@@ -1,5 +1,6 @@
 """The public names, but for `Job`."""
 
+from ._accelerate import accelerate
 from ._bundle import Bundle, primitive
 from ._compiler import Compiler
 from ._errors import CompileError, CompileWarning, Error, InvalidArgumentError, LinkError, PackError, PreheatWarning
@@ -56,7 +57,7 @@ __all__ = [
     "FusionPlan", "Global", "Input", "Inspection", "InvalidArgumentError", "Kernel", "KernelReport", "Launcher",
     "Library", "LinkError", "Occupancy", "Operator", "OperatorLaunch", "Options", "Pack", "PackCapture", "PackEntry",
     "PackError", "PackScope", "Parameter", "PreheatWarning", "Program", "Provider", "Record", "Request", "Settings",
-    "Symbol", "TensorMap", "Trial", "Tuner", "Tuning", "Value", "cast", "clamp", "counters", "exp", "expression",
-    "fuse", "gelu", "gelu_tanh", "inspect", "maximum", "minimum", "primitive", "relu", "scaled_matmul", "sigmoid",
-    "silu", "tanh", "to_blocked_nvfp4", "to_nvfp4",
+    "Symbol", "TensorMap", "Trial", "Tuner", "Tuning", "Value", "accelerate", "cast", "clamp", "counters", "exp",
+    "expression", "fuse", "gelu", "gelu_tanh", "inspect", "maximum", "minimum", "primitive", "relu", "scaled_matmul",
+    "sigmoid", "silu", "tanh", "to_blocked_nvfp4", "to_nvfp4",
 ]  # fmt: skip

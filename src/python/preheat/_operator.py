@@ -16,27 +16,32 @@ from ._values import Path
 
 
 def _spec(
+    spelling: Callable[[object], str],
+    /,
     *,
-    name: str,
-    signature: str,
-    grid: str | int | Sequence[str | int],
-    block: int | Sequence[int],
+    name: str | None = None,
+    signature: str | None = None,
+    grid: str | int | Sequence[str | int] | None = None,
+    block: int | Sequence[int] | None = None,
     dtypes: Iterable[object] = (),
     constants: Mapping[str, object] | None = None,
     shared_bytes: str | int = 0,
     alignment: int = 0,
     arch: str = "",
-    driver: str | float = "",
-    spelling: Callable[[object], str] = spell,
+    driver: str = "",
     **unknown: object,
 ) -> _native.OperatorSpec:
     if unknown:
         raise invalid(f"an operator's spec has no field '{min(unknown)}'")
+    if name is None or signature is None or grid is None or block is None:
+        raise invalid("an operator's spec needs name, signature, grid and block")
+    if not isinstance(driver, str):
+        raise invalid(f'the driver is {driver!r}; expected text, such as "12.4", since as a number 13.10 is 13.1')
     grid_text = ", ".join(map(str, grid)) if isinstance(grid, tuple | list) else str(grid)
     texts = {name: spelling(value) for name, value in (constants or {}).items()}
     names = [*map(dtype_name, [dtypes] if isinstance(dtypes, str) else dtypes)]
     return _native.OperatorSpec(
-        name, signature, names, texts, grid_text, block, str(shared_bytes), alignment, arch, str(driver)
+        name, signature, names, texts, grid_text, block, str(shared_bytes), alignment, arch, driver
     )
 
 
@@ -65,21 +70,23 @@ class Operator:
         """`kernel` reads "scale<T, ITEMS>". T and the constants are put into that name."""
         if not isinstance(program, Program):
             raise invalid(f"from_cuda takes a Program, and was given {program!r:.80}")
-        return cls(_native.Operator.from_cuda(_spec(**spec), program.request(kernel), program._compiler))
+        return cls(_native.Operator.from_cuda(_spec(spell, **spec), program.request(kernel), program._compiler))
 
     @classmethod
     def from_ptx(
         cls, ptx: str | bytes | Sequence[str | bytes], /, *, compiler: Compiler | None = None, **spec: Any
     ) -> Operator:
         """Takes the text, or one for each of `dtypes`."""
-        return cls(_native.Operator.from_ptx(_spec(**spec), ptx if isinstance(ptx, list | tuple) else [ptx], compiler))
+        return cls(
+            _native.Operator.from_ptx(_spec(spell, **spec), ptx if isinstance(ptx, list | tuple) else [ptx], compiler)
+        )
 
     @classmethod
     def from_cute(cls, kernel: Callable[..., Any], /, *, compiler: Compiler | None = None, **spec: Any) -> Operator:
         """Takes a `@cute.kernel` whose parameters are pointers, `Int32`s, and `Constexpr`s that `constants` gives."""
         from ._from_cute import CuteKernel
 
-        described = _spec(**spec, spelling=_describe_constant)
+        described = _spec(_describe_constant, **spec)
         source = CuteKernel(kernel, spec.get("constants") or {}, tuple(described.block), described.alignment)
         return cls(
             _native.Operator.from_producer(

@@ -48,11 +48,12 @@ FILE* FileView::open(const std::string& path, const char* mode) {
 }
 
 int FileView::stat(const std::string& path, struct stat& status) {
+  was_asked_ = true;
   if (path == task_.pch.path && task_.pch_action == PchAction::use) return heap_.stat_pch(status);
   if (path == task_.pch.path || PchHeap::is_scratch(path)) return ::stat(path.c_str(), &status);
   if (is_spelling_of(path, task_.name)) {
     std::error_code ignored;
-    status = status_of(fs::weakly_canonical(fs::path(task_.directory) / path, ignored));
+    status = shown_status(fs::weakly_canonical(fs::path(task_.directory) / path, ignored));
     return 0;
   }
   if (!note_if_in_memory(path)) {
@@ -87,13 +88,13 @@ FileView::File FileView::read_header(const std::string& path) {
   try {
     file.text = read_all(fd, limits::source_bytes, path);
     if (recording_) record.digest = digest(file.text);
-    file.text = decode_text(std::move(file.text), path);
+    if (!task_.verbatim) file.text = decode_text(std::move(file.text), path);
   } catch (const Error& error) {
     file.text = "#error " + error.message() + "\n";
   }
   std::error_code ignored;
   const fs::path real_path = fs::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), ignored);
-  file.status = status_of(real_path.empty() ? fs::weakly_canonical(path, ignored) : real_path);
+  file.status = shown_status(real_path.empty() ? fs::weakly_canonical(path, ignored) : real_path);
   record.place = file.status.st_ino;
   if (recording_) {
     headers_.files.push_back(std::move(record));
@@ -118,7 +119,10 @@ FileView::File FileView::virtual_header(const std::string& path) {
 
 FILE* FileView::open_for_writing(const std::string& path, const char* mode) {
   if (PchHeap::is_scratch(path)) return heap_.open_scratch(mode);
-  if (path != task_.pch.path) return std::fopen(path.c_str(), mode);
+  if (path != task_.pch.path) {
+    wrote_files_ = true;
+    return std::fopen(path.c_str(), mode);
+  }
   return writer_.emplace(path, heap_.address(), heap_.size()).open();
 }
 
@@ -129,9 +133,19 @@ FILE* FileView::open_checkpoint() {
   return open_text(writer_ || task_.always_stop ? "#error stopped\n" : "\n");
 }
 
+struct stat FileView::shown_status(const fs::path& real_path) const {
+  struct stat shown = status_of(real_path);
+  if (struct stat real{}; task_.verbatim && ::stat(real_path.c_str(), &real) == 0) {
+    shown.st_mtim = real.st_mtim;
+    shown.st_size = real.st_size;
+  }
+  return shown;
+}
+
 // NVRTC looks at these two, and not in search of a header.
 bool FileView::is_own_directory(const std::string& path, const struct stat& status) const {
   std::error_code ignored;
+  if (status.st_mode == 0) return is_spelling_of(path, fs::path(task_.name).parent_path());  // It need not exist.
   return S_ISDIR(status.st_mode) &&
          (fs::equivalent(path, ".", ignored) || fs::equivalent(path, fs::path(task_.name).parent_path(), ignored));
 }
@@ -162,6 +176,12 @@ void FileView::search(std::string_view text) {
       seen_.watched_found.push_back(std::move(unseen_.extract(found).value()));
     }
   });
+}
+
+void FileView::report(Reply& reply) {
+  reply.headers = std::move(headers_);
+  reply.watched_files = was_asked_;
+  reply.wrote_files = wrote_files_;
 }
 
 void FileView::report(Creation& creation) {

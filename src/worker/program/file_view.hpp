@@ -15,7 +15,8 @@
 namespace preheat {
 
 /// The file system as NVRTC sees it during one task. Each header is read once, so that the bytes that are digested are
-/// the bytes that are compiled, and is served as clean UTF-8. The device headers lie under `virtual_root`.
+/// the bytes that are compiled, and is served as clean UTF-8 unless the task is verbatim. The device headers lie under
+/// `virtual_root`.
 class FileView {
  public:
   FileView(const Task& task, PchHeap& heap);
@@ -23,8 +24,8 @@ class FileView {
   FILE* open(const std::string& path, const char* mode);
   int stat(const std::string& path, struct stat& status);
 
-  /// What was read and missed; in a creation, on the way to the checkpoint.
-  HeaderSet take_headers() { return std::move(headers_); }
+  /// Fills in what was read and missed; in a creation, on the way to the checkpoint.
+  void report(Reply& reply);
   void report(Creation& creation);
 
  private:
@@ -39,6 +40,8 @@ class FileView {
   [[nodiscard]] static File virtual_header(const std::string& path);
   FILE* open_for_writing(const std::string& path, const char* mode);
   FILE* open_checkpoint();
+  /// `status_of` a file, and for a verbatim task the time and size that it really has.
+  [[nodiscard]] struct stat shown_status(const fs::path& real_path) const;
   [[nodiscard]] bool is_own_directory(const std::string& path, const struct stat& status) const;
   [[nodiscard]] bool is_spelling_of(const std::string& path, const std::string& name) const;
   /// Whether `path` is NVRTC's name for something that it holds in memory, and no file's.
@@ -48,6 +51,8 @@ class FileView {
   const Task& task_;
   PchHeap& heap_;
   bool recording_ = true;
+  bool was_asked_ = false;
+  bool wrote_files_ = false;
   HeaderSet headers_;
   std::unordered_map<std::string, File> files_;
   std::set<std::string, std::less<>> unseen_;  ///< What is left of `Task::watched`.

@@ -69,6 +69,7 @@ bool Nvrtc::set_heap_size(std::size_t bytes) const { return set_heap_size_(bytes
 // Names of internal symbols hold a number that varies between runs, unless it is given. Releases with no flag for that
 // take it from the process's ID.
 Reply Nvrtc::compile(const Task& task, std::vector<std::string> extra_flags) {
+  if (task.verbatim) return compile_once(task, extra_flags);
   if (takes_seed_) {
     extra_flags.push_back(fmt::format("-frandom-seed={}", task.seed));
     Reply reply = compile_once(task, extra_flags);
@@ -104,6 +105,7 @@ Reply Nvrtc::compile_once(const Task& task, const std::vector<std::string>& extr
   if (status == success) status = compile_(program, static_cast<int>(flags.size()), flags.data());
 
   Reply reply;
+  reply.status = status;
   if (status == success) {
     reply.outcome = Outcome::compiled;
   } else if (status == compilation_error || status == invalid_option) {
@@ -121,8 +123,12 @@ Reply Nvrtc::compile_once(const Task& task, const std::vector<std::string>& extr
 void Nvrtc::collect(Program program, const Task& task, Reply& reply) const {
   const auto text = [&](const Output& output) {
     std::string bytes = fetch(program, output);
-    while (bytes.ends_with('\0')) bytes.pop_back();
+    if (bytes.ends_with('\0')) bytes.pop_back();
+    while (!task.verbatim && bytes.ends_with('\0')) bytes.pop_back();  // The assembler's log has one more.
     return bytes;
+  };
+  const auto code = [&](Emit emit) {
+    return emit == Emit::ptx ? text(ptx_) : fetch(program, emit == Emit::cubin ? cubin_ : ltoir_);
   };
   reply.log = text(log_);
   if (task.pch_action == PchAction::create) {
@@ -130,8 +136,14 @@ void Nvrtc::collect(Program program, const Task& task, Reply& reply) const {
     heap_required_(program, &bytes);
     (create_status_(program) == heap_exhausted ? reply.creation.heap_wanted : reply.creation.file.heap_bytes) = bytes;
   }
+  for (const Emit emit : {Emit::cubin, Emit::ptx, Emit::ltoir}) {
+    if (emit == task.emit) {
+      if (task.verbatim || reply.outcome == Outcome::compiled) reply.code = code(emit);
+    } else if (std::string other = task.verbatim ? code(emit) : ""; !other.empty()) {
+      reply.other_code[emit] = std::move(other);
+    }
+  }
   if (reply.outcome != Outcome::compiled) return;
-  reply.code = task.emit == Emit::ptx ? text(ptx_) : fetch(program, task.emit == Emit::cubin ? cubin_ : ltoir_);
   for (const std::string& expression : task.expressions) {
     const char* symbol = nullptr;
     lowered_name_(program, expression.c_str(), &symbol);

@@ -10,7 +10,7 @@ namespace preheat {
 PtxTap::PtxTap(const Task& task, bool whole_program)
     : kept_(task.kept.begin(), task.kept.end()), whole_program_(whole_program) {
   // PTX that is the result is made lean afterwards, with no blank lines.
-  if (task.emit == Emit::cubin) redirect_ptx(this);
+  if (task.emit == Emit::cubin && !task.verbatim) redirect_ptx(this);
 }
 
 PtxTap::~PtxTap() { redirect_ptx(nullptr); }

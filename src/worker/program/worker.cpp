@@ -88,10 +88,10 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
   PtxTap tap(task, false);
   Reply reply = nvrtc.compile(task, pch_flags(task));
   redirect_files(nullptr);
-  if (task.emit == Emit::ptx) reply.code = tap.make_lean(reply.code);
+  if (task.emit == Emit::ptx && !task.verbatim) reply.code = tap.make_lean(reply.code);
   std::ranges::copy_if(reply.symbols, std::back_inserter(task.kept),
                        [&](const std::string& symbol) { return tap.dropped(symbol); });
-  reply.headers = files.take_headers();
+  files.report(reply);
 
   if (task.pch_action != PchAction::none) heap_.end_compile();
   if (uses_pch && !heap_.loaded()) {

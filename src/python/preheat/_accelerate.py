@@ -1,0 +1,76 @@
+"""Serving the NVRTC calls of other packages."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import sys
+import warnings
+
+from . import _native
+from ._errors import PreheatWarning
+
+
+class _Acceleration:
+    """There is one for the process."""
+
+    def __init__(self) -> None:
+        self.run: _native.Run | None = None
+        self.summary = False
+        self.pid = 0
+
+    def join(self) -> list[bytes]:
+        if self.run is None:
+            self.run, self.pid = _native.Run(), os.getpid()
+            atexit.register(self.finish)
+        os.environb.update({name.encode(): value for name, value in self.run.variables().items()})
+        return self.run.join()
+
+    def finish(self) -> None:
+        run, self.run = self.run, None
+        if run is None or os.getpid() != self.pid:
+            return
+        if self.summary:
+            sys.stderr.write(run.summary())
+        for warning in run.warnings():
+            warnings.warn(warning, PreheatWarning, stacklevel=1)
+
+
+_acceleration = _Acceleration()
+
+
+def _module_at(path: str) -> str:
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") == path:
+            return name
+    return path or sys.executable
+
+
+def _bound_by_ctypes() -> list[str]:
+    """It keeps what it has looked up in an object, where the library cannot see it."""
+    ctypes = sys.modules.get("ctypes")
+    if ctypes is None:
+        return []
+    libraries = (found for found in gc.get_objects() if issubclass(type(found), ctypes.CDLL))
+    return [
+        f"ctypes ({library._name})"
+        for library in libraries
+        if (held := vars(library).get("nvrtcCompileProgram")) is not None
+        and ctypes.cast(held, ctypes.c_void_p).value != ctypes.cast(library[held.__name__], ctypes.c_void_p).value
+    ]
+
+
+def accelerate(*, summary: bool = False) -> list[str]:
+    """Has preheat serve NVRTC's compiles from now on, as `preheat exec` does, in this process and those that it starts.
+
+    Call it before the first compile. Returns, and warns of, the clients that had bound NVRTC's functions already: they
+    go on compiling by themselves. With `summary`, what was served is printed at exit.
+    """
+    clients = sorted({*(_module_at(os.fsdecode(path)) for path in _acceleration.join()), *_bound_by_ctypes()})
+    _acceleration.summary |= summary
+    if clients:
+        advice = "call preheat.accelerate() earlier, or use `preheat exec`"
+        message = f"not accelerated, since NVRTC was bound already: {', '.join(clients)}; {advice}"
+        warnings.warn(message, PreheatWarning, stacklevel=2)
+    return clients

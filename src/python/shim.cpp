@@ -1,0 +1,31 @@
+// What `preheat.accelerate` stands on.
+#include "python/binding.hpp"
+#include "shim/run.hpp"
+
+namespace preheat::python {
+
+void bind_shim(nb::module_& module) {
+  // Paths and variables need not be UTF-8.
+  nb::class_<shim::Run>(module, "Run")
+      .def(nb::init<>())
+      .def("variables",
+           [](const shim::Run& self) {
+             std::map<std::string, nb::bytes> variables;
+             for (const auto& [name, value] : self.variables()) variables.emplace(name, to_bytes(value));
+             return variables;
+           })
+      .def("join",
+           [](const shim::Run& self) {
+             std::vector<nb::bytes> paths;
+             for (const std::string& path : self.join()) paths.push_back(to_bytes(path));
+             return paths;
+           })
+      .def("summary", [](const shim::Run& self) { return to_str(self.summary().describe()); })
+      .def("warnings", [](const shim::Run& self) {
+        std::vector<nb::str> warnings;
+        for (const std::string& warning : self.summary().warnings) warnings.push_back(to_str(warning));
+        return warnings;
+      });
+}
+
+}  // namespace preheat::python

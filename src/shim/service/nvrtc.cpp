@@ -1,0 +1,61 @@
+#include "shim/service/nvrtc.hpp"
+
+#include <dlfcn.h>
+
+#include <set>
+
+#include "base/fail.hpp"
+#include "base/fork.hpp"
+#include "jit/compiler.hpp"
+#include "toolchain/target.hpp"
+
+namespace preheat::shim {
+
+Nvrtc::Nvrtc(fs::path path, Addresses functions) : path_(std::move(path)), functions_(std::move(functions)) {
+  int major = 0;
+  int minor = 0;
+  call("nvrtcVersion", &major, &minor);
+  release_ = (1000 * major) + (10 * minor);
+}
+
+void* Nvrtc::find(std::string_view function) const {
+  const auto found = functions_.find(function);
+  return found != functions_.end() ? found->second : nullptr;
+}
+
+// In the order in which NVRTC would come by them: loaded already, beside it, or on the loader's path.
+fs::path Nvrtc::find_builtins() const {
+  const std::string name = "libnvrtc-builtins.so." + format_cuda_version(release_);
+  void* library = ::dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  std::error_code ignored;
+  for (const fs::path& place : {path_, fs::canonical(path_, ignored)}) {
+    if (library == nullptr && is_file(place.parent_path() / name)) return place.parent_path() / name;
+  }
+  if (library == nullptr) library = ::dlopen(name.c_str(), RTLD_LAZY);
+  const link_map* loaded = nullptr;
+  if (library == nullptr || ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0)
+    fail(ErrorKind::toolchain, "found no {} for {}", name, path_.native());
+  return fs::absolute(loaded->l_name, ignored);
+}
+
+const Compiler& Nvrtc::compiler() {
+  std::unique_lock lock(process_mutex());
+  if (compiler_) return *compiler_;
+  lock.unlock();  // The loader's lock comes first.
+  const PinnedNvrtc pinned{release_, path_, find_builtins()};
+  lock.lock();
+  try {
+    if (!compiler_) compiler_ = compiler_with_nvrtc({}, pinned);
+  } catch (const Error& error) {
+    fail(ErrorKind::system, "{}", error.message());  // A wrong setting is no fault of the call's.
+  }
+  return *compiler_;
+}
+
+void warn_once(const std::string& message) {
+  static auto* const told = new std::set<std::string>;  // Never destroyed: programs compile while they exit.
+  const std::scoped_lock lock(process_mutex());
+  if (told->insert(message).second) host().on_warning(message);
+}
+
+}  // namespace preheat::shim

@@ -1,0 +1,166 @@
+#include "shim/service/program.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/config.hpp"
+#include "base/environment.hpp"
+#include "base/fail.hpp"
+#include "base/timeline.hpp"
+#include "model/verbatim.hpp"
+#include "shim/journal.hpp"
+
+namespace preheat::shim {
+namespace {
+
+/// Small beside any compile.
+constexpr Seconds callback_interval{0.002};
+
+// Flow callbacks, which say whether to cancel.
+int always(void* /*payload*/, void* /*reserved*/) { return 1; }
+int never(void* /*payload*/, void* /*reserved*/) { return 0; }
+
+void record_since(Clock::time_point start, Event event, std::string_view text) {
+  const auto spent = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
+  record(event, std::string(text).c_str(), static_cast<std::uint64_t>(spent.count()));
+}
+
+void record_served(Clock::time_point start, const Record& served) {
+  if (served.origin == Origin::compiler) {
+    record_since(start, Event::compiled, served.pch ? to_string(*served.pch) : "");
+  } else {
+    record_since(start, Event::hit, to_string(served.origin));
+  }
+}
+
+}  // namespace
+
+Program::Program(Nvrtc& nvrtc, Handle handle, const char* source, const char* name,
+                 std::span<const char* const> header_texts, std::span<const char* const> header_names)
+    : nvrtc_(nvrtc), handle_(handle) {
+  request_.source = source;
+  request_.name = name != nullptr && *name != '\0' ? name : "default_program";
+  for (std::size_t i = 0; i < header_names.size(); ++i) {
+    if (header_names[i] == nullptr || header_texts[i] == nullptr) {
+      obstacle_ = "an in-memory header is null";
+    } else {
+      request_.headers.emplace(header_names[i], header_texts[i]);  // NVRTC has refused a name given twice.
+    }
+  }
+}
+
+int Program::add_name(const char* expression) {
+  if (real_is_behind_ && expression != nullptr) return result::no_names_after_compilation;
+  const int status = nvrtc_.call("nvrtcAddNameExpression", handle_, expression);
+  if (status == result::success) request_.kernels.emplace_back(expression);
+  return status;
+}
+
+void Program::set_callback(FlowCallback callback, void* payload) {
+  callback_ = callback;
+  payload_ = payload;
+}
+
+int Program::compile(int count, const char* const* options) {
+  const std::span given(options, options != nullptr ? static_cast<std::size_t>(std::max(count, 0)) : 0);
+  if (std::ssize(given) != count || std::ranges::count(given, nullptr) != 0)
+    hand_over("the options are no list of strings");
+  if (!obstacle_.empty()) {
+    hand_over(obstacle_);
+    served_ = false;
+    return pass_through(nvrtc_, handle_, count, options, obstacle_);
+  }
+  obstacle_ = "a program was compiled a second time";
+  options_.assign(given.begin(), given.end());
+
+  const Clock::time_point start = Clock::now();
+  if (cancelled()) {  // NVRTC asks only once the source is parsed, so an error in that would come first.
+    const int status = compile_for_real(always);
+    record_since(start, Event::passed, "the program cancelled it before it began");
+    return status;
+  }
+  try {
+    if (const std::optional<Artifact> artifact = serve()) {
+      result_ = contents_of(*artifact);
+      record_served(start, artifact->record());
+    } else {
+      result_ = {.status = result::cancelled};
+      record_since(start, Event::compiled, "cancelled");
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::pack) {
+      const bool our_fault = error.kind() != ErrorKind::invalid_argument && error.kind() != ErrorKind::cancelled;
+      if (our_fault) warn_once(error.message() + "; NVRTC compiles in the program's own process instead");
+      return pass_through(nvrtc_, handle_, count, options, error.message());
+    }
+    result_ = {.log = fmt::format("preheat: error: {}\n", error.message()), .status = result::compilation};
+    record_since(start, Event::refused, "");
+  }
+  served_ = real_is_behind_ = true;
+  return result_.status;
+}
+
+std::optional<Artifact> Program::serve() {
+  Request request = std::move(request_);
+  take_nvrtc_options(request, options_, nvrtc_.release());
+  if (environment_variable("PREHEAT_TIMEOUT").empty()) request.timeout = limits::timeout;  // NVRTC has none.
+
+  const Job job = nvrtc_.compiler().submit(std::move(request));
+  for (bool done = callback_ == nullptr; !done;) {
+    done = job.wait_for(callback_interval);
+    if (!cancelled()) continue;
+    job.cancel();
+    return std::nullopt;
+  }
+  Artifact artifact = job.get();
+  if (contents_of(artifact).status == result::invalid_option) reject("NVRTC refuses the options");
+  if (artifact.cuda_version() != nvrtc_.release())
+    fail(ErrorKind::toolchain, "{} has been replaced since the program loaded it", nvrtc_.path().native());
+  return artifact;
+}
+
+int Program::compile_for_real(FlowCallback stand_in) {
+  std::vector<const char*> options(options_.size());
+  std::ranges::transform(options_, options.begin(), [](const std::string& option) { return option.c_str(); });
+  if (callback_ != nullptr) nvrtc_.call("nvrtcSetFlowCallback", handle_, stand_in, payload_);
+  const int status = nvrtc_.call("nvrtcCompileProgram", handle_, static_cast<int>(options.size()), options.data());
+  if (callback_ != nullptr) nvrtc_.call("nvrtcSetFlowCallback", handle_, callback_, payload_);
+  return status;
+}
+
+void Program::hand_over(std::string reason) {
+  if (std::exchange(real_is_behind_, false)) {
+    const Clock::time_point start = Clock::now();
+    compile_for_real(result_.status == result::cancelled ? always : never);
+    record_since(start, Event::passed, reason);
+  }
+  if (obstacle_.empty()) obstacle_ = std::move(reason);
+}
+
+std::string_view Program::output(Output output) const {
+  const auto with_nul = [](const std::string& text) { return std::string_view(text.c_str(), text.size() + 1); };
+  if (output == Output::log) return with_nul(result_.log);
+  static const auto* const none = new std::string;
+  const Emit emit = output == Output::ptx ? Emit::ptx : output == Output::cubin ? Emit::cubin : Emit::ltoir;
+  const auto other = result_.other_code.find(emit);
+  const std::string& code = emit == result_.emit                ? result_.code
+                            : other != result_.other_code.end() ? other->second
+                                                                : *none;
+  return emit == Emit::ptx ? with_nul(code) : code;
+}
+
+int Program::lowered_name(const char* expression, const char** name) const {
+  if (result_.status != result::success) return nvrtc_.call("nvrtcGetLoweredName", handle_, expression, name);
+  const auto found = result_.lowered_names.find(std::string_view(expression));
+  *name = found != result_.lowered_names.end() ? found->second.c_str() : nullptr;
+  return *name != nullptr ? result::success : result::name_not_valid;
+}
+
+int pass_through(const Nvrtc& nvrtc, Handle handle, int count, const char* const* options, const std::string& reason) {
+  const Clock::time_point start = Clock::now();
+  const int status = nvrtc.call("nvrtcCompileProgram", handle, count, options);
+  record_since(start, Event::passed, reason);
+  return status;
+}
+
+}  // namespace preheat::shim

@@ -1,0 +1,202 @@
+"""A client of NVRTC that makes many calls, right and wrong, and prints what each gave: calls.py LIBRARY GROUP..."""
+
+import ctypes
+import hashlib
+import json
+import os
+import sys
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "pch"))
+from features import AHEAD, DEFINES, FEATURES
+
+LIBRARY = Path(sys.argv[1])
+for builtins in LIBRARY.parent.glob("libnvrtc-builtins.so.*"):
+    ctypes.CDLL(str(builtins))
+nvrtc = ctypes.CDLL(str(LIBRARY))
+nvrtc.nvrtcGetErrorString.restype = c_char_p
+HAS_PCH = hasattr(nvrtc, "nvrtcGetPCHCreateStatus")
+SEED = ["-frandom-seed=7"] if HAS_PCH else []  # Both came with one release.
+SM = "-arch=sm_90"
+OUTPUTS = [
+    name
+    for name in ["ProgramLog", "PTX", "CUBIN", "LTOIR", "NVVM", "OptiXIR", "TileIR"]
+    if hasattr(nvrtc, f"nvrtcGet{name}")
+]
+KERNEL = "__global__ void k(int* p) { *p = VALUE; }\n"
+PLAIN = KERNEL.replace("VALUE", "1")
+Callback = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
+
+
+def say(*what):
+    print(json.dumps(what, default=lambda data: data.decode("latin-1")))
+
+
+def raw(text):
+    return text.encode() if isinstance(text, str) else text
+
+
+def strings(items):
+    return (c_char_p * len(items))(*map(raw, items))
+
+
+def write(name, text):
+    """Only once, since the times of files reach line tables."""
+    if not os.path.exists(name):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(raw(text))
+
+
+class Program:
+    def __init__(self, label, source, name="k.cu", headers=(), names=("k",)):
+        self.label, self.handle, self.names = label, c_void_p(), names
+        texts, includes = strings([text for _, text in headers]), strings([name for name, _ in headers])
+        say(label, nvrtc.nvrtcCreateProgram(byref(self.handle), raw(source), raw(name), len(headers), texts, includes))
+        for expression in names:
+            self.call("AddNameExpression", raw(expression))
+
+    def call(self, function, *arguments):
+        status = getattr(nvrtc, f"nvrtc{function}")(self.handle, *arguments)
+        say(self.label, function, status)
+
+    def compile(self, *options):
+        self.call("CompileProgram", len(options), strings(options))
+        return self.show()
+
+    def show(self):
+        for output in OUTPUTS:
+            size = c_size_t(77)
+            self.call(f"Get{output}Size", byref(size))
+            room = ctypes.create_string_buffer(b"#" * (size.value + 8))
+            self.call(f"Get{output}", room)
+            say(self.label, output, size.value, room.raw if "Log" in output else hashlib.sha1(room.raw).hexdigest())
+        for expression in [*self.names, "absent", "k "]:
+            name = c_char_p(b"unset")
+            self.call("GetLoweredName", raw(expression), byref(name))
+            say(self.label, expression, name.value)
+        if HAS_PCH:
+            size = c_size_t(77)
+            self.call("GetPCHCreateStatus")
+            self.call("GetPCHHeapSizeRequired", byref(size))
+            say(self.label, size.value != 0)
+        return self
+
+    def end(self):
+        self.call("AddNameExpression", b"late")
+        say(self.label, nvrtc.nvrtcDestroyProgram(byref(self.handle)), self.handle.value)
+
+
+def check(label, source, *options, **more):
+    Program(label, source, **more).compile(*SEED, *options).end()
+
+
+def served():
+    """Each of these is compiled by a worker, and those that succeed are then hits."""
+    for options in [[], [SM], ["--gpu-architecture=compute_80"], [SM, "--dlink-time-opt"], [SM, "-G"], [SM, "-dc"]]:
+        check(f"options {options}", PLAIN, *options)
+    check("syntax only", PLAIN, "-fdevice-syntax-only")
+    check("empty", "", names=())
+    for name in [None, "", "no/such/folder/k.cu", "中 文.cu", b"\xff.cu"]:
+        check(f"name {name!r}", "#warning here\n" + KERNEL.replace("VALUE", "sizeof(__FILE__)"), SM, name=name)
+    variables = "template <int N> __global__ void t() {} namespace n { __device__ int v; } static __device__ int s;"
+    check("names", PLAIN + variables, SM, names=["t<2>", "&n::v", "t<1>", "t<2>", "&s"])
+    check("dead variables stay", "static __device__ const volatile int unused[4]{};" + PLAIN, SM)
+    for defines in [
+        ["-DVALUE"],
+        ["--define-macro=VALUE=sizeof(long long)"],
+        ["-D VALUE=3"],
+        ["-DVALUE=4", "-DVALUE=5"],
+        ["-DVALUE=6", "-UVALUE", "-DVALUE=7"],
+        ["--define-macro=VALUE=(1,8)"],
+        ["-DF(x)=x+9", "-DVALUE=F(1)"],
+        ["-DVALUE=10 EMPTY", "-DEMPTY="],
+    ]:
+        check(f"defines {defines}", KERNEL, SM, *defines)
+    for value, folder in enumerate(["first", "se cond"]):
+        write(f"{folder}/value.h", f"#warning {folder}\n#define VALUE {value}\n")
+    for folders in [["-Ifirst", "-Ise cond"], ["--include-path=se cond", "-Ifirst/"], ["-I first", "-Ise cond"]]:
+        check(f"folders {folders}", "#include <value.h>\n" + KERNEL, SM, *folders)
+    check("beside", '#include "value.h"\n' + KERNEL, SM, name=os.path.abspath("first/k.cu"))
+    headers = [("a.h", '#include "b/b.h"\n'), ("b/b.h", "#define VALUE 11\n")]
+    check("in memory", '#include "a.h"\n' + KERNEL, SM, headers=headers)
+    check("pre-include", KERNEL, SM, "--pre-include=b/b.h", headers=headers)
+    write("lines/f.h", "__device__ __noinline__ int f(int x) { return [=] { return x * 3; }(); }\n")
+    write("lines/k.cu", "#include <f.h>\n" + KERNEL.replace("VALUE", "[=] { return f(*p); }()"))
+    for options in [["-lineinfo"], ["-G"], ["-dlto"], ["-dlto", "-lineinfo"]]:
+        check(f"lines {options}", Path("lines/k.cu").read_text(), SM, "-Ilines", *options, name="lines/k.cu")
+    write("latin.h", b'#define VALUE sizeof("\xe9")\r\n')
+    check("no decoding", '#include "latin.h"\r\n' + KERNEL, SM)
+    check("lone CR", "// all\r" + PLAIN.replace("\n", "\r"), SM, names=())
+
+    check("error", PLAIN + "x", SM)
+    check("no such kernel", PLAIN, SM, names=["other"])
+    check("assembler's error", '__global__ void k() { asm("wrong;"); }', SM)
+    check("BOM", "\ufeff" + PLAIN, SM)
+    check("no standard header of ours", "#include <cstdint>\n" + PLAIN, SM)
+    check("no header of CUDA's", "#include <cuda_fp16.h>\n" + PLAIN, SM)
+    check("no -default-device", "int f() { return 1; }" + KERNEL.replace("VALUE", "f()"), SM)
+    check("no probe", "__preheat_probe x;" + PLAIN, SM)
+
+
+def passed():
+    """Each of these ends in the real library."""
+    check("wrong option", PLAIN, "--no-such-option")
+    check("wrong target", PLAIN, "-arch=sm_19")
+    check("no target", PLAIN, "-arch=wrong")
+    check("OptiX", PLAIN, "--optix-ir")
+    check("two headers, one name", '#include "h"\n' + KERNEL, headers=[("h", "#define VALUE 1"), ("h", "#error")])
+    Program("twice", KERNEL).compile(SM).compile(SM, "-DVALUE=2").compile("-DVALUE=3").end()
+    Program("mended options", PLAIN).compile("--wrong").compile(SM).end()
+    program = Program("nulls", PLAIN).show().compile(SM)
+    for output in OUTPUTS:
+        program.call(f"Get{output}", None)
+        program.call(f"Get{output}Size", None)
+    program.call("GetLoweredName", None, byref(c_char_p()))
+    program.call("GetLoweredName", b"k", None)
+    program.call("AddNameExpression", None)
+    program.show().end()
+    Program("negative count", PLAIN).call("CompileProgram", -1, None)
+    nothing = Program("no source", None, names=())
+    nothing.call("CompileProgram", 0, None)
+    nothing.show().end()
+    say(nvrtc.nvrtcDestroyProgram(None), nvrtc.nvrtcCreateProgram(None, b"", b"", 0, None, None))
+    major, minor, count = c_int(), c_int(), c_int()
+    say(nvrtc.nvrtcVersion(byref(major), byref(minor)), major.value, minor.value, nvrtc.nvrtcVersion(None, None))
+    archs = (c_int * 64)()
+    say(nvrtc.nvrtcGetNumSupportedArchs(byref(count)), count.value, nvrtc.nvrtcGetSupportedArchs(archs), list(archs))
+    say([nvrtc.nvrtcGetErrorString(status) for status in range(-1, 20)], OUTPUTS)
+    if not HAS_PCH:
+        return
+    write("own.h", "#define VALUE 12\n")
+    check("its own PCH", '#include "own.h"\n' + KERNEL, SM, "--create-pch=own.pch")
+    for answer, source in [(0, PLAIN), (1, PLAIN), (1, "wrong")]:
+        program, payloads = Program(f"callback says {answer}", source), set()
+        callback = Callback(lambda payload, _, seen=payloads, answer=answer: seen.add(payload) or answer)
+        program.call("SetFlowCallback", None, None)
+        program.call("SetFlowCallback", callback, c_void_p(5))
+        program.compile(SM).end()
+        say(sorted(payloads) if source == PLAIN else None)
+
+
+def features():
+    """Three variants of each: the second makes a PCH, and the third uses it."""
+    for name, (header, source) in FEATURES.items():
+        write(f"include/{name}.h", header + "\n")
+        for variant in range(3):
+            options = [SM, "-default-device", "-Iinclude", *(f"-D{macro}={value}" for macro, value in DEFINES.items())]
+            options += [*(["-lineinfo"] if len(name) % 2 else []), f"-DVARIANT={variant}"]
+            kernels = ["k<>" if name == "module_id" else "k"]
+            text = f"{AHEAD}#include <{name}.h>\n{source}\n__device__ int variant = VARIANT;"
+            check(f"{name} {variant}", text, *options, name=f"{name}{variant}.cu", names=kernels)
+
+
+def cub():
+    include = LIBRARY.parent.parent / "include"
+    source = (Path(__file__).parents[2] / "examples" / "kernels" / "merge_sort.cu").read_text()
+    for items in [1, 2, 3]:
+        check(f"sort {items}", source, SM, f"-I{include}/cccl", f"-I{include}", names=[f"merge_sort<float, {items}>"])
+
+
+for group in sys.argv[2:]:
+    globals()[group]()
