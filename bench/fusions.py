@@ -5,8 +5,9 @@ from functools import partial
 from statistics import geometric_mean, median
 from typing import Any, Literal
 
+from chart import Headline
 from ours import from_cold, require
-from table import figure, row, skip
+from table import figure, headlines, row, skip
 from workloads import ARCH
 
 import preheat
@@ -76,8 +77,13 @@ def scaled(shape: Shape, fast: bool) -> dict[str, Work]:
 
 
 def compare(
-    title: str, make: Callable[[Shape], dict[str, Work]], repeats: int, shapes: Sequence[Shape] = SHAPES
+    title: str,
+    make: Callable[[Shape], dict[str, Work]],
+    repeats: int,
+    shapes: Sequence[Shape] = SHAPES,
+    headline: str = "",
 ) -> None:
+    """A `headline` is against the first peer."""
     ratios: dict[str, list[float]] = {}
     for shape in shapes:
         sides = make(shape)
@@ -92,14 +98,18 @@ def compare(
             )
     for peer, each in ratios.items():
         print(f"| the geometric mean of those | {peer} | | | {geometric_mean(each):.2f}x its speed |", flush=True)
+    if headline:
+        peer, each = next(iter(ratios.items()))
+        headlines.append(Headline(headline, peer, geometric_mean(each)))
 
 
 def running(has_gpu: bool, repeats: int) -> None:
     if not has_gpu:
         skip("fused kernels", "no GPU")
         return
-    compare("a plain GEMM", plain, repeats)
-    compare(f"`{LAYER}`", partial(fused, modes=["default", "max-autotune-no-cudagraphs"]), repeats)
+    compare("a plain GEMM", plain, repeats, headline="running a bf16 GEMM")
+    modes = ["default", "max-autotune-no-cudagraphs"]
+    compare(f"`{LAYER}`", partial(fused, modes=modes), repeats, headline=f"running {LAYER}")
     compare("FP8 with row scales", partial(scaled, fast=False), repeats)
     compare("the same with fast accumulation", partial(scaled, fast=True), repeats)
     compare("a plain GEMM on `portable`", partial(plain, force="portable"), repeats, PORTABLE_SHAPES)
@@ -122,5 +132,6 @@ def compiling(repeats: int) -> None:
         compile_with("hopper", "x @ w.T", SHAPES[0], "created")
         theirs = compile_with("collective", LAYER, SHAPES[0], "unsupported")
         ours = [median(compile_with("hopper", LAYER, shape, "hit") for _ in range(repeats)) for shape in SHAPES]
-        row("a new fusion, whole new process, PCH on disk", "`collective`", geometric_mean(ours), theirs)
-        row("the same for the shape that takes longest", "`collective`", max(ours), theirs)
+        against, headline = "stock CUTLASS by nvcc (`collective`)", "compiling a new fused GEMM"
+        row("a new fusion, whole new process, PCH on disk", against, geometric_mean(ours), theirs, headline=headline)
+        row("the same for the shape that takes longest", against, max(ours), theirs)

@@ -30,7 +30,8 @@ def linking(raw: peers.Peer, repeats: int) -> None:
             lambda variant: raw(replace(variant, file=whole)),
         )
         work = "a new header-free kernel, compiled and linked to a ready sort"
-        row(f"{work}, in a running process", "raw NVRTC on the whole", running, theirs)
+        headline = "a new kernel linked to a ready CUB sort"
+        row(f"{work}, in a running process", "raw NVRTC on the whole", running, theirs, headline=headline)
         row(f"{work}, whole new process", "raw NVRTC on the whole", new, theirs)
 
         sort, kernel = next(variants("merge_sort")), batch[0].kernel

@@ -10,14 +10,16 @@ from itertools import islice
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import chart
 import fusions
 import links
 import package
 import peers
 import providers
 import stores
+from clients import Clients
 from ours import BIN, from_cold, on_cores
-from table import row, side_by_side, skip
+from table import headlines, row, side_by_side, skip
 from workloads import ROOT, Variant, serials, variants
 
 CCCL_WORKLOADS = ["rms_norm", "scan_by_macro", "radix_sort", "block_sum"]
@@ -35,6 +37,9 @@ class Bench:
         self.has_gpu = checks["gpu"]["health"] == "ok"
         self.cores = sorted(os.sched_getaffinity(0))
         self.raw = peers.RawNvrtc(self.library, self.include_dirs)
+        self.caption = (
+            f"{checks['nvrtc']['detail'].split(' at ')[0]}; {len(self.cores)} cores; {checks['gpu']['detail']}"
+        )
         print(f"\n{checks['nvrtc']['detail']}; {len(self.cores)} cores; {checks['gpu']['detail']}\n")
         print("| work | against | preheat | peer | ratio |\n| --- | --- | --- | --- | --- |", flush=True)
 
@@ -46,7 +51,9 @@ class Bench:
             batch = self.some(workload)
             preheat.precompile(batch[0])
             ours, raw = side_by_side(batch, lambda variant: preheat.compile(variant, "hit"), self.raw)
-        return row(f"a new `{workload}` variant, whole new process, PCH on disk", "raw NVRTC", ours, raw)
+        work = f"a new `{workload}` variant, whole new process, PCH on disk"
+        headline = "a new CUB variant, in a whole new process" if workload == "merge_sort" else ""
+        return row(work, "raw NVRTC", ours, raw, headline=headline)
 
     def new_process(self) -> None:
         self.one_new_process("merge_sort")
@@ -95,7 +102,8 @@ class Bench:
                 rounds.append(ours + [float(word) for word in subprocess.check_output(threads).split()])
         cold, warm, their_cold, their_warm = (median(column) for column in zip(*rounds, strict=True))
         row(f"{work}, from cold", f"{cores} threads sharing a PCH", cold, their_cold)
-        row(f"{work}, PCH on disk", f"{cores} threads sharing a PCH, warm", warm, their_warm)
+        headline = f"{work}, PCH on disk" if cores == 16 else ""
+        row(f"{work}, PCH on disk", f"{cores} threads sharing a PCH, warm", warm, their_warm, headline=headline)
 
     def batches(self) -> None:
         self.one_batch(48, 16)
@@ -124,6 +132,9 @@ class Bench:
         row("a checked launch from C++", "`cuLaunchKernel`", ours, raw, unit="ns", cost=True)
         row("asking a `Program` again for a kernel", "`cuLaunchKernel`", ask, raw, unit="ns", cost=True)
         row("a saved operator's launch from C++", "a checked launch", operator, kernel, unit="ns", cost=True)
+
+    def clients(self) -> None:
+        Clients(self.include_dirs, self.repeats).all(len(self.cores), self.has_gpu)
 
     def python(self) -> None:
         package.importing(self.repeats)
@@ -176,25 +187,20 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["new_process", "running_process", "batches", "no_gain", "launch", "memory"]
-    parts += [
-        "disk_hit",
-        "stampede",
-        "crowded",
-        "linking",
-        "facts",
-        "python",
-        "providers",
-        "fusion_compile",
-        "fusion_speed",
-    ]
+    parts = ["new_process", "running_process", "batches", "no_gain", "launch", "memory", "disk_hit", "stampede"]
+    parts += ["crowded", "linking", "facts", "python", "clients", "providers", "fusion_compile", "fusion_speed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts)
     parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--chart", type=Path, help="where to draw the headline ratios; build/speed.svg by default")
     arguments = parser.parse_args()
     bench = Bench(arguments.repeats)
     for part in arguments.only or parts:
         getattr(bench, part)()
+    if headlines and (arguments.chart or not arguments.only):
+        path = arguments.chart or ROOT / "build" / "speed.svg"
+        path.write_text(chart.draw(headlines, bench.caption))
+        print(f"\nThe chart is {path}.")
 
     installed = (ROOT / ".deps").glob("cuda-*")
     newest = max(installed, key=lambda path: [int(part) for part in path.name[5:].split(".")], default=None)

@@ -28,7 +28,7 @@ def disk_hit(raw: peers.Peer, repeats: int, has_gpu: bool) -> None:
         hit(preheat, "compiler", batch[0])
         ours = partial(hit, preheat, "disk")
         times = side_by_side(batch, ours, raw)
-        row(work, "raw NVRTC", times[0], times[1])
+        row(work, "raw NVRTC", times[0], times[1], headline="a CUB kernel from the cache, its headers checked")
         if not has_gpu or find_spec("cupy") is None:
             skip(work, "CuPy, or its GPU, is missing")
             return

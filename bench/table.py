@@ -3,15 +3,23 @@
 from collections.abc import Iterable
 from statistics import median
 
+from chart import Headline
 from peers import Peer
 from workloads import Variant
+
+headlines: list[Headline] = []
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 20 else f"{value:.2g}" if value < 1 else f"{value:.1f}"
 
 
-def row(work: str, against: str, ours: float, theirs: float, unit: str = "ms", cost: bool = False) -> float:
+def row(
+    work: str, against: str, ours: float, theirs: float, unit: str = "ms", cost: bool = False, headline: str = ""
+) -> float:
+    """With `headline`, it goes into the chart too, under those words."""
+    if headline:
+        headlines.append(Headline(headline, against, theirs / ours))
     ratio = f"{ours / theirs:.2f}x the time" if cost else f"{theirs / ours:.1f}x faster"
     print(f"| {work} | {against} | {figure(ours)} {unit} | {figure(theirs)} {unit} | {ratio} |", flush=True)
     return theirs / ours

@@ -140,6 +140,13 @@ std::optional<Artifact::Contents> Engine::produce(Order& order, const Vigil& vig
     obstacle = std::move(result.obstacle);
     return std::move(result.contents);
   }
+  if (order.compile_here) {
+    const Timeline::Phase phase(unit.timeline, "compile");
+    unit.record.pch = PchStatus::skipped;
+    unit.record.pch_reason = unit.preamble->obstacle();
+    unit.cuda_version = config_.pinned.release;
+    return read_result(unit, shop.toolchain, order.compile_here(unit.task(shop.toolchain, PchAction::none, {})));
+  }
   std::optional<Reply> reply = compile_unit(shop, unit, vigil);
   if (reply && !is_verbatim(unit.request) && unit.measure_pointees && only_probes_failed(unit.request, *reply)) {
     unit.measure_pointees = false;
@@ -180,16 +187,33 @@ std::vector<Job> Engine::submit(std::vector<Request> requests, bool direct) {
   const std::vector<Scope> scopes = current_scopes();
   std::vector<Job> jobs;
   for (Request& request : requests) {
-    count(&Counters::requests);
     const auto job = std::make_shared<Job::State>();
     jobs.emplace_back(job);
-    const auto order = std::make_shared<Order>();
-    order->unit.request = std::move(request);
-    order->scopes = scopes;
-    admit(order, job, admission);
+    admit(new_order(std::move(request), scopes), job, admission);
   }
   scheduler_.submit(std::move(admission.items));
   return jobs;
+}
+
+Job Engine::submit_here(Request request, std::function<Reply(const Task&)> compile) {
+  Admission admission{compiler_environment()};
+  const auto job = std::make_shared<Job::State>();
+  const std::shared_ptr<Order> order = new_order(std::move(request), current_scopes());
+  admit(order, job, admission);
+  order->compile_here = std::move(compile);
+  if (!job->done() && !advance(*order, *job).empty()) {
+    order->compile_here = nullptr;
+    scheduler_.submit(std::move(admission.items));
+  }
+  return Job(job);
+}
+
+std::shared_ptr<Order> Engine::new_order(Request request, const std::vector<Scope>& scopes) {
+  count(&Counters::requests);
+  auto order = std::make_shared<Order>();
+  order->unit.request = std::move(request);
+  order->scopes = scopes;
+  return order;
 }
 
 void Engine::admit(const std::shared_ptr<Order>& order, const std::shared_ptr<Job::State>& job, Admission& admission) {

@@ -23,6 +23,9 @@ class Engine {
 
   /// See `Order::direct`.
   std::vector<Job> submit(std::vector<Request> requests, bool direct = false);
+  /// For a verbatim request that reads no file: a miss is compiled by `compile`, on this thread, unless another is
+  /// already at work on it.
+  Job submit_here(Request request, std::function<Reply(const Task&)> compile);
   /// Looks where a request would, and compiles nothing.
   Explanation explain(Request request);
   std::string disassemble(std::string_view code);
@@ -55,6 +58,7 @@ class Engine {
     std::vector<Scheduler::Item> items{};
   };
 
+  static std::shared_ptr<Order> new_order(Request request, const std::vector<Scope>& scopes);
   void admit(const std::shared_ptr<Order>& order, const std::shared_ptr<Job::State>& job, Admission& admission);
   std::optional<Artifact> serve_at_once(Order& order, Job::State& job, Admission& admission);
   std::optional<Answer> find_or_build(Order& order, const Job::State& job);

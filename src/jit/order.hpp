@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,7 @@ struct Order {
 
   Unit unit;
   bool direct = false;  ///< It is made for its effect on the compiler, so it passes all packs, caches and captures by.
+  std::function<Reply(const Task&)> compile_here;  ///< If set, it takes the place of a worker.
   std::vector<Scope> scopes;
   WantedImage wanted;
 

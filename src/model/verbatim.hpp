@@ -20,4 +20,7 @@ inline bool is_verbatim(const Request& request) { return request.backend == verb
 /// code only label the result. Throws, with the reason, if the call is one to leave to NVRTC itself.
 void take_nvrtc_options(Request& request, const std::vector<std::string>& options, int release);
 
+/// Whether the compile can surely read no file, so that nobody need watch it.
+bool is_self_contained(const Request& request);
+
 }  // namespace preheat

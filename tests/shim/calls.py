@@ -88,11 +88,13 @@ class Program:
 
 
 def check(label, source, *options, **more):
-    Program(label, source, **more).compile(*SEED, *options).end()
+    """A source with no sign of a header is compiled in the caller, so it comes again with one."""
+    for text in [source] if "include" in source else [source, source + "\n// include"]:
+        Program(label, text, **more).compile(*SEED, *options).end()
 
 
 def served():
-    """Each of these is compiled by a worker, and those that succeed are then hits."""
+    """Each of these is compiled for the client, and those that succeed are then hits."""
     for options in [[], [SM], ["--gpu-architecture=compute_80"], [SM, "--dlink-time-opt"], [SM, "-G"], [SM, "-dc"]]:
         check(f"options {options}", PLAIN, *options)
     check("syntax only", PLAIN, "-fdevice-syntax-only")

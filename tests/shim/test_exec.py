@@ -73,12 +73,25 @@ for folder, n in [("a", 1), ("b", 2), ("c", 3), ("d", 3), ("shadowing", 3)]:
 
 
 def test_if_our_side_fails_the_real_library_compiles(preheat):
-    command = client("print(compile(nvrtc, store(1)), compile(nvrtc, store(2)))")
+    preheat.write("h.h", "")
+    command = client("print(*(compile(nvrtc, '#include \"h.h\"\\n' + store(n)) for n in [1, 2]))")
     for setting, words in [("PREHEAT_WORKER=/no/worker", "/no/worker"), ("PREHEAT_PCH=wrong", "PREHEAT_PCH")]:
         output, errors = preheat.text("exec", "--summary", "--", "env", setting, *command)
         assert output == "424001 424002\n"
         assert errors.count("NVRTC compiles in the program's own process instead") == 1
         assert any(line.startswith("    2 since") and words in line for line in errors.splitlines())
+
+
+@pytest.mark.parametrize(
+    "directive",
+    ['#inc\\\nlude "h.h"', '#define CAT(a, b) a##b\n#if CAT(__has_inc, lude)("h.h")\n#define VALUE 1\n#endif'],
+)
+def test_only_a_source_that_can_read_no_file_goes_without_a_worker(preheat, directive):
+    preheat.write("h.h", "#define VALUE 1\n")
+    preheat.env["PREHEAT_WORKER"] = "/no/worker"
+    script = "print(compile(nvrtc, store(1))); compile(nvrtc, sys.argv[1] + '\\n' + store('VALUE'))"
+    lines, summary = served(preheat, *client(script), directive)
+    assert (lines, counts(summary)) == (["424001"], (1, 0, 1))
 
 
 def test_a_cancellation_stops_the_worker(preheat):

@@ -26,8 +26,8 @@ def compare(preheat, release, *groups, runs=1):
 def test_what_is_served_fresh_and_from_the_cache(caching, release):
     fresh, again = compare(caching, release, "served", runs=2)
     assert fresh["reasons"] == {}
-    assert counts(fresh) == (fresh["calls"] - 1, 1, 0)  # A null name and an empty one are one request.
-    assert counts(again) == (8, fresh["calls"] - 8, 0)  # Errors are not stored.
+    assert counts(fresh) == (fresh["calls"] - 2, 2, 0)  # A null name and an empty one are one request.
+    assert counts(again) == (14, fresh["calls"] - 14, 0)  # Errors are not stored.
 
 
 @pytest.mark.parametrize("release", RELEASES)

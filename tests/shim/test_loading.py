@@ -36,7 +36,8 @@ def build(preheat, release, *flags, output="client"):
 def test_a_program_in_c(preheat, release, flags):
     flags = [flag.format(name=library(release).name, path=library(release)) for flag in flags.split()]
     client = build(preheat, release, *flags, f"-Wl,--enable-new-dtags,-rpath,{library(release).parent}")
-    del preheat.env["LD_LIBRARY_PATH"]  # The program's own RUNPATH must still be what finds it.
+    if "-fsanitize=address" not in flags:  # That keeps NVRTC from finding its builtins beside it.
+        del preheat.env["LD_LIBRARY_PATH"]  # The program's own RUNPATH must still be what finds it.
     preheat.env["ASAN_OPTIONS"] = "detect_leaks=0"
     lines, summary = served(preheat, "sh", "-c", f"cd / && {client}")
     assert (lines, counts(summary)) == ([f"{release} 0 right"], (1, 0, 0))

@@ -2,12 +2,16 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <set>
 
 #include "base/fail.hpp"
 #include "base/fork.hpp"
+#include "base/scope_exit.hpp"
 #include "jit/compiler.hpp"
+#include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
+#include "worker/nvrtc_calls.hpp"
 
 namespace preheat::shim {
 
@@ -50,6 +54,18 @@ const Compiler& Nvrtc::compiler() {
     fail(ErrorKind::system, "{}", error.message());  // A wrong setting is no fault of the call's.
   }
   return *compiler_;
+}
+
+// With no header to watch or precompile, all that a worker adds is that compiles run side by side. So a program that
+// compiles such kernels one at a time never waits for one to start.
+Job Nvrtc::submit(Request request, bool may_block) {
+  static std::atomic<bool> busy{false};
+  const Compiler& own = compiler();
+  if (!may_block || !is_self_contained(request) || busy.exchange(true)) return own.submit(std::move(request));
+  const ScopeExit release([] { busy = false; });
+  return engine_of(own).submit_here(std::move(request), [this](const Task& task) {
+    return NvrtcCalls(path_, [this](const std::string& name) { return find(name); }).compile(task, {});
+  });
 }
 
 void warn_once(const std::string& message) {

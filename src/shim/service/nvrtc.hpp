@@ -31,10 +31,12 @@ class Nvrtc {
     return real != nullptr ? real(arguments...) : result::internal_error;
   }
 
-  /// One whose workers load this very library. Throws if there can be none.
-  const Compiler& compiler();
+  /// Starts a verbatim request, for workers that load this very library. If it `may_block`, it may be compiled right
+  /// here instead. Throws if there can be no compiler.
+  Job submit(Request request, bool may_block);
 
  private:
+  const Compiler& compiler();
   [[nodiscard]] fs::path find_builtins() const;
 
   fs::path path_;

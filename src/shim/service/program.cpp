@@ -105,7 +105,7 @@ std::optional<Artifact> Program::serve() {
   take_nvrtc_options(request, options_, nvrtc_.release());
   if (environment_variable("PREHEAT_TIMEOUT").empty()) request.timeout = limits::timeout;  // NVRTC has none.
 
-  const Job job = nvrtc_.compiler().submit(std::move(request));
+  const Job job = nvrtc_.submit(std::move(request), callback_ == nullptr);
   for (bool done = callback_ == nullptr; !done;) {
     done = job.wait_for(callback_interval);
     if (!cancelled()) continue;

@@ -1,57 +1,22 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <vector>
 
-#include "worker/protocol.hpp"
+#include "worker/nvrtc_calls.hpp"
 
 namespace preheat {
 
-/// NVRTC, loaded at run time. What a release can do is learned from the symbols that it has.
-class Nvrtc {
+/// NVRTC, as a worker loads and seeds it.
+class Nvrtc : public NvrtcCalls {
  public:
   Nvrtc(const std::string& path, const std::string& builtins_dir);
 
-  [[nodiscard]] int version() const { return version_; }
-  [[nodiscard]] std::vector<int> capabilities() const;
-  [[nodiscard]] bool has_pch() const { return has_pch_; }
-  [[nodiscard]] bool set_heap_size(std::size_t bytes) const;
-
-  /// Compiles `task` with `extra_flags` added. Of a creation, it fills in only what NVRTC itself reports.
-  Reply compile(const Task& task, std::vector<std::string> extra_flags);
+  /// `compile`, with the task's seed unless it is verbatim.
+  Reply compile_seeded(const Task& task, std::vector<std::string> extra_flags);
 
  private:
-  // Declared here, so that building preheat needs no particular release's header.
-  using Program = struct NvrtcProgram*;
-  struct Output {
-    int (*size)(Program, std::size_t*) = nullptr;
-    int (*get)(Program, char*) = nullptr;
-  };
-
-  Reply compile_once(const Task& task, const std::vector<std::string>& extra_flags) const;
-  void collect(Program program, const Task& task, Reply& reply) const;
-  static std::string fetch(Program program, const Output& output);
-
-  int version_ = 0;
-  bool has_pch_ = false;
   bool takes_seed_ = true;
-
-  const char* (*error_string_)(int) = nullptr;
-  int (*count_archs_)(int*) = nullptr;
-  int (*list_archs_)(int*) = nullptr;
-  int (*create_)(Program*, const char*, const char*, int, const char* const*, const char* const*) = nullptr;
-  int (*destroy_)(Program*) = nullptr;
-  int (*add_expression_)(Program, const char*) = nullptr;
-  int (*compile_)(Program, int, const char* const*) = nullptr;
-  int (*lowered_name_)(Program, const char*, const char**) = nullptr;
-  int (*set_heap_size_)(std::size_t) = nullptr;
-  int (*heap_required_)(Program, std::size_t*) = nullptr;
-  int (*create_status_)(Program) = nullptr;
-  Output log_;
-  Output cubin_;
-  Output ptx_;
-  Output ltoir_;
 };
 
 }  // namespace preheat

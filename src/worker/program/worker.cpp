@@ -86,7 +86,7 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
   FileView files(task, heap_);
   redirect_files(&files);
   PtxTap tap(task, false);
-  Reply reply = nvrtc.compile(task, pch_flags(task));
+  Reply reply = nvrtc.compile_seeded(task, pch_flags(task));
   redirect_files(nullptr);
   if (task.emit == Emit::ptx && !task.verbatim) reply.code = tap.make_lean(reply.code);
   std::ranges::copy_if(reply.symbols, std::back_inserter(task.kept),
