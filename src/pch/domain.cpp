@@ -72,9 +72,11 @@ std::vector<std::string> Domain::stems(std::string_view prefix, std::string_view
   return found;
 }
 
-bool Domain::mark(const std::string& name) const {
+Domain::Mark Domain::mark(const std::string& name) const {
   ::mkdir(folder_.c_str(), 0700);
-  return static_cast<bool>(Fd(::open((folder_ / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)));
+  const fs::path path = folder_ / name;
+  if (Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return Mark::made;
+  return errno == EEXIST ? Mark::found : Mark::unwritable;
 }
 
 Names Domain::read_macros() const {
@@ -82,7 +84,7 @@ Names Domain::read_macros() const {
   return {names.begin(), names.end()};
 }
 
-void Domain::note_read(const std::string& macro) const { static_cast<void>(mark(macro + ".read")); }
+void Domain::note_read(const std::string& macro) const { mark(macro + ".read"); }
 
 void Domain::forget_read_macros() const {
   for (const std::string& macro : stems("", ".read")) remove_tree(folder_ / (macro + ".read"));
@@ -90,7 +92,7 @@ void Domain::forget_read_macros() const {
 
 bool Domain::seen(const std::string& variant) const { return !stems(variant, ".seen").empty(); }
 
-bool Domain::mark_seen(const std::string& variant) const { return mark(variant + ".seen"); }
+Domain::Mark Domain::mark_seen(const std::string& variant) const { return mark(variant + ".seen"); }
 
 int Domain::recent_strikes(const std::string& variant) const {
   return static_cast<int>(std::ranges::count_if(stems(variant, ".strike"), [&](const std::string& stem) {
@@ -98,9 +100,7 @@ int Domain::recent_strikes(const std::string& variant) const {
   }));
 }
 
-void Domain::add_strike(const std::string& variant) const {
-  static_cast<void>(mark(variant + "-" + random_name() + ".strike"));
-}
+void Domain::add_strike(const std::string& variant) const { mark(variant + "-" + random_name() + ".strike"); }
 
 std::vector<std::string> Domain::entries(const std::string& variant) const {
   std::vector<std::pair<double, std::string>> by_age;

@@ -35,8 +35,9 @@ class Domain {
   void forget_read_macros() const;
 
   [[nodiscard]] bool seen(const std::string& variant) const;
-  /// False if it could not be written.
-  [[nodiscard]] bool mark_seen(const std::string& variant) const;
+  enum class Mark : std::uint8_t { made, found, unwritable };
+  /// Of those that do so at once, one is told that it made the mark.
+  Mark mark_seen(const std::string& variant) const;  // NOLINT(modernize-use-nodiscard): wanted for its effect
 
   [[nodiscard]] int recent_strikes(const std::string& variant) const;
   void add_strike(const std::string& variant) const;
@@ -58,7 +59,7 @@ class Domain {
  private:
   /// The listed names that start with `prefix` and end with `suffix`, without the latter.
   [[nodiscard]] std::vector<std::string> stems(std::string_view prefix, std::string_view suffix) const;
-  [[nodiscard]] bool mark(const std::string& name) const;
+  Mark mark(const std::string& name) const;  // NOLINT(modernize-use-nodiscard)
 
   fs::path folder_;
   std::vector<std::string> listing_;

@@ -115,7 +115,7 @@ Step Pass::use(const Found& found) {
     Step step = Step::plain(PchStatus::fallback, "the compile with the PCH failed: " + fault);
     const auto discard = [domain = domain_, id = found.id, variant = variant_] {
       domain.remove(id);
-      static_cast<void>(domain.mark_seen(variant));
+      domain.mark_seen(variant);
     };
     if (reply.outcome == Outcome::pch_damaged) {
       discard();
@@ -149,12 +149,17 @@ Step Pass::miss() {
   unit_.wants_pch = unit_.wants_pch || unit_.request.reuse_preamble || domain_.seen(variant_);
   if (unit_.wants_pch || (unit_.batch && unit_.batch->shares_pch(unit_, read_))) return create_or_wait();
 
+  const Domain::Mark mark = domain_.mark_seen(variant_);
+  if (mark == Domain::Mark::unwritable) return write_failed();
+  if (mark == Domain::Mark::found) {  // Another has met it since we looked, as when threads start together.
+    unit_.wants_pch = true;
+    return create_or_wait();
+  }
   // Headers that have changed may no longer read what they did; the next creation finds out.
   if (!change_.empty() && !read_.empty()) {
     domain_.forget_read_macros();
-    static_cast<void>(domain_.mark_seen(preamble_.digest(preamble_.late_macros({})).substr(0, 32)));
+    domain_.mark_seen(preamble_.digest(preamble_.late_macros({})).substr(0, 32));
   }
-  if (!domain_.mark_seen(variant_)) return write_failed();
   std::string reason = change_.empty() ? "this preamble is new" : change_;
   Names early = preamble_.late_macros({});
   std::erase_if(early, [&](const std::string& macro) { return late_.contains(macro); });

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from clients import CLIENT, counts, library, plainly, served, with_builtins
-from harness import DATA, KERNELS, eventually, release_root
+from harness import DATA, KERNELS, ROOT, eventually, release_root
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +70,18 @@ for folder, n in [("a", 1), ("b", 2), ("c", 3), ("d", 3), ("shadowing", 3)]:
         lines, summary = served(preheat, *client(script, release), preheat.folder)
         assert lines == ["424001", "424002", "424003", "424003", "424103"]
         assert (summary["pch"], summary["hits"]) == ({"skipped": 2, "created": 1, "hit": 1}, 1)
+
+
+def test_threads_that_start_together_share_a_pch(preheat):
+    preheat.write("h.h", "")
+    preheat.env["PREHEAT_JOBS"] = "8"
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+print(*ThreadPoolExecutor(8).map(lambda n: compile(nvrtc, '#include "h.h"\\n' + store(n)), range(8)))
+"""
+    lines, summary = served(preheat, *client(script))
+    assert lines[0].split() == [f"42400{n}" for n in range(8)]
+    assert summary["pch"]["created"] == 1 and summary["pch"]["hit"] >= 5  # One may look just as the PCH is published.
 
 
 def test_if_our_side_fails_the_real_library_compiles(preheat):
@@ -172,7 +184,7 @@ def test_the_golden_pack_of_a_client_hits(preheat):
 
 CORE = f"""
 from cuda.core import Program, ProgramOptions
-include = "{release_root("13.0")}/nvidia/cu13/include"
+include = "{ROOT}/.deps/cuda-13.0/nvidia/cu13/include"
 def sort(items):
     options = ProgramOptions(arch="sm_90", include_path=[include + "/cccl", include])
     program = Program(open("{KERNELS}/merge_sort.cu").read(), "c++", options)
