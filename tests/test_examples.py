@@ -29,6 +29,7 @@ def run(caching, name, *words):
         ("host_code", "7 tiles"),
         ("providers", "2052 bytes"),
         ("cute_scan.py", "compiled"),
+        ("accelerate.py", "_Z5twiceIfEvPT_"),
     ],
 )
 def test_those_that_need_no_gpu(caching, name, output):

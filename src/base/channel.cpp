@@ -94,7 +94,7 @@ std::optional<Channel> Channel::receive_channel() const {
 
 bool Channel::wait(std::chrono::milliseconds patience) const {
   pollfd watched{fd(), POLLIN, 0};
-  return ::poll(&watched, 1, static_cast<int>(patience.count())) > 0;
+  return watched.fd < 0 || ::poll(&watched, 1, static_cast<int>(patience.count())) > 0;
 }
 
 void Channel::hang_up() const { ::shutdown(fd(), SHUT_WR); }

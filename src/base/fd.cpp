@@ -14,8 +14,8 @@ Fd::~Fd() {
     ::close(fd_);
   } else if (generation_ == fork_generation()) {  // In a forked child it is closed already, and its number reused.
     const std::scoped_lock lock(process_mutex());
-    close_in_children(fd_, false);
-    ::close(fd_);
+    close_in_children(fd_, identity_, false);
+    if (get() >= 0) ::close(fd_);
   }
   errno = saved_errno;
 }
@@ -24,6 +24,7 @@ void Fd::swap(Fd& other) noexcept {
   std::swap(fd_, other.fd_);
   std::swap(unshared_, other.unshared_);
   std::swap(generation_, other.generation_);
+  std::swap(identity_, other.identity_);
 }
 
 void Fd::unshare() {
@@ -32,7 +33,8 @@ void Fd::unshare() {
   if (fd_ < 0) return;
   unshared_ = true;
   generation_ = fork_generation();
-  close_in_children(fd_, true);
+  identity_ = identity_of(fd_);
+  close_in_children(fd_, identity_, true);
 }
 
 }  // namespace preheat

@@ -31,7 +31,9 @@ class Fd {
     return result;
   }
 
-  [[nodiscard]] int get() const { return fd_; }
+  /// An unshared one is held for long, and a program that closes all its descriptors may since have put a file of its
+  /// own under that number; then this is -1.
+  [[nodiscard]] int get() const { return !unshared_ || identity_of(fd_) == identity_ ? fd_ : -1; }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:
@@ -41,6 +43,7 @@ class Fd {
   int fd_ = -1;
   bool unshared_ = false;
   std::uint32_t generation_ = 0;
+  FileIdentity identity_{};
 };
 
 }  // namespace preheat

@@ -1,9 +1,11 @@
 #include "base/fork.hpp"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <memory>
 #include <set>
 
@@ -12,7 +14,7 @@ namespace {
 
 struct ForkState {
   std::recursive_mutex mutex;
-  std::set<int> private_fds;
+  std::set<std::pair<int, FileIdentity>> private_fds;
   std::atomic<std::uint32_t> generation{0};
 };
 
@@ -20,7 +22,9 @@ ForkState& state();
 
 void enter_child() {
   ForkState& child = state();
-  for (const int fd : child.private_fds) ::close(fd);
+  for (const auto& [fd, identity] : child.private_fds) {
+    if (identity_of(fd) == identity) ::close(fd);
+  }
   child.private_fds.clear();
   ++child.generation;
   std::construct_at(&child.mutex);  // A recursive mutex knows its owner by a thread ID that the child does not have.
@@ -42,11 +46,19 @@ std::uint32_t fork_generation() { return state().generation.load(std::memory_ord
 
 std::recursive_mutex& process_mutex() { return state().mutex; }
 
-void close_in_children(int fd, bool close) {
+FileIdentity identity_of(int fd) {
+  const int saved_errno = errno;
+  struct stat status{};
+  ::fstat(fd, &status);
+  errno = saved_errno;
+  return {status.st_dev, status.st_ino};
+}
+
+void close_in_children(int fd, FileIdentity identity, bool close) {
   if (close) {
-    state().private_fds.insert(fd);
+    state().private_fds.emplace(fd, identity);
   } else {
-    state().private_fds.erase(fd);
+    state().private_fds.erase({fd, identity});
   }
 }
 

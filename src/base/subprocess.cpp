@@ -62,8 +62,13 @@ Subprocess::~Subprocess() {
     ::kill(-pid_, SIGKILL);
     break;
   }
-  while (::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
+  reap();
+}
+
+void Subprocess::reap() {
+  while (!reaped_ && ::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
+  reaped_ = true;
 }
 
 void append_pointers(std::vector<char*>& pointers, const std::vector<std::string>& strings) {
@@ -78,13 +83,25 @@ std::string describe_exit(int status) {
                      signal == SIGKILL ? ", perhaps for want of memory" : "");
 }
 
-std::filesystem::path own_directory() {
+namespace {
+
+std::filesystem::path find_own_directory() {
   Dl_info info{};
   link_map* object = nullptr;
   ::dladdr1(reinterpret_cast<void*>(&own_directory), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
   const bool in_library = object != nullptr && object->l_name[0] != '\0';
   std::error_code ignored;
   return std::filesystem::canonical(in_library ? object->l_name : "/proc/self/exe", ignored).parent_path();
+}
+
+// As this code is loaded. Later the loader may be held by a thread that waits for ours, in a library's constructor.
+[[gnu::constructor]] void remember_own_directory() { own_directory(); }
+
+}  // namespace
+
+std::filesystem::path own_directory() {
+  static const auto* const directory = new std::filesystem::path(find_own_directory());
+  return *directory;
 }
 
 }  // namespace preheat

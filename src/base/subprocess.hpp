@@ -24,11 +24,15 @@ class Subprocess {
   /// Returns once the program has ended.
   ~Subprocess();
 
+  /// Waits for the first process to end, as it does at once in a program that forks and leaves the child to go on.
+  void reap();
+
   [[nodiscard]] const Channel& channel() const { return channel_; }
 
  private:
   Channel channel_;
   pid_t pid_ = 0;
+  bool reaped_ = false;
 };
 
 /// Adds each string, and then a null, as `exec` takes them.

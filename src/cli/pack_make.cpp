@@ -74,11 +74,15 @@ int pack_capture(const Common& common, const PackFlags& flags) {
   const shim::Run run;
   run.set_variables();
   const int status = run_in_foreground(command);
-  for (const std::string& warning : run.summary().warnings) host().on_warning(warning);
+  const shim::Summary summary = run.summary();
+  for (const std::string& warning : summary.warnings) host().on_warning(warning);
+  for (const auto& [reason, count] : summary.reasons)
+    host().on_warning(fmt::format("the pack lacks {} of NVRTC's compiles, since {}", count, reason));
   if (status != 0) fail(ErrorKind::system, "{} {}, so no pack was written", command.front(), describe_exit(status));
   capture.add_spool(spool);
   const std::size_t entries = capture.finish();
-  if (entries == 0) put(stderr, "preheat: warning: the command asked preheat for no kernel, so the pack is empty");
+  if (entries == 0 && summary.reasons.empty())
+    put(stderr, "preheat: warning: the command asked preheat for no kernel, so the pack is empty");
   return report_written(common, flags.output, entries);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "base/fail.hpp"
@@ -58,14 +59,33 @@ bool has_line_tables(const Options& options) {
          });
 }
 
+/// The folders of NVIDIA's and CuPy's libraries under a verbatim request's roots, where they may lie among its own
+/// headers. Taken for those, they would all be searched after each compile, and their mentions of `__FILE__` would tie
+/// each result to a name that some clients never use twice.
+std::vector<std::string> library_folders(const Request& request, const Roots& roots) {
+  std::vector<std::string> folders;
+  for (const Root& root : is_verbatim(request) ? roots.all() : std::vector<Root>()) {
+    for (const std::string_view header : {"cub/cub.cuh", "cuda/std/type_traits", "nv/target", "thrust/version.h",
+                                          "cutlass/cutlass.h", "cute/config.hpp", "cupy/carray.cuh"}) {
+      if (is_file(root.absolute + std::string(header)))
+        folders.push_back(root.absolute + std::string(header.substr(0, header.find('/') + 1)));
+    }
+  }
+  return folders;
+}
+
 class Surveyor {
  public:
   Surveyor(const Request& request, const Roots& roots, const HeaderSet& headers)
       : request_(request), roots_(roots), mentions_(request) {
+    const std::vector<std::string> libraries = library_folders(request, roots);
     for (const HeaderFile& file : headers.files) {
       const std::string path = roots.absolute(file.path);
       const auto holders = roots.holding(path);
-      if (holders.empty() || holders[0]->users) {
+      const auto library = std::ranges::find_if(libraries, [&](const std::string& it) { return path.starts_with(it); });
+      if (library != libraries.end()) {
+        libraries_read_.insert(fs::path(*library).parent_path().filename().native() + '/');
+      } else if (holders.empty() || holders[0]->users) {
         mentions_.add_file(path);
         users_files_.push_back(fs::path(path).filename());
       }
@@ -135,7 +155,8 @@ class Surveyor {
                        in_code(fs::path(request_.name).filename()) || std::ranges::any_of(users_files_, in_code);
     std::vector<const char*> kinds;
     if (users || opaque) kinds.push_back("name");
-    if (users) kinds.push_back("headers");
+    if (users || (opaque && !libraries_read_.empty()) || std::ranges::any_of(libraries_read_, in_code))
+      kinds.push_back("headers");
     if ((opaque && users_files_.size() < copies_.size()) ||
         std::ranges::any_of(roots_.all(), [&](const Root& root) { return !root.users && in_code(root.spelled); })) {
       kinds.push_back("toolchain");
@@ -149,6 +170,7 @@ class Surveyor {
   std::map<std::string, const HeaderFile*> files_;
   std::map<std::string, int> copies_;
   std::vector<std::string> users_files_;
+  std::set<std::string> libraries_read_;  ///< Such as "cub/", as any path of one of its headers holds.
   /// The user's come first, since they are the likelier to change.
   std::map<std::tuple<bool, std::string, std::string>, const HeaderFile*> listed_;
   bool unexplained_ = false;

@@ -1,13 +1,11 @@
 #include "model/roots.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <fmt/core.h>
 
 #include "base/strings.hpp"
 #include "binary/formats.hpp"
-#include "model/verbatim.hpp"
 
 namespace preheat {
 namespace {
@@ -18,14 +16,6 @@ constexpr char mark = '\x01';
 /// Whether a path may start at `at`: NVRTC writes "PATH(LINE): ..." and "at line N of PATH".
 bool may_start_path(std::string_view line, std::size_t at) {
   return at == 0 || (line.substr(0, at).ends_with(" of ") && contains(line.substr(0, at), "at line "));
-}
-
-/// A client of the shim names CUDA's headers as it names its own. Taken for its own, they would all be searched after
-/// each compile, and their mentions of `__FILE__` would tie each result to a name that some clients never use twice.
-bool holds_cuda_library(const fs::path& folder) {
-  return std::ranges::any_of(std::array{"cuda_fp16.h", "cuda/std/type_traits", "cub/cub.cuh", "thrust/version.h",
-                                        "cutlass/cutlass.h", "cupy/carray.cuh"},
-                             [&](const char* header) { return is_file(folder / header); });
 }
 
 }  // namespace
@@ -39,9 +29,7 @@ Roots::Roots(const Request& request, std::span<const HeaderFolder> toolchain) : 
   };
   if (!request.headers.empty() || std::ranges::any_of(request.options.flags, names_file)) add("cwd", "", true);
   const auto& folders = request.options.include_dirs;
-  for (std::size_t i = 0; i < folders.size(); ++i)
-    add(fmt::format("I{}", i), folders[i],
-        !is_verbatim(request) || !holds_cuda_library(request.directory / folders[i]));
+  for (std::size_t i = 0; i < folders.size(); ++i) add(fmt::format("I{}", i), folders[i], true);
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
     const Input& input = request.inputs[i];
     if (recognise(input.bytes) == Format::source)

@@ -16,7 +16,7 @@ struct Root {
   std::string label;     ///< "source", "cwd", "I0", "I1", ..., or a toolchain's "cccl", "cuda", ...
   std::string spelled;   ///< As the compiler is told; with a final slash, unless it is empty.
   std::string absolute;  ///< With a final slash. ".." stays, since it may pass through a link.
-  bool users = true;     ///< False for the toolchain's, and for a shim client's copies of those.
+  bool users = true;     ///< False for the toolchain's.
 };
 
 /// A request's roots. Stored paths are relative to these, so that a tree can move.

@@ -112,15 +112,16 @@ std::string_view architecture_in(const std::vector<std::string>& options) {
 }  // namespace
 
 void take_nvrtc_options(Request& request, const std::vector<std::string>& options, int release) {
-  std::vector<std::string> all = options;
   const std::string appended = environment_variable("NVRTC_APPEND_FLAGS");
-  for (const std::string_view option : split(appended, ' ')) all.emplace_back(option);
-  for (const std::string& option : all) require_servable(option);
+  for (const std::string_view option : split(appended, ' ')) require_servable(option);
+  for (const std::string& option : options) require_servable(option);
 
   request.backend = verbatim_backend;
   request.options = {.flags = options};
   // After one of these, the next option is a value, whatever it looks like.
-  const auto hands_on = [](const std::string& option) { return option.starts_with("-X") && !contains(option, "="); };
+  const auto hands_on = [](const std::string& option) {
+    return (option.starts_with("-X") || option.ends_with("-include")) && !contains(option, "=");
+  };
   const auto is_taken = [&](const std::string& before, const std::string& option) {
     return hands_on(before) && (define_option.name(option) || include_option.name(option));
   };
@@ -129,11 +130,11 @@ void take_nvrtc_options(Request& request, const std::vector<std::string>& option
     take_include_dirs(request.options);
   }
 
-  std::string_view arch = architecture_in(all);
+  std::string_view arch = architecture_in(options);
   if (arch.empty()) arch = release < 13000 ? "compute_52" : "compute_75";
   const auto is_lto = [](const std::string& option) { return option == "-dlto" || option == "--dlink-time-opt"; };
   request.emit = arch.starts_with("sm_") ? Emit::cubin : Emit::ptx;
-  if (arch.starts_with("lto_") || std::ranges::any_of(all, is_lto)) request.emit = Emit::ltoir;
+  if (arch.starts_with("lto_") || std::ranges::any_of(options, is_lto)) request.emit = Emit::ltoir;
   request.options.arch = Target::parse(arch.substr(arch.starts_with("lto_") ? 4 : 0)).real();
 }
 

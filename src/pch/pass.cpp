@@ -1,5 +1,7 @@
 #include "pch/pass.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "base/count.hpp"
@@ -27,6 +29,10 @@ std::map<std::string, std::string> in_memory_headers(const Request& request, con
 std::string find_fault(const Reply& reply, bool used_pch) {
   if (reply.outcome != Outcome::compiled && reply.outcome != Outcome::rejected) return reply.cause;
   if (!used_pch) return fmt::format("NVRTC did not take it: {}", reply.log.substr(0, reply.log.find('\n')));
+  const auto shows_resume = [](const auto& code) { return contains(code.second, resume_function); };
+  if (contains(reply.log, resume_function) || contains(reply.code, resume_function) ||
+      std::ranges::any_of(reply.other_code, shows_resume))
+    return "its headers define a macro such as `inline` or `device`";
   const std::string_view error = first_error(reply.log);
   return is_compilers_fault(error) ? std::string(error) : std::string();
 }

@@ -19,7 +19,7 @@ constexpr int command_line = 2'000'000'000;
 
 /// Internal names hold a module ID, which NVRTC takes from the first external definition. It notices one in a PCH only
 /// when it meets some definition after it. This one leaves nothing in the code.
-constexpr std::string_view first_definition = "inline __attribute__((device)) void __preheat_resume() {}";
+std::string first_definition() { return fmt::format("inline __attribute__((device)) void {}() {{}}", resume_function); }
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
@@ -239,7 +239,7 @@ std::string Preamble::rewrite(const std::string& source, const Names& late, PchA
   std::string added = moved;
   if (action == PchAction::create)
     added.insert(0, fmt::format("#pragma nv_hdrstop\n#include <{}>\n", checkpoint_header));
-  if (action == PchAction::use) added.insert(0, fmt::format("#pragma nv_hdrstop\n{}\n", first_definition));
+  if (action == PchAction::use) added.insert(0, fmt::format("#pragma nv_hdrstop\n{}\n", first_definition()));
   if (counts_lines_) {
     // Always as many as if every macro were late; and with a PCH, the compiler counts the preamble's lines twice.
     const int room = 2 + count_lines(separate(source, movable_).second);

@@ -14,6 +14,10 @@ namespace preheat {
 
 using Names = std::set<std::string, std::less<>>;
 
+/// A function that `Preamble::rewrite` defines after a PCH. It shows in a result only if a header's macro has changed
+/// it.
+constexpr std::string_view resume_function = "__preheat_resume";
+
 /// A source's leading directives, up to its last #include ahead of any code, together with its -D macros.
 ///
 /// A macro is *movable* if it is defined once, by -D or in the preamble, and nothing else there names it. Unless the

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <link.h>
+#include <pthread.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -67,6 +70,47 @@ class LoadedObject {
   const ElfW(Dyn) * dynamic_ = nullptr;
 };
 
+/// Keeps `fork` and walks over the loaded objects apart: a child would inherit the walker's lock, and hang on it. Each
+/// waits for the other only so long, since the other may be waiting for a lock that this one holds.
+class ForkGate {
+ public:
+  ForkGate() {
+    static std::atomic<bool> registered{false};
+    if (!registered.exchange(true)) ::pthread_atfork(close, reopen, reset);
+    for (int pauses = 0; ++walkers_, forks_ != 0 && !forking_here_ && pauses < most_pauses; ++pauses) {
+      --walkers_;
+      ::usleep(pause_us);
+    }
+  }
+  ForkGate(const ForkGate&) = delete;
+  ForkGate& operator=(const ForkGate&) = delete;
+  ~ForkGate() { --walkers_; }
+
+ private:
+  static constexpr int pause_us = 50;
+  static constexpr int most_pauses = 20'000;
+
+  static void close() {
+    forking_here_ = true;
+    ++forks_;
+    for (int pauses = 0; walkers_ != 0 && pauses < most_pauses; ++pauses) ::usleep(pause_us);
+  }
+  static void reopen() {
+    forking_here_ = false;
+    --forks_;
+  }
+  static void reset() {
+    forking_here_ = false;
+    forks_ = walkers_ = 0;
+  }
+
+  // NOLINTBEGIN(readability-identifier-naming)
+  static inline std::atomic<int> walkers_{0};
+  static inline std::atomic<int> forks_{0};
+  static inline thread_local bool forking_here_ = false;
+  // NOLINTEND(readability-identifier-naming)
+};
+
 /// Visits the program first, and goes on while `visit` returns true. Meanwhile nothing is loaded or unloaded, and no
 /// other thread is in here; so `visit` must not call the loader.
 template <class Visit>
@@ -74,6 +118,7 @@ void for_each_object(Visit visit) {
   const auto step = [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
     return (*static_cast<Visit*>(context))(LoadedObject(*info)) ? 0 : 1;
   };
+  const ForkGate gate;
   ::dl_iterate_phdr(step, &visit);
 }
 

@@ -44,7 +44,8 @@ constexpr int cancelled = 16;
 extern "C" {
 
 /// Diverts each NVRTC that is loaded. Given the hook's `dlsym`, it also makes all loaded code call that.
-void preheat_shim_divert(void* hooked_dlsym) noexcept;
+/// `caller` is in the code whose call of `dlsym` led here, if one did.
+void preheat_shim_divert(void* hooked_dlsym, const void* caller) noexcept;
 /// Tells `visit` the path of each program or library that still holds the address of a real `nvrtcCompileProgram`.
 void preheat_shim_find_bound(void (*visit)(void* context, const char* path), void* context) noexcept;
 

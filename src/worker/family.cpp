@@ -21,7 +21,9 @@ fs::path make_private_dir(const Config& config) {
 }  // namespace
 
 Family::Family(const Config& config, const Toolchain& toolchain, FamilyKind kind)
-    : kind_(std::move(kind)), program_(find_worker(config)), parent_(start_parent_worker(program_, kind_.environment)) {
+    : kind_(std::move(kind)),
+      program_(find_worker(config)),
+      parent_(start_parent_worker(program_, kind_.environment, !config.pinned.library.empty())) {
   if (kind_.pch == PchMode::process || kind_.role == Role::tools) private_dir_ = make_private_dir(config);
   const Setup setup{.role = kind_.role,
                     .library = kind_.role == Role::linker ? toolchain.cuda.nvjitlink : toolchain.cuda.nvrtc,

@@ -40,14 +40,17 @@ std::vector<std::string> compiler_environment() {
   return entries;
 }
 
-std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program,
-                                                std::vector<std::string> compiler_environment) {
+std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program, std::vector<std::string> compiler_environment,
+                                                bool detached) {
   for (std::string& entry : environment()) {
     if (starts_with_any(entry, {"LD_LIBRARY_PATH=", "TMPDIR=", "TZ="}))
       compiler_environment.push_back(std::move(entry));
   }
   compiler_environment.emplace_back(malloc_tuning);
-  return std::make_unique<Subprocess>(program, std::vector<std::string>{"serve"}, compiler_environment);
+  const std::vector<std::string> arguments{detached ? "serve-detached" : "serve"};
+  auto worker = std::make_unique<Subprocess>(program, arguments, compiler_environment);
+  if (detached) worker->reap();
+  return worker;
 }
 
 std::string first_answer(const Subprocess& worker, const fs::path& program, const Vigil& vigil) {

@@ -16,7 +16,9 @@ namespace preheat {
 std::vector<std::string> compiler_environment();
 
 /// Starts a parent worker, with no variables of the caller's but those that it needs.
-std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program, std::vector<std::string> compiler_environment);
+/// One that is `detached` is no child of this process, whose own code may wait for all its children.
+std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program, std::vector<std::string> compiler_environment,
+                                                bool detached);
 
 /// The program's first answer, once its version has been checked.
 std::string first_answer(const Subprocess& worker, const fs::path& program, const Vigil& vigil);

@@ -84,6 +84,77 @@ print(*ThreadPoolExecutor(8).map(lambda n: compile(nvrtc, '#include "h.h"\\n' + 
     assert summary["pch"]["created"] == 1 and summary["pch"]["hit"] >= 5  # One may look just as the PCH is published.
 
 
+def test_a_users_header_among_cudas_is_still_the_users(preheat):
+    preheat.write("include/cub/cub.cuh", "#define UNUSED __FILE__")
+    preheat.write("include/own.h", "#include <cub/cub.cuh>\n#define VALUE sizeof(__FILE__)\n")
+    preheat.write("include/now.h", "#define VALUE sizeof(__TIME__)\n")
+    script = """
+for header, name in [("own.h", "a/k.cu"), ("own.h", "longer/k.cu"), ("now.h", "k.cu"), ("now.h", "k.cu")]:
+    print(compile(nvrtc, f"#include <{header}>\\n" + store("VALUE"), "-Iinclude", name=name))
+"""
+    lines, summary = served(preheat, *client(script))
+    assert (lines, counts(summary)) == (["424007", "424012", "424009", "424009"], (4, 0, 0))
+
+
+def test_a_header_may_define_any_word(preheat):
+    preheat.write("h.h", "#define device 5\n")
+    script = "print(*(compile(nvrtc, '#include \"h.h\"\\n' + store(f'device + {n}')) for n in range(3)))"
+    assert served(preheat, *client(script))[0] == ["424005 424006 424007"]
+
+
+def test_a_header_that_only_the_caller_can_open(preheat):
+    script = """
+import os
+os.write(fd := os.memfd_create("h"), b"#define VALUE 3\\n")
+print(compile(nvrtc, f'#include "/proc/self/fd/{fd}"\\n' + store("VALUE")))
+"""
+    assert served(preheat, *client(script))[0] == ["424003"]
+
+
+def test_a_client_may_wait_for_all_its_children_and_close_all_its_files(preheat):
+    script = """
+import contextlib, os, signal
+signal.alarm(50)
+print(compile(nvrtc, store(1) + "// include"), flush=True)
+with contextlib.suppress(ChildProcessError):
+    print(os.wait())
+os.closerange(3, 100)
+files = [os.open(f"{n}.out", os.O_WRONLY | os.O_CREAT) for n in range(12)]
+if os.fork() == 0:
+    os._exit(sum(os.write(fd, b"a") for fd in files))
+print(os.wait()[1] >> 8, compile(nvrtc, store(2) + "// include"), sum(os.write(fd, b"b") for fd in files))
+"""
+    assert served(preheat, *client(script))[0] == ["424001", "12 424002 12"]
+    assert {preheat.read(f"{n}.out") for n in range(12)} == {b"ab"}
+
+
+def test_a_signal_to_the_whole_group_comes_once_and_a_kill_ends_the_command(preheat):
+    script = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+for _ in range(2):
+    os.killpg(0, signal.SIGUSR1)
+    print(signal.sigwait([signal.SIGUSR1]) and signal.sigtimedwait([signal.SIGUSR1], 0.3), flush=True)
+os.kill(os.getppid(), signal.SIGKILL)
+signal.pause()
+"""
+    process = preheat.start("exec", "--", sys.executable, "-c", script, start_new_session=True)
+    assert process.communicate(timeout=60)[0] == "None\nNone\n"
+
+
+def test_what_is_passed_through_is_said_to_be_missing_from_a_pack(preheat):
+    command = client("compile(nvrtc, store(1), '--time=-')")
+    errors = preheat.text("pack", "capture", "-o", "a.pack", "--", *command)[1]
+    assert "the pack lacks 1 of NVRTC's compiles, since the option --time times the compiler" in errors
+    preheat.env["PREHEAT_PACK_MODE"] = "required"
+    assert "a pack is required, yet NVRTC has compiled" in preheat.text("exec", "--", *command)[1]
+
+
+def test_accelerate_brings_over_one_that_has_looked_up_only_some_functions(preheat):
+    script = "nvrtc.nvrtcGetPTX; import preheat; print(preheat.accelerate(), compile(nvrtc, store(1)))"
+    assert plainly(preheat, *client(script)).stdout == "[] 424001\n"
+
+
 def test_if_our_side_fails_the_real_library_compiles(preheat):
     preheat.write("h.h", "")
     command = client("print(*(compile(nvrtc, '#include \"h.h\"\\n' + store(n)) for n in [1, 2]))")

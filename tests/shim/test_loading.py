@@ -1,5 +1,6 @@
 """Each way in which a program comes by NVRTC leads to the shim, and to the program's own NVRTC behind that."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -58,6 +59,53 @@ def test_a_library_that_links_it_and_is_opened_later(preheat, start):
         output, summary = done.stdout, done.stderr
     assert output == "13.0 0 right\n"
     assert summary.startswith("preheat: 1 call to compile") and "(PCH: skipped 1)" in summary
+
+
+def load_and_run(plugin, ahead="", mode=0):
+    return [sys.executable, "-c", f"import ctypes; {ahead or None}; ctypes.CDLL('{plugin}', {mode}).run()"]
+
+
+def test_a_library_that_uses_it_while_it_is_being_loaded(preheat):
+    def plugin(early):
+        return build(preheat, "13.0", "-DDIRECT", f"-DEARLY={early}", "-shared", "-fPIC", output="plugin.so")
+
+    lines, summary = served(preheat, *load_and_run(plugin("get_ptx = nvrtcGetPTX")))
+    assert (lines, counts(summary), summary["warnings"]) == (["13.0 0 right"], (1, 0, 0), [])
+
+    lines, summary = served(preheat, *load_and_run(plugin("run()")))
+    assert (lines, counts(summary)) == (["13.0 0 right"] * 2, (1, 0, 0))
+    assert "compiled before the hook saw it" in summary["warnings"][0]
+
+    # With NVRTC diverted already, it waits for our threads while it holds the loader's lock.
+    command = load_and_run(plugin("run()"), f"ctypes.CDLL('{library('13.0')}').nvrtcVersion")
+    assert counts(served(preheat, "timeout", "60", *command)[1]) == (2, 0, 0)
+    preheat.env["PREHEAT_REMOTE"] = "http://127.0.0.1:1"  # It is not asked, since the cache is off.
+    assert counts(served(preheat, "timeout", "60", *command)[1]) == (1, 0, 1)
+
+
+def test_a_library_that_binds_past_the_hook_is_reported(preheat):
+    plugin = build(preheat, "13.0", f'-DOPEN="{library("13.0")}"', "-shared", "-fPIC", output="plugin.so")
+    lines, summary = served(preheat, *load_and_run(plugin, mode=os.RTLD_DEEPBIND))
+    assert lines == ["13.0 0 right"] and "compiled before the hook saw it" in summary["warnings"][0]
+
+
+def test_a_fork_beside_a_thread_that_looks_up_symbols(preheat):
+    source = """#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+void* look(void* unused) { for (;;) dlsym(RTLD_DEFAULT, "puts"); }
+int main() {
+  pthread_t thread;
+  int status = pthread_create(&thread, 0, look, 0);
+  for (int i = 0; i < 200 && status == 0; ++i) {
+    if (fork() == 0) _exit(alarm(20) || !dlsym(RTLD_DEFAULT, "puts"));
+    wait(&status);
+  }
+  _exit(status != 0);
+}"""
+    plainly(preheat, "cc", "-D_GNU_SOURCE", preheat.write("fork.c", source), "-pthread", "-ldl", "-o", "fork")
+    assert served(preheat, "./fork")[1]["ok"]
 
 
 def test_several_in_one_process_each_serve_their_own_callers(caching):

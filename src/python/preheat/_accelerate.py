@@ -48,17 +48,23 @@ def _module_at(path: str) -> str:
 
 
 def _bound_by_ctypes() -> list[str]:
-    """It keeps what it has looked up in an object, where the library cannot see it."""
+    """It keeps what it has looked up in objects, where the library cannot see it. They are treated as that treats code:
+    one that can compile is named, and any other is brought over, or it would ask the real library for our results."""
     ctypes = sys.modules.get("ctypes")
     if ctypes is None:
         return []
-    libraries = (found for found in gc.get_objects() if issubclass(type(found), ctypes.CDLL))
-    return [
-        f"ctypes ({library._name})"
-        for library in libraries
-        if (held := vars(library).get("nvrtcCompileProgram")) is not None
-        and ctypes.cast(held, ctypes.c_void_p).value != ctypes.cast(library[held.__name__], ctypes.c_void_p).value
-    ]
+    clients = []
+    for library in [found for found in gc.get_objects() if issubclass(type(found), ctypes.CDLL)]:
+        held = {name: function for name, function in vars(library).items() if name.startswith("nvrtc")}
+        held = {name: function for name, function in held.items() if isinstance(function, library._FuncPtr)}
+        slots = {name: ctypes.c_void_p.from_buffer(function) for name, function in held.items()}
+        diverted = {name: ctypes.cast(library[name], ctypes.c_void_p).value for name in held}
+        if "nvrtcCompileProgram" in held and slots["nvrtcCompileProgram"].value != diverted["nvrtcCompileProgram"]:
+            clients.append(f"ctypes ({library._name})")
+        else:
+            for name, slot in slots.items():
+                slot.value = diverted[name]
+    return clients
 
 
 def accelerate(*, summary: bool = False) -> list[str]:

@@ -62,6 +62,17 @@ bool with_writable(const LoadedObject& object, std::span<const std::byte> memory
   return true;
 }
 
+void store(const LoadedObject& object, void*& variable, void* value) {
+  with_writable(object, std::as_bytes(std::span(&variable, 1)), [&] { std::atomic_ref<void*>(variable).store(value); });
+}
+
+/// As pointers; none unless it is a segment of data.
+std::span<void*> variables_in(const LoadedObject& object, const ElfW(Phdr) & segment) {
+  if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) return {};
+  const std::uintptr_t begin = (object.base() + segment.p_vaddr) / sizeof(void*) * sizeof(void*);
+  return {LoadedObject::at<void*>(begin), (object.base() + segment.p_vaddr + segment.p_memsz - begin) / sizeof(void*)};
+}
+
 }  // namespace
 
 Addresses exported_functions(const LoadedObject& object) {
@@ -99,19 +110,26 @@ void replace_imports(const LoadedObject& object, const std::function<void*(std::
       const Symbol& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
       if (symbol.st_name == 0 || symbol.st_shndx != SHN_UNDEF || relocation.r_offset % sizeof(void*) != 0) continue;
       void*& slot = *LoadedObject::at<void*>(object.base() + relocation.r_offset);
-      if (void* target = choose(names + symbol.st_name, slot))
-        with_writable(object, std::as_bytes(std::span(&slot, 1)), [&] { std::atomic_ref<void*>(slot).store(target); });
+      if (void* target = choose(names + symbol.st_name, slot)) store(object, slot, target);
     }
   }
 }
 
 bool stores_address(const LoadedObject& object, const void* address) {
   return std::ranges::any_of(object.segments(), [&](const ElfW(Phdr) & segment) {
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) return false;
-    const std::uintptr_t begin = object.base() + segment.p_vaddr;
-    return ::memmem(LoadedObject::at<void>(begin), segment.p_memsz, static_cast<const void*>(&address),
-                    sizeof address) != nullptr;
+    return std::ranges::count(variables_in(object, segment), address) != 0;
   });
+}
+
+void replace_stored(const LoadedObject& object, const std::map<void*, void*>& replacements) {
+  const void* lowest = replacements.begin()->first;
+  const void* highest = replacements.rbegin()->first;
+  for (const ElfW(Phdr) & segment : object.segments()) {
+    for (void*& variable : variables_in(object, segment)) {
+      const auto found = variable >= lowest && variable <= highest ? replacements.find(variable) : replacements.end();
+      if (found != replacements.end()) store(object, variable, found->second);
+    }
+  }
 }
 
 }  // namespace preheat::shim

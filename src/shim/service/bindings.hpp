@@ -25,5 +25,7 @@ void replace_imports(const LoadedObject& object, const std::function<void*(std::
 
 /// Whether a variable of `object` holds `address`.
 bool stores_address(const LoadedObject& object, const void* address);
+/// Changes each variable of `object` that holds one of these addresses.
+void replace_stored(const LoadedObject& object, const std::map<void*, void*>& replacements);
 
 }  // namespace preheat::shim

@@ -123,9 +123,9 @@ const void* base_of(const void* address) {
 
 /// A shim stands for one NVRTC, and the loader opens a file once; so a second NVRTC of a major version gets a copy.
 void* open_shim(Known& known) {
-  static const fs::path* const folder = new fs::path(own_directory() / "nvrtc");
-  const fs::path file = *folder / fmt::format("libnvrtc.so.{}", known.nvrtc.release() / 1000);
-  if (!is_file(file)) fail(ErrorKind::toolchain, "there is no shim for it in {}", folder->native());
+  const fs::path folder = own_directory() / "nvrtc";
+  const fs::path file = folder / fmt::format("libnvrtc.so.{}", known.nvrtc.release() / 1000);
+  if (!is_file(file)) fail(ErrorKind::toolchain, "there is no shim for it in {}", folder.native());
   std::unique_lock lock(process_mutex());
   if (known.earlier == 0) known.shim = file;
   if (known.shim.empty()) {
@@ -140,7 +140,26 @@ void* open_shim(Known& known) {
   return shim;
 }
 
-void divert(Known& known) {
+/// Brings over the code that was loaded before `nvrtc` was diverted. Only code that links it can have taken an address,
+/// unless the hook came `late`. Code that has looked up the one to compile with is left whole; any other would ask
+/// the real library for what we had compiled.
+void rebind(const Nvrtc& nvrtc, const Addresses& replacements, bool late) {
+  std::map<void*, void*> by_address;
+  for (const auto& [name, ours] : replacements) by_address[nvrtc.find(name)] = ours;
+  for_each_object([&](const LoadedObject& object) {
+    bool links = false;
+    replace_imports(object, [&](std::string_view name, void* target) {
+      if (!contains(name, "nvrtc") || nvrtc.find(name) == nullptr) return static_cast<void*>(nullptr);
+      links = true;
+      return target == nvrtc.find(name) ? by_address.at(target) : nullptr;
+    });
+    if (links || (late && !object.is_named_nvrtc() && !stores_address(object, nvrtc.find("nvrtcCompileProgram"))))
+      replace_stored(object, by_address);
+    return true;
+  });
+}
+
+void divert(Known& known, bool late) {
   Nvrtc& nvrtc = known.nvrtc;
   void* shim = open_shim(known);
   Addresses replacements;
@@ -166,32 +185,25 @@ void divert(Known& known) {
 
   // What is loaded from here on binds to the shim. This waits for what another thread is loading, which may not have.
   base_of(shim_base);
-  for_each_object([&](const LoadedObject& object) {
-    replace_imports(object, [&](std::string_view name, void* target) {
-      return target != nullptr && contains(name, "nvrtc") && target == nvrtc.find(name)
-                 ? replacements.find(name)->second
-                 : nullptr;
-    });
-    return true;
-  });
+  rebind(nvrtc, replacements, late);
 }
 
-void divert_once(Known& known) {
+void divert_once(Known& known, bool late, const void* caller) {
   if (const std::scoped_lock lock(process_mutex()); known.settled) return;
   std::string trouble;
   try {
-    divert(known);
+    divert(known, late);
   } catch (const Error& error) {
     trouble = error.message();
   }
   if (const std::scoped_lock lock(process_mutex()); std::exchange(known.settled, true)) return;
   const std::string which =
       fmt::format("NVRTC {} at {}", format_cuda_version(known.nvrtc.release()), known.nvrtc.path().native());
-  if (trouble.empty()) {
-    record(Event::diverted, which.c_str());
-  } else {
-    record(Event::escaped, fmt::format("{}: {}", which, trouble).c_str());
-  }
+  if (trouble.empty()) record(Event::diverted, which.c_str());
+  // NVRTC itself first calls `dlsym` when it compiles.
+  if (caller != nullptr && base_of(caller) == base_of(known.nvrtc.find("nvrtcCompileProgram")))
+    trouble = "it compiled before the hook saw it, for a library's constructor or one opened with RTLD_DEEPBIND";
+  if (!trouble.empty()) record(Event::escaped, fmt::format("{}: {}", which, trouble).c_str());
 }
 
 /// In a process that was not started with the hook, does what preloading would have.
@@ -242,10 +254,10 @@ Nvrtc* find_nvrtc(int major) {
 using namespace preheat;
 using namespace preheat::shim;
 
-void preheat_shim_divert(void* hooked_dlsym) noexcept {
+void preheat_shim_divert(void* hooked_dlsym, const void* caller) noexcept {
   try {
     if (hooked_dlsym != nullptr) spread_hook(hooked_dlsym);
-    for (Known* known : loaded_nvrtcs()) divert_once(*known);
+    for (Known* known : loaded_nvrtcs()) divert_once(*known, hooked_dlsym != nullptr, caller);
   } catch (const std::exception& error) {
     record(Event::escaped, error.what());
   }

@@ -1,11 +1,17 @@
 #include "shim/service/program.hpp"
 
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <sys/auxv.h>
+
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/config.hpp"
 #include "base/environment.hpp"
 #include "base/fail.hpp"
+#include "base/strings.hpp"
 #include "base/timeline.hpp"
 #include "model/verbatim.hpp"
 #include "shim/journal.hpp"
@@ -19,6 +25,23 @@ constexpr Seconds callback_interval{0.002};
 // Flow callbacks, which say whether to cancel.
 int always(void* /*payload*/, void* /*reserved*/) { return 1; }
 int never(void* /*payload*/, void* /*reserved*/) { return 0; }
+
+bool names_own_process(const Request& request) {
+  std::string text = request.source + request.name + join(request.options.flags, " ");
+  for (const fs::path& folder : request.options.include_dirs) text += folder;
+  return std::ranges::any_of(std::array{"/proc/self", "/proc/thread-self", "/dev/fd", "/dev/stdin"},
+                             [&](const char* path) { return contains(text, path); });
+}
+
+/// Then this thread may hold the loader's lock, which ours need for libcurl and to look up a host.
+bool is_called_by_loader() {
+  std::array<void*, 128> frames{};
+  const int depth = ::backtrace(frames.data(), frames.size());
+  return std::any_of(frames.begin(), frames.begin() + depth, [](const void* frame) {
+    Dl_info info{};
+    return ::dladdr(frame, &info) != 0 && reinterpret_cast<std::uintptr_t>(info.dli_fbase) == ::getauxval(AT_BASE);
+  });
+}
 
 void record_since(Clock::time_point start, Event event, std::string_view text) {
   const auto spent = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
@@ -105,9 +128,14 @@ std::optional<Artifact> Program::serve() {
   take_nvrtc_options(request, options_, nvrtc_.release());
   if (environment_variable("PREHEAT_TIMEOUT").empty()) request.timeout = limits::timeout;  // NVRTC has none.
 
+  if (names_own_process(request)) reject("it names a file by a path that leads elsewhere in another process");
+  if (!environment_variable("PREHEAT_REMOTE").empty() && is_called_by_loader())
+    reject("it came from a library's constructor, where no server can be reached");
+
   const Job job = nvrtc_.submit(std::move(request), callback_ == nullptr);
   for (bool done = callback_ == nullptr; !done;) {
     done = job.wait_for(callback_interval);
+    if (done && contents_of(job.get()).status != result::success) break;  // NVRTC would not have asked again.
     if (!cancelled()) continue;
     job.cancel();
     return std::nullopt;
@@ -160,6 +188,8 @@ int pass_through(const Nvrtc& nvrtc, Handle handle, int count, const char* const
   const Clock::time_point start = Clock::now();
   const int status = nvrtc.call("nvrtcCompileProgram", handle, count, options);
   record_since(start, Event::passed, reason);
+  if (status == result::success && lower_case(trim(environment_variable("PREHEAT_PACK_MODE"))) == "required")
+    warn_once("a pack is required, yet NVRTC has compiled, since " + reason);
   return status;
 }
 

@@ -40,11 +40,11 @@ Dlsym libc_dlsym() {
 
 void* hooked_dlsym(void* handle, const char* name) noexcept;
 
-void call_service() {
+void call_service(const void* caller) {
   void* service = service_failed ? nullptr : ::dlopen(service_path.data(), RTLD_NOW | RTLD_LOCAL);
   if (service != nullptr) {
     const auto divert = reinterpret_cast<decltype(&preheat_shim_divert)>(libc_dlsym()(service, "preheat_shim_divert"));
-    if (divert != nullptr) divert(installed_late ? reinterpret_cast<void*>(&hooked_dlsym) : nullptr);
+    if (divert != nullptr) divert(installed_late ? reinterpret_cast<void*>(&hooked_dlsym) : nullptr, caller);
   } else if (!service_failed.exchange(true)) {
     std::array<char, PATH_MAX> text{};
     std::snprintf(text.data(), text.size(), "the shim could not be loaded: %s", ::dlerror());
@@ -52,7 +52,7 @@ void call_service() {
   }
 }
 
-[[gnu::noinline]] void look_at_new_objects() {
+[[gnu::noinline]] void look_at_new_objects(const void* caller = nullptr) {
   if (!started || looking) return;
   looking = true;
   const int saved_errno = errno;
@@ -63,7 +63,7 @@ void call_service() {
     wanted = loads != loads_seen && (installed_late || object.is_named_nvrtc());
     return loads != loads_seen && !wanted;
   });
-  if (wanted) call_service();
+  if (wanted) call_service(caller);
   loads_seen = loads;  // Only now, so that no other thread gets ahead of the service.
   errno = saved_errno;
   looking = false;
@@ -72,7 +72,7 @@ void call_service() {
 // RTLD_NEXT and RTLD_DEFAULT go by the address that `dlsym` returns to, so this must end in a jump and not in a call.
 // Hence the -O2 of this file, and a test.
 void* hooked_dlsym(void* handle, const char* name) noexcept {
-  look_at_new_objects();
+  look_at_new_objects(__builtin_return_address(0));
   return next_dlsym()(handle, name);
 }
 

@@ -62,7 +62,8 @@ int run(std::span<char*> arguments) {
   const std::string_view role = arguments[0];
   if (role == "devices") ::_exit(channel.send(serialise(report_devices())) ? 0 : 1);
   if (role == "linker" && arguments.size() == 2) ::_exit(channel.send(serialise(report_linker(arguments[1]))) ? 0 : 1);
-  if (role == "serve") serve_as_parent(channel);
+  if (role == "serve-detached" && ::fork() != 0) ::_exit(0);
+  if (role.starts_with("serve")) serve_as_parent(channel);
   return 2;
 }
 
