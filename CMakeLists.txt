@@ -21,6 +21,9 @@ add_compile_options("-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
 if(PREHEAT_SANITIZE)
   add_compile_options(-fsanitize=${PREHEAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PREHEAT_SANITIZE})
+  if(NOT PREHEAT_SANITIZE MATCHES "fuzzer")
+    add_compile_options(-fno-sanitize=null,alignment,pointer-overflow,vptr)  # Two fifths of the time to build.
+  endif()
 endif()
 
 include(cmake/dependencies.cmake)

@@ -1,5 +1,5 @@
 # `make`, `make demo` and `make test` install what they need. `make test-gpu` and `make bench` need only a built tree.
-.PHONY: all demo test test-unit test-cli test-sanitizers lint format test-gpu bench fuzz setup-test clean
+.PHONY: all demo test test-unit test-cli build-sanitizers test-sanitizers lint format test-gpu bench fuzz setup-test clean
 .NOTPARALLEL:
 
 PYTHON ?= $(firstword $(wildcard .venv/bin/python3) python3)
@@ -16,8 +16,8 @@ demo: all
 	build/bin/demo examples/kernels --precompile
 	build/bin/demo examples/kernels
 
-test: CMAKE_FLAGS += -DPREHEAT_WERROR=ON
-test: test-unit test-cli test-sanitizers lint
+test:
+	scripts/test.sh
 
 setup-test:
 	scripts/setup.sh test
@@ -30,11 +30,13 @@ test-cli: setup-test all
 	.venv/bin/python3 -m pytest -n $$(($(CORES) + 1)) --dist loadgroup -m 'not stand_in' tests
 	.venv/bin/python3 -m pytest -m stand_in tests/python
 
-test-sanitizers: setup-test all
+build-sanitizers: setup-test all
 	for preset in asan tsan; do \
-	  cmake --preset $$preset --log-level=WARNING && cmake --build --preset $$preset --target preheat-tests && \
-	  ctest --test-dir build/$$preset -j $(CORES) --output-on-failure --no-tests=error || exit; \
+	  cmake --preset $$preset --log-level=WARNING && cmake --build --preset $$preset --target preheat-tests || exit; \
 	done
+
+test-sanitizers: build-sanitizers
+	for preset in asan tsan; do ctest --test-dir build/$$preset -j $(CORES) --output-on-failure --no-tests=error || exit; done
 
 lint: setup-test all
 	scripts/lint.sh

@@ -37,9 +37,8 @@ class Bench:
         self.has_gpu = checks["gpu"]["health"] == "ok"
         self.cores = sorted(os.sched_getaffinity(0))
         self.raw = peers.RawNvrtc(self.library, self.include_dirs)
-        self.caption = (
-            f"{checks['nvrtc']['detail'].split(' at ')[0]}; {len(self.cores)} cores; {checks['gpu']['detail']}"
-        )
+        gpu = checks["gpu"]["detail"].split("; ")[-1] if self.has_gpu else "no GPU"
+        self.caption = f"{checks['nvrtc']['detail'].split(' at ')[0]}, {len(self.cores)} cores, {gpu}."
         print(f"\n{checks['nvrtc']['detail']}; {len(self.cores)} cores; {checks['gpu']['detail']}\n")
         print("| work | against | preheat | peer | ratio |\n| --- | --- | --- | --- | --- |", flush=True)
 

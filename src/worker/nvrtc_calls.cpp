@@ -108,13 +108,11 @@ void NvrtcCalls::collect(Program program, const Task& task, Reply& reply) const 
     heap_required_(program, &bytes);
     (create_status_(program) == heap_exhausted ? reply.creation.heap_wanted : reply.creation.file.heap_bytes) = bytes;
   }
+  if (task.verbatim || reply.outcome == Outcome::compiled) reply.code = code(task.emit);
   for (const Emit emit : {Emit::cubin, Emit::ptx, Emit::ltoir}) {
-    if (emit == task.emit) {
-      if (task.verbatim || reply.outcome == Outcome::compiled) reply.code = code(emit);
-    } else if (std::string other = task.verbatim ? code(emit) : ""; !other.empty()) {
-      reply.other_code[emit] = std::move(other);
-    }
+    if (task.verbatim && emit != task.emit) reply.other_code[emit] = code(emit);
   }
+  std::erase_if(reply.other_code, [](const auto& other) { return other.second.empty(); });
   if (reply.outcome != Outcome::compiled) return;
   for (const std::string& expression : task.expressions) {
     const char* symbol = nullptr;

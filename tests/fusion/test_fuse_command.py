@@ -97,7 +97,7 @@ def test_other_releases_of_nvrtc_compile_our_kernels(preheat, release):
 @pytest.mark.parametrize(
     ("arch", "expression", "inputs", "instruction"),
     [
-        ("sm_90a", LAYER, INPUTS, "HGMMA"),
+        pytest.param("sm_90a", LAYER, INPUTS, "HGMMA", marks=pytest.mark.gpu),  # A minute; its kernels run there too.
         (
             "sm_100a",
             "relu(alpha * scaled_matmul(x, w.T, sx, sw) + bias)",
@@ -117,7 +117,9 @@ def test_other_releases_of_nvrtc_compile_our_kernels(preheat, release):
     ],
     ids=["hopper", "nvfp4"],
 )
-def test_collective_builds_a_library_with_nvcc(preheat, arch, expression, inputs, instruction):
+def test_collective_builds_a_library_with_nvcc(preheat, request, arch, expression, inputs, instruction):
+    if request.node.get_closest_marker("gpu"):
+        request.getfixturevalue("gpu")
     result = fuse(
         preheat,
         "--enable",

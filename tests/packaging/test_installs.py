@@ -17,6 +17,16 @@ program = preheat.Program.from_file("merge_sort.cu", arch="sm_90", reuse_preambl
 record = program.kernel("merge_sort", float, int(sys.argv[1])).artifact.record
 print(preheat.__file__.startswith(sys.prefix), record.pch, record.compiler)
 """
+ACCELERATE = "import preheat; preheat.accelerate(summary=True)"
+CLIENT = """
+import ctypes, sys
+%s
+nvrtc, program, ptx = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.create_string_buffer(1 << 16)
+source = b"__global__ void k(int* p) { *p = 424001; } // include"
+nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, None, 0, None, None)
+nvrtc.nvrtcCompileProgram(program, 0, None), nvrtc.nvrtcGetPTX(program, ptx)
+print(b"424001" in ptx.value and 424001, flush=True)
+"""
 
 
 def run(folder, *command):
@@ -47,6 +57,10 @@ def check_main_job(folder):
     assert (first[:2], second[:2]) == (["True", "created"], ["True", "hit"])
     command = ["venv/bin/preheat", "compile", "merge_sort.cu", "--arch", "sm_90", "--json"]
     assert json.loads(run(folder, *command, "--kernel", "merge_sort<double, 4>"))["origin"] == "disk"
+    nvrtc = next((folder / "venv").rglob("nvidia/*/lib/libnvrtc.so.1?"))
+    for ahead, first in [(["venv/bin/preheat", "exec", "--summary", "--"], "pass"), ([], ACCELERATE)]:
+        output = run(folder, "sh", "-c", '"$@" 2>&1', "sh", *ahead, "venv/bin/python", "-c", CLIENT % first, nvrtc)
+        assert output.startswith("424001\npreheat: 1 call") and "passed through      0" in output
     checks = json.loads(run(folder, "venv/bin/preheat", "doctor", "--json"))["checks"]
     assert {check["subject"]: check["path"] for check in checks}["nvrtc"].startswith(str(folder / "venv"))
     return second[2].strip()
@@ -58,7 +72,7 @@ def from_git(tmp_path_factory):
     folder = tmp_path_factory.mktemp("git")
     shutil.copy(KERNELS / "merge_sort.cu", folder)
     repository = folder / "repository"
-    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".git", ".venv", ".deps", "build"))
+    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".git", ".venv", ".deps", "build", ".ruff_cache"))
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in [["init"], ["add", "."], ["commit", "-m", "all"]]:
         run(folder, *git, *words)
@@ -113,6 +127,8 @@ def test_an_installed_cmake_package_works_after_it_has_moved(folder):
     assert run(folder, "out/demo", "examples/kernels", "--precompile").count("PCH created") == 2
     assert run(folder, "out/demo", "examples/kernels").count("PCH hit") == 18
     assert "from the pack" in run(folder, "out/embedded", "sm_90")
+    client = [sys.executable, "-c", CLIENT % "pass", next(prefix.glob("wheels/nvidia/cu13/lib/libnvrtc.so.13"))]
+    assert json.loads(run(folder, prefix / "bin" / "preheat", "exec", "--json", "--", *client)[7:])["compiles"] == 1
 
     included = {line for path in prefix.rglob("*.hpp") for line in path.read_text().splitlines() if "#include" in line}
     assert [line for line in included if "." in line and "<preheat/" not in line] == []

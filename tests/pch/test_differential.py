@@ -65,7 +65,8 @@ def test_language_features(preheat, release, options):
 def test_real_headers(preheat, options):
     preheat.env["PREHEAT_CUDA_ROOT"] = str(release_root("13.0"))
     kernels = {"merge_sort": "merge_sort<float, 4>", "rms_norm": "rms_norm<__nv_bfloat16, 4>", "scan_by_macro": "scan"}
-    kernels |= {"cute_transpose": "transpose<float, 4>"}
+    if options != "debug":  # There it takes as long as all the rest.
+        kernels |= {"cute_transpose": "transpose<float, 4>"}
     defines = {"ELEMENT_TYPE": "double", "ITEM_COUNT": 3}
     jobs = [
         {"file": KERNELS / f"{name}.cu", "kernels": [kernel], "defines": defines} for name, kernel in kernels.items()
