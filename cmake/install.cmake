@@ -12,6 +12,6 @@ install(TARGETS preheat_shared preheat-cli EXPORT preheat RUNTIME DESTINATION bi
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/preheat TYPE INCLUDE PATTERN device EXCLUDE)
 install(EXPORT preheat NAMESPACE preheat:: DESTINATION "${package_dir}" FILE targets.cmake)
-write_basic_package_version_file(preheat-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(preheat-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/preheat-config.cmake cmake/embed_pack.cmake "${PROJECT_BINARY_DIR}/preheat-config-version.cmake"
         DESTINATION "${package_dir}")
