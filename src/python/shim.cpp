@@ -1,4 +1,6 @@
 // What `preheat.accelerate` stands on.
+#include <nanobind/stl/pair.h>
+
 #include "python/binding.hpp"
 #include "shim/run.hpp"
 
@@ -20,11 +22,11 @@ void bind_shim(nb::module_& module) {
              for (const std::string& path : self.join()) paths.push_back(to_bytes(path));
              return paths;
            })
-      .def("summary", [](const shim::Run& self) { return to_str(self.summary().describe()); })
-      .def("warnings", [](const shim::Run& self) {
+      .def("summary", [](const shim::Run& self) {
+        const shim::Summary summary = self.summary();
         std::vector<nb::str> warnings;
-        for (const std::string& warning : self.summary().warnings) warnings.push_back(to_str(warning));
-        return warnings;
+        for (const std::string& warning : summary.warnings) warnings.push_back(to_str(warning));
+        return std::pair(to_str(summary.describe()), warnings);
       });
 }
 

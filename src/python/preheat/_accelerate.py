@@ -31,9 +31,10 @@ class _Acceleration:
         run, self.run = self.run, None
         if run is None or os.getpid() != self.pid:
             return
+        summary, troubles = run.summary()
         if self.summary:
-            sys.stderr.write(run.summary())
-        for warning in run.warnings():
+            sys.stderr.write(summary)
+        for warning in troubles:
             warnings.warn(warning, PreheatWarning, stacklevel=1)
 
 

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 
 #include <atomic>
-#include <set>
 
 #include "base/fail.hpp"
 #include "base/fork.hpp"
 #include "base/scope_exit.hpp"
+#include "base/warnings.hpp"
 #include "jit/compiler.hpp"
 #include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
@@ -69,9 +69,9 @@ Job Nvrtc::submit(Request request, bool may_block) {
 }
 
 void warn_once(const std::string& message) {
-  static auto* const told = new std::set<std::string>;  // Never destroyed: programs compile while they exit.
-  const std::scoped_lock lock(process_mutex());
-  if (told->insert(message).second) host().on_warning(message);
+  const std::scoped_lock lock(process_mutex());  // So that no child is forked with the other lock held.
+  static auto* const warnings = new Warnings(host().on_warning);  // Never destroyed: programs compile while they exit.
+  warnings->once(message, message);
 }
 
 }  // namespace preheat::shim
