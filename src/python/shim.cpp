@@ -25,6 +25,7 @@ void bind_shim(nb::module_& module) {
       .def("summary", [](const shim::Run& self) {
         const shim::Summary summary = self.summary();
         std::vector<nb::str> warnings;
+        warnings.reserve(summary.warnings.size());
         for (const std::string& warning : summary.warnings) warnings.push_back(to_str(warning));
         return std::pair(to_str(summary.describe()), warnings);
       });
