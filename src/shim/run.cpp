@@ -141,7 +141,7 @@ Summary Run::summary() const {
     switch (const auto event = static_cast<Event>(line[0])) {
       case Event::compiled:
         add(summary.compiled);
-        ++summary.pch[text];
+        if (!text.empty()) ++summary.pch[text];  // Unknown for a compile that was cancelled.
         break;
       case Event::hit:
         add(summary.hits);

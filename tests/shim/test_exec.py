@@ -188,7 +188,8 @@ nvrtc.nvrtcSetFlowCallback(program, callback, None)
 print(nvrtc.nvrtcCompileProgram(program, 0, None), compile(nvrtc, store(1)))
 """
     preheat.env["PREHEAT_JOBS"] = "1"
-    assert served(preheat, *client(script))[0] == ["16 424001"]
+    lines, summary = served(preheat, *client(script))
+    assert (lines, counts(summary), sum(summary["pch"].values())) == (["16 424001"], (2, 0, 0), 1)
 
 
 def test_a_forked_child_compiles_and_is_counted(preheat):

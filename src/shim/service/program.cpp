@@ -108,7 +108,7 @@ int Program::compile(int count, const char* const* options) {
       record_served(start, artifact->record());
     } else {
       result_ = {.status = result::cancelled};
-      record_since(start, Event::compiled, "cancelled");
+      record_since(start, Event::compiled, "");
     }
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::pack) {
