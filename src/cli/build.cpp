@@ -82,7 +82,7 @@ std::size_t run_jobs(const Common& common, std::vector<JobLine> lines) {
 }
 
 int build(const Common& common) {
-  return run_jobs(common, read_jobs(common.file, common.pattern)) == 0 ? exit_done : exit_failed;
+  return run_jobs(common, read_jobs(common)) == 0 ? exit_done : exit_failed;
 }
 
 }  // namespace preheat::cli

@@ -25,6 +25,10 @@ Request Common::request() const {
   return result;
 }
 
+void infer_emit(Request& request, const std::string& output) {
+  if (request.backend == Backend::nvcc && output.ends_with(".so")) request.emit = Emit::library;
+}
+
 void check_output(const std::string& output, const std::string& source) {
   std::error_code ignored;
   if (fs::equivalent(output, source, ignored)) reject("the output, {}, would overwrite the source", output);

@@ -24,6 +24,7 @@ constexpr int exit_usage = 2;
 struct Common {
   Settings settings;
   Request pattern;  ///< All of a request but its source.
+  bool emit_given = false;
   std::string file;
   bool json = false;
   std::vector<std::string> facts;
@@ -32,6 +33,9 @@ struct Common {
   /// `pattern`, with the source of `file`.
   [[nodiscard]] Request request() const;
 };
+
+/// For a request whose `emit` nobody gave: with nvcc, an output that ends in .so means a library.
+void infer_emit(Request& request, const std::string& output);
 
 struct RunFlags {
   LaunchConfig launch;

@@ -72,11 +72,10 @@ json parse_line(std::string_view line) {
 
 class Reader {
  public:
-  Reader(const std::string& path, const Request& defaults)
-      : path_(path), base_(fs::path(path).parent_path()), defaults_(defaults) {}
+  explicit Reader(const Common& common) : path_(common.file), base_(fs::path(path_).parent_path()), common_(common) {}
 
   void read(std::string_view line, JobLine& job) {
-    Request& request = job.request = defaults_;
+    Request& request = job.request = common_.pattern;
     std::vector<fs::path> include_dirs;
     const json fields = parse_line(line);
     for (const auto& [field, value] : fields.items()) {
@@ -85,9 +84,7 @@ class Reader {
     auto& folders = request.options.include_dirs;
     folders.insert(folders.begin(), include_dirs.begin(), include_dirs.end());
     if (job.subject.file.empty()) reject("\"file\" is missing");
-    if (request.backend == Backend::nvcc && request.emit == Emit::cubin && job.subject.output.ends_with(".so") &&
-        fields.value("emit", json()).is_null())
-      request.emit = Emit::library;
+    if (!common_.emit_given && fields.value("emit", json()).is_null()) infer_emit(request, job.subject.output);
     claim_output(job.subject);
     request.name = job.subject.file;
     request.source = source_of(job.subject.file);
@@ -171,7 +168,7 @@ class Reader {
 
   std::string path_;
   fs::path base_;
-  const Request& defaults_;
+  const Common& common_;
   std::map<std::string, std::string> sources_;
   std::map<fs::path, int> outputs_;
   std::uint64_t source_bytes_ = 0;
@@ -179,7 +176,8 @@ class Reader {
 
 }  // namespace
 
-std::vector<JobLine> read_jobs(const std::string& path, const Request& defaults) {
+std::vector<JobLine> read_jobs(const Common& common) {
+  const std::string& path = common.file;
   const std::string text = decode_text(read_file(path == "-" ? "/dev/stdin" : path, limits::source_bytes), path);
   std::vector<std::pair<int, std::string_view>> lines;
   int number = 0;
@@ -191,7 +189,7 @@ std::vector<JobLine> read_jobs(const std::string& path, const Request& defaults)
   if (lines.size() > limits::batch_requests)
     reject("{} has {} jobs; the limit is {}", path, lines.size(), limits::batch_requests);
 
-  Reader reader(path, defaults);
+  Reader reader(common);
   std::vector<JobLine> jobs;
   for (const auto& [line_number, line] : lines) {
     JobLine& job = jobs.emplace_back();

@@ -18,8 +18,9 @@ struct JobLine {
   std::optional<Error> error;
 };
 
-/// `defaults` holds what the command line said; a line's own fields win. Throws only if the file as a whole is
-/// unusable.
-std::vector<JobLine> read_jobs(const std::string& path, const Request& defaults);
+struct Common;
+
+/// The jobs of `common.file`. A line's own fields win over the flags. Throws only if the file as a whole is unusable.
+std::vector<JobLine> read_jobs(const Common& common);
 
 }  // namespace preheat::cli

@@ -114,8 +114,7 @@ class CommandLine {
     std::ranges::reverse(words);
     app_.parse(std::move(words));
     if (is_hidden) fuse_.expression = trim(fuse_.expression);
-    if (common_.pattern.backend == Backend::nvcc && !emit_given_ && output_.ends_with(".so"))
-      common_.pattern.emit = Emit::library;
+    if (!common_.emit_given) infer_emit(common_.pattern, output_);
     if (action_) return check_usage();
     std::vector<std::string> names;
     CLI::App& group = app_.get_subcommands().empty() ? app_ : *app_.get_subcommands().front();
@@ -206,7 +205,7 @@ class CommandLine {
     add(command, "--emit", "cubin|ptx|ltoir|library",
         "What to make; a cubin by default, or with nvcc a library if the output ends in .so", [this](Text text) {
           common_.pattern.emit = parse_emit(text, "--emit");
-          emit_given_ = true;
+          common_.emit_given = true;
         });
   }
 
@@ -492,7 +491,6 @@ class CommandLine {
   PackFlags pack_;
   bool runs_command_ = false;
   bool takes_flags_ = false;
-  bool emit_given_ = false;
   bool without_lto_ = false;
   bool with_sass_ = false;
   bool with_summary_ = false;

@@ -52,7 +52,7 @@ int pack_build(Common common, const PackFlags& flags) {
   const std::shared_ptr<void> scope = enter_scope({.capture = capture});
   common.settings.pack_mode = PackMode::off;  // An older pack may be outdated.
 
-  std::vector<JobLine> jobs = for_all_targets(read_jobs(common.file, common.pattern), flags);
+  std::vector<JobLine> jobs = for_all_targets(read_jobs(common), flags);
   if (jobs.empty()) reject("{} has no jobs", common.file);
   const auto boundary = [&](std::size_t shard) {
     return jobs.begin() + static_cast<std::ptrdiff_t>(jobs.size() * shard / flags.shards);

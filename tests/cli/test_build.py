@@ -68,3 +68,4 @@ def test_an_output_that_ends_in_so_is_a_library(preheat):
     preheat.write("f.cu", 'extern "C" int f() { return 1; }\n')
     jobs = preheat.jobs([{"file": "f.cu", "backend": "nvcc", "output": "f.so"}])
     assert preheat.one("build", jobs, "--arch", "sm_90")["emit"] == "library"
+    assert preheat.one("build", jobs, "--arch", "sm_90", "--emit", "cubin")["emit"] == "cubin"
