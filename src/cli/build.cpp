@@ -81,8 +81,6 @@ std::size_t run_jobs(const Common& common, std::vector<JobLine> lines) {
   return failed;
 }
 
-int build(const Common& common) {
-  return run_jobs(common, read_jobs(common)) == 0 ? exit_done : exit_failed;
-}
+int build(const Common& common) { return run_jobs(common, read_jobs(common)) == 0 ? exit_done : exit_failed; }
 
 }  // namespace preheat::cli
