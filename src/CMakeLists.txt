@@ -15,12 +15,12 @@ target_link_libraries(preheat_internal INTERFACE nlohmann_json::nlohmann_json pr
 target_link_libraries(preheat_internal INTERFACE "$<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>")
 
 # Each folder is compiled as one unit, which takes less than half the time. Our own programs link this static library.
-add_library(preheat STATIC worker_version.cpp)
+add_library(preheat STATIC worker_version.cpp device_headers.cpp)
 set_target_properties(preheat PROPERTIES OUTPUT_NAME preheat_static)
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(preheat PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endif()
-set(folders base toolchain binary model store worker pch link nvcc jit runtime program)
+set(folders base toolchain binary model store worker pch link nvcc route jit runtime program)
 if(NOT PREHEAT_SANITIZE STREQUAL "thread")  # The rest start no threads.
   list(APPEND folders tune coop fusion ops shim)
 endif()
@@ -48,10 +48,10 @@ if(PREHEAT_SANITIZE)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS worker/program/*.cpp)
-add_executable(preheat-worker ${sources} device_headers.cpp)
+add_executable(preheat-worker ${sources})
 set_target_properties(preheat-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-# These two define functions of libc, and an enormous table.
-set_source_files_properties(worker/program/libc_wrappers.cpp device_headers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# This one defines functions of libc.
+set_source_files_properties(worker/program/libc_wrappers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(preheat-worker PRIVATE preheat preheat_internal)
 target_link_options(preheat-worker PRIVATE LINKER:--as-needed
                     "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/worker/program/libc_wrappers.exports")

@@ -60,9 +60,10 @@ class Artifact {
   struct Contents;
   Artifact(std::shared_ptr<const Contents> contents, Record record);
 
-  /// The cubin, the PTX text, the LTO-IR or the shared library.
+  /// The cubin, the PTX text, the LTO-IR, the fatbin or the shared library.
   [[nodiscard]] const std::string& code() const;
   [[nodiscard]] Emit emit() const;
+  /// Of a fatbin, its targets, such as "sm_80,sm_90,compute_90".
   [[nodiscard]] const std::string& arch() const;
   /// The CUDA release that made the code, as 1000 * major + 10 * minor.
   [[nodiscard]] int cuda_version() const;

@@ -31,6 +31,7 @@ struct Record {
   std::string pch_reason{};            ///< Why `pch` is what it is, in words.
   std::uint64_t pch_bytes = 0;         ///< The PCH heap that the preamble needed.
   std::map<std::string, double> ms{};  ///< Phase to milliseconds; "total" spans them all.
+  std::string backend_reason{};        ///< Why `Backend::automatic` chose nvcc; empty if it did not.
 };
 
 std::string_view to_string(Origin origin);

@@ -17,17 +17,21 @@ enum class Emit : std::uint8_t {
   ptx,  ///< Of a link, the link-time-optimised PTX.
   ltoir,
   library,  ///< A shared library, from the nvcc back end.
+  fatbin,   ///< The code for each of several targets, in one file.
 };
 
 enum class Backend : std::uint8_t {
   nvrtc,
-  nvcc,  ///< For sources with host code.
+  nvcc,       ///< For sources with host code.
+  automatic,  ///< NVRTC, unless the source or a flag needs nvcc. Spelled "auto" in text.
 };
 
 std::string_view to_string(Emit emit);
 
 struct Options {
-  std::string arch{};  ///< Such as "sm_90", "sm_90a" or "sm_100f". Empty means the GPU at hand.
+  /// Such as "sm_90", "sm_90a" or "sm_100f". Empty or "native" means the GPU at hand. A fatbin takes a list, in which
+  /// "compute_90" asks for PTX and "9.0+PTX" for both kinds of code.
+  std::string arch{};
   std::map<std::string, std::string> defines{};
   std::vector<std::filesystem::path> include_dirs{};
   int std = 17;
@@ -37,10 +41,11 @@ struct Options {
   bool relocatable = false;    ///< -rdc
   bool default_device = true;  ///< Functions with no execution space are device functions.
   std::optional<int> max_registers{};
-  std::vector<std::string> flags{};  ///< Passed to the compiler after all others.
+  std::vector<std::string> flags{};  ///< NVRTC's or nvcc's. They come after all others.
   bool lto = false;                  ///< Compile each source to LTO-IR, and optimise them together in a link.
   std::vector<std::string>
       link_flags{};  ///< Passed to nvJitLink after all others. With any, even a lone source is linked.
+  bool long_int64 = false;  ///< Under NVRTC, `int64_t` is `long`, as under nvcc, and not `long long`.
 };
 
 /// Something to link: CUDA C++, LTO-IR, PTX, a cubin, a fatbin, an object file or an archive. Its content tells which.
@@ -70,7 +75,7 @@ struct Request {
   std::vector<Input> inputs{};
   /// Integer constant expressions, such as "sizeof(Storage)", to work out at the end of the source.
   std::vector<std::string> facts{};
-  Backend backend = Backend::nvrtc;
+  Backend backend = Backend::automatic;
   /// For generators, such as `Bundle`: the SHA-256 of a source or a header that one wrote, in lower-case hexadecimal,
   /// and what it was written from. Packs know the text by that, and so still serve once the generator has changed.
   std::map<std::string, std::string> generated{};

@@ -10,6 +10,7 @@
 #include "base/timeline.hpp"
 #include "cli/commands.hpp"
 #include "cli/jobs_file.hpp"
+#include "cli/output.hpp"
 
 namespace preheat::cli {
 namespace {
@@ -81,6 +82,10 @@ std::size_t run_jobs(const Common& common, std::vector<JobLine> lines) {
   return failed;
 }
 
-int build(const Common& common) { return run_jobs(common, read_jobs(common)) == 0 ? exit_done : exit_failed; }
+int build(const Common& common) {
+  std::vector<JobLine> jobs = read_jobs(common);
+  if (jobs.empty()) put(stderr, fmt::format("preheat: warning: {} has no jobs", common.file));
+  return run_jobs(common, std::move(jobs)) == 0 ? exit_done : exit_failed;
+}
 
 }  // namespace preheat::cli

@@ -42,7 +42,7 @@ int make(const Common& common, const Request& request, const std::string& output
   for (const std::string& input : common.inputs) check_output(output, input);
   const Compiler compiler(common.settings);
   const Artifact artifact = compiler.compile(request);
-  if (artifact.emit() != request.emit && !output.empty()) {
+  if (artifact.emit() == Emit::ptx && !output.empty() && normalise(request).emit == Emit::cubin) {
     compiler.settings().on_warning(fmt::format("the pack has no cubin for this target, so {} holds PTX", output));
   }
   if (output == "-") {

@@ -13,6 +13,7 @@
 #include <preheat/settings.hpp>
 
 #include "cli/jobs_file.hpp"
+#include "toolchain/target.hpp"
 
 namespace preheat::cli {
 
@@ -46,7 +47,7 @@ struct RunFlags {
 struct PackFlags {
   std::string output;
   std::vector<std::string> packs;
-  std::vector<std::pair<std::string, bool>> targets;  ///< Each with whether it is wanted as PTX.
+  std::vector<ListedTarget> targets;
   std::size_t shard = 0;                              ///< From 0.
   std::size_t shards = 1;
   std::vector<std::filesystem::path> roots;

@@ -10,7 +10,9 @@
 #include "base/strings.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/job_texts.hpp"
 #include "model/request.hpp"
+#include "toolchain/options.hpp"
 
 namespace preheat::cli {
 namespace {
@@ -33,6 +35,11 @@ std::vector<std::string> texts_of(const json& value, std::string_view field) {
   std::vector<std::string> texts;
   for (const json& item : value) texts.push_back(text_of(item, field));
   return texts;
+}
+
+/// A list of words, or one string of them as a shell would split it.
+std::vector<std::string> flags_of(const json& value) {
+  return value.is_string() ? split_command_line(text_of(value, "flags")) : texts_of(value, "flags");
 }
 
 void add_defines(Options& options, const json& value) {
@@ -116,7 +123,9 @@ class Reader {
     } else if (field == "include_dirs") {
       for (const std::string& folder : texts_of(value, field)) include_dirs.emplace_back(resolve(folder));
     } else if (field == "arch") {
-      request.options.arch = value.is_number_unsigned() ? value.dump() : text_of(value, field);
+      request.options.arch = value.is_number_unsigned() ? value.dump() : join(texts_of(value, field), ",");
+    } else if (field == "flags") {
+      std::ranges::move(flags_of(value), std::back_inserter(request.options.flags));
     } else if (field == "emit") {
       request.emit = parse_emit(text_of(value, field), "\"emit\"");
     } else if (field == "inputs") {
@@ -132,7 +141,7 @@ class Reader {
     } else {
       reject(
           "\"{}\" is not a field; expected file, kernels, defines, include_dirs, arch, emit, output, inputs, facts, "
-          "lto or backend",
+          "lto, backend or flags",
           field);
     }
   }
@@ -179,13 +188,7 @@ class Reader {
 std::vector<JobLine> read_jobs(const Common& common) {
   const std::string& path = common.file;
   const std::string text = decode_text(read_file(path == "-" ? "/dev/stdin" : path, limits::source_bytes), path);
-  std::vector<std::pair<int, std::string_view>> lines;
-  int number = 0;
-  for (std::string_view line : split(text, '\n')) {
-    ++number;
-    line = trim(line);
-    if (!line.empty() && !line.starts_with('#') && !line.starts_with("//")) lines.emplace_back(number, line);
-  }
+  const std::vector<JobText> lines = split_jobs(text);
   if (lines.size() > limits::batch_requests)
     reject("{} has {} jobs; the limit is {}", path, lines.size(), limits::batch_requests);
 

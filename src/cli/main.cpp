@@ -115,6 +115,8 @@ class CommandLine {
     app_.parse(std::move(words));
     if (is_hidden) fuse_.expression = trim(fuse_.expression);
     if (!common_.emit_given) infer_emit(common_.pattern, output_);
+    // Otherwise the last --arch counts.
+    if (common_.pattern.emit == Emit::fatbin) common_.pattern.options.arch = format_targets(parse_targets(given_targets_));
     if (action_) return check_usage();
     std::vector<std::string> names;
     CLI::App& group = app_.get_subcommands().empty() ? app_ : *app_.get_subcommands().front();
@@ -156,8 +158,13 @@ class CommandLine {
   }
 
   void add_target(CLI::App& command) {
-    add(command, "--arch", "TARGET", "Such as sm_90, sm_90a or sm_100f; by default, the first GPU's",
-        [this](Text text) { common_.pattern.options.arch = Target::parse(text).real(); });
+    add(command, "--arch", "TARGET", "Such as sm_90, sm_90a or 9.0+PTX; several for a fatbin; by default native, the first GPU's",
+        [this](Text text) {
+          std::string& arch = common_.pattern.options.arch;
+          if (parse_targets(text).empty()) reject("--arch is empty; expected a target such as sm_90");
+          given_targets_ += text + ",";
+          arch = format_targets(parse_targets(text));
+        });
   }
 
   void add_settings(CLI::App& command) {
@@ -186,23 +193,22 @@ class CommandLine {
     add(command, "-I", "DIR", "Look for headers here", [&](Text text) { options.include_dirs.emplace_back(text); });
     add(command, "--std", "YEAR", "The C++ standard; 17 by default",
         [&](Text text) { options.std = parse_standard(text); });
+    command.add_flag("--long-int64", options.long_int64, "Make int64_t a long, as under nvcc, and not a long long");
     add_settings(command);
     command.preparse_callback([this](std::size_t /*words*/) { takes_flags_ = true; });
-    command.footer("Flags after -- go to the compiler.\n\n" + command.get_footer());
+    command.footer("Flags after -- are for the compiler, and may be nvcc's or NVRTC's.\n\n" + command.get_footer());
     if (command.get_name() == "coop") return;
     command.add_flag("--reuse-preamble", request.reuse_preamble,
                      "Precompile the source's headers at once: more like it will follow");
     add(command, "--link-flag", "FLAG", "Pass a flag to nvJitLink, as --link-flag=-O0",
         [&](Text text) { options.link_flags.push_back(text); });
-    if (command.get_name() != "link") {
-      command.add_flag("--lto", options.lto, "Compile to LTO-IR, and optimise in a link");
-      add(command, "--backend", "nvrtc|nvcc", "nvcc is for sources with host code",
-          [&](Text text) { request.backend = parse_backend(text, "--backend"); });
-    }
+    add(command, "--backend", "auto|nvrtc|nvcc", "By default NVRTC, unless the source or a flag needs nvcc",
+        [&](Text text) { request.backend = parse_backend(text, "--backend"); });
+    if (command.get_name() != "link") command.add_flag("--lto", options.lto, "Compile to LTO-IR, and optimise in a link");
   }
 
   void add_emit(CLI::App& command) {
-    add(command, "--emit", "cubin|ptx|ltoir|library",
+    add(command, "--emit", "cubin|ptx|ltoir|fatbin|library",
         "What to make; a cubin by default, or with nvcc a library if the output ends in .so", [this](Text text) {
           common_.pattern.emit = parse_emit(text, "--emit");
           common_.emit_given = true;
@@ -315,7 +321,7 @@ class CommandLine {
         ->required();
     add_questions(command, "A kernel of the first source, or with no source of any input; may be repeated");
     command.add_option("-o,--output", output_, "Write the code here, or to standard output for -")->type_name("OUT");
-    add(command, "--emit", "cubin|ptx", "A cubin, or the link-time-optimised PTX",
+    add(command, "--emit", "cubin|ptx|fatbin", "A cubin, the link-time-optimised PTX, or a fatbin for several targets",
         [this](Text text) { common_.pattern.emit = parse_emit(text, "--emit"); });
     command.add_flag("--no-lto,!--lto", without_lto_, "Compile the sources to relocatable cubins, not to LTO-IR");
     add_compile_flags(command);
@@ -403,7 +409,7 @@ class CommandLine {
                     "The oldest CUDA that it is deployed on, such as 12.4; by default, the driver's")
         ->type_name("RELEASE");
     add(check, "--arch", "TARGET", "Where it is to run; by default, its own target",
-        [this](Text text) { common_.pattern.options.arch = Target::parse(text).real(); });
+        [this](Text text) { common_.pattern.options.arch = single_target(text); });
   }
 
   void add_explain() {
@@ -453,8 +459,11 @@ class CommandLine {
     add_output(build);
     const auto targets = [this](bool as_ptx) {
       return [this, as_ptx](Text text) {
-        for (const std::string_view arch : split(text, ','))
-          pack_.targets.emplace_back(Target::parse(arch).real(), as_ptx);
+        if (parse_targets(text).empty()) reject("a list of targets is empty; expected one such as sm_80,sm_90a");
+        for (const ListedTarget& each : parse_targets(text)) {
+          // Here compute_90 has always meant the cubin, so only +PTX asks for PTX.
+          pack_.targets.push_back({each.target, as_ptx || (each.ptx && contains(lower_case(text), "+ptx"))});
+        }
       };
     };
     add(build, "--arch", "TARGET,...", "For jobs that name none; may be repeated. By default, the first GPU's",
@@ -484,6 +493,7 @@ class CommandLine {
   CLI::App app_;
   Common common_;
   std::string output_;
+  std::string given_targets_;
   RunFlags run_;
   CoopFlags coop_;
   FuseFlags fuse_;

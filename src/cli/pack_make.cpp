@@ -12,6 +12,8 @@
 #include "cli/jobs_file.hpp"
 #include "cli/output.hpp"
 #include "jit/scopes.hpp"
+#include "model/flags.hpp"
+#include "model/request.hpp"
 #include "shim/run.hpp"
 #include "store/pack_entries.hpp"
 
@@ -25,19 +27,46 @@ int report_written(const Common& common, const std::string& pack, std::size_t en
   return exit_done;
 }
 
-/// Each job for each target, unless it names its own. Target by target, so that a shard needs few PCH files.
+/// A job with its targets named, and with no flag left that would name others.
+struct TargetedJob {
+  JobLine line;
+  std::vector<ListedTarget> targets;
+};
+
+/// The targets of a job are those of its own field, or else the command's, or else those of its -gencode flags.
+TargetedJob with_targets(JobLine line, const PackFlags& flags) {
+  std::string& arch = line.request.options.arch;
+  if (line.error) return {std::move(line), {}};
+  if (arch.empty() && !flags.targets.empty()) return {std::move(line), flags.targets};
+  try {
+    line.request = normalise(line.request);
+  } catch (const Error& error) {
+    line.error = error;
+    return {std::move(line), {}};
+  }
+  std::vector<ListedTarget> targets = parse_targets(arch);
+  if (targets.size() == 1) targets.clear();
+  return {std::move(line), std::move(targets)};
+}
+
+/// Each job for each of its targets. Target by target, so that a shard needs few PCH files.
 std::vector<JobLine> for_all_targets(const std::vector<JobLine>& lines, const PackFlags& flags) {
   std::vector<JobLine> jobs;
-  const auto is_open = [&](const JobLine& line) {
-    return !line.error && line.request.options.arch.empty() && !flags.targets.empty();
-  };
-  std::ranges::copy_if(lines, std::back_inserter(jobs), std::not_fn(is_open));
-  for (const auto& [arch, as_ptx] : flags.targets) {
-    for (const JobLine& line : lines) {
-      if (!is_open(line) || (as_ptx && line.request.emit != Emit::cubin)) continue;
+  std::vector<TargetedJob> targeted;
+  std::size_t most_targets = 0;
+  for (const JobLine& line : lines) {
+    const TargetedJob& job = targeted.emplace_back(with_targets(line, flags));
+    if (job.targets.empty()) jobs.push_back(job.line);
+    most_targets = std::max(most_targets, job.targets.size());
+  }
+  for (std::size_t i = 0; i < most_targets; ++i) {
+    for (const auto& [line, targets] : targeted) {
+      const Emit emit = line.request.emit;
+      if (i >= targets.size() || (targets[i].ptx && emit != Emit::cubin && emit != Emit::fatbin)) continue;
       Request& request = jobs.emplace_back(line).request;
-      request.options.arch = arch;
-      if (as_ptx) request.emit = Emit::ptx;
+      request = for_target(std::move(request), targets[i]);
+      if (targets[i].is_native()) request.options.arch.clear();
+      if (targets[i].ptx) request.emit = Emit::ptx;
     }
   }
   for (JobLine& job : jobs) job.subject.output.clear();

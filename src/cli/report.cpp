@@ -21,6 +21,7 @@ Json to_json(bool ok, const Subject& subject, const Record& record, const std::s
   if (!subject.written.empty()) result["written"] = subject.written;
   result["origin"] = ok || record.pch ? Json(to_string(record.origin)) : Json();
   result["compiler"] = record.compiler.empty() ? Json() : Json(record.compiler);
+  result["backend_reason"] = record.backend_reason;
   result["cache_reason"] = record.cache_reason;
   result["pch"] = record.pch ? Json(to_string(*record.pch)) : Json();
   result["pch_reason"] = record.pch_reason;
@@ -63,6 +64,7 @@ std::string summarise(const Record& record) {
   const auto total = record.ms.find("total");
   std::string text = fmt::format("{:.0f} ms", total != record.ms.end() ? total->second : 0.0);
   if (record.origin != Origin::compiler) text += fmt::format(", from {}", to_string(record.origin));
+  if (!record.backend_reason.empty()) return text + fmt::format(", by nvcc ({})", record.backend_reason);
   if (record.pch) text += fmt::format(", PCH {} ({})", to_string(*record.pch), record.pch_reason);
   return text;
 }

@@ -113,7 +113,8 @@ Request request_for(const std::vector<Provider>& providers, const BundleOptions&
                   .options = options.options,
                   .emit = Emit::ltoir,
                   .reuse_preamble = true,
-                  .facts = {facts.begin(), facts.end()}};
+                  .facts = {facts.begin(), facts.end()},
+                  .backend = Backend::nvrtc};
   request.options.defines.clear();
   request.generated[digest(request.source)] = "providers " + identity;
   return request;
@@ -142,6 +143,7 @@ Bundle::Bundle(const std::vector<std::string>& texts, BundleOptions options, con
     check_names(spec, options.source.bytes);
     add_provider(providers, spec, options);
   }
+  options.options.arch = single_target(options.options.arch);
   const Target target = Target::parse(options.options.arch.empty() ? compiler.default_arch() : options.options.arch);
   const auto plan = [&] {
     for (const Provider& provider : providers) check_room(provider.scratch_bytes, provider.spec, target);

@@ -52,7 +52,8 @@ Request request_for(std::string_view executor, std::string_view text) {
                                 virtual_root, executor, text),
           .name = "fusion.cu",
           .kernels = {fmt::format("preheat::fusion::device::{0}::fusion_{0}", executor)},
-          .reuse_preamble = true};
+          .reuse_preamble = true,
+          .backend = Backend::nvrtc};
 }
 
 device::Strided strided(const Tensor& tensor) {

@@ -26,7 +26,7 @@ class Fusion::Impl {
         compiler_(std::move(compiler)),
         form_(fusion::lower(graph_)),
         scheduler_(options_),
-        target_(options_.arch.empty() ? std::nullopt : std::optional(Target::parse(options_.arch))) {}
+        target_(named_target(options_.arch)) {}
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 

@@ -21,6 +21,7 @@ std::string encode_record(const Record& record) {
   fields.add("cache_reason", record.cache_reason)
       .add("pch_reason", record.pch_reason)
       .add("pch_bytes", record.pch_bytes);
+  if (!record.backend_reason.empty()) fields.add("backend_reason", record.backend_reason);
   if (record.pch) fields.add("pch", static_cast<std::uint64_t>(*record.pch));
   for (const auto& [phase, ms] : record.ms) fields.add("ms " + phase, std::bit_cast<std::uint64_t>(ms));
   return fields.text();
@@ -33,6 +34,7 @@ Record decode_record(std::string_view text) {
     if (field.label == "origin") record.origin = static_cast<Origin>(field.number(static_cast<int>(Origin::pack)));
     if (field.label == "compiler") record.compiler = field.value;
     if (field.label == "cache_reason") record.cache_reason = field.value;
+    if (field.label == "backend_reason") record.backend_reason = field.value;
     if (field.label == "pch") record.pch = static_cast<PchStatus>(field.number(static_cast<int>(PchStatus::fallback)));
     if (field.label == "pch_reason") record.pch_reason = field.value;
     if (field.label == "pch_bytes") record.pch_bytes = field.number(any);

@@ -15,6 +15,7 @@
 #include "model/verbatim.hpp"
 #include "pch/domain.hpp"
 #include "store/envelope.hpp"
+#include "toolchain/options.hpp"
 #include "worker/invocation.hpp"
 
 namespace preheat {
@@ -29,18 +30,12 @@ constexpr std::size_t most_compared = 5000;
 
 /// These make the compiler read or write files that it does not show us, or print what differs each time.
 std::string uncacheable_flag(const Unit& unit) {
-  std::vector<std::string> flags = unit.request.options.flags;
-  for (const std::string& variable : unit.environment) {
-    if (!variable.starts_with("NVRTC_APPEND_FLAGS=")) continue;
-    for (const std::string_view flag : split(std::string_view(variable).substr(variable.find('=') + 1), ' '))
-      flags.emplace_back(flag);
-  }
-  for (const std::string& flag : flags) {
-    const std::string name = flag.substr(0, flag.find('='));
-    if (name.starts_with('-') && (contains(name, "pch") || is_timing_flag(name) || contains(name, "-keep")))
-      return name;
-  }
-  return {};
+  std::vector<Flag> flags = parse_flags(unit.request.options.flags);
+  std::ranges::move(flags_in_variable(unit.environment, "NVRTC_APPEND_FLAGS"), std::back_inserter(flags));
+  // Under NVRTC, nvcc's own flags do nothing.
+  if (unit.request.backend != Backend::nvcc) std::erase_if(flags, [](const Flag& flag) { return flag.has(trait::nvcc_only); });
+  const Flag* flag = find_flag(flags, trait::no_cache);
+  return flag != nullptr ? std::string(flag->spelling()) : "";
 }
 
 std::string our_defaults() {

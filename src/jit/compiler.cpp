@@ -89,6 +89,7 @@ std::vector<Job> Compiler::submit_all(std::vector<Request> requests) const {
 Record Compiler::precompile(Request request) const {
   request = normalise(std::move(request));
   if (request.backend == Backend::nvcc) reject("the nvcc back end has no precompiled headers");
+  if (request.emit == Emit::fatbin) reject("a precompiled header is for one target; ask for a cubin, and not a fatbin");
   if (is_link(request)) request = part_of(request, nullptr);
   const Preamble preamble(request, {});
   if (!preamble.obstacle().empty()) reject("{} has nothing to precompile: {}", request.name, preamble.obstacle());

@@ -115,7 +115,7 @@ class Doctor {
   }
 
   void check_nvcc() {
-    const NvccTools tools = NvccTools::find(config_, engine_.workshop().toolchain, {});
+    const NvccTools tools = NvccTools::find(config_, engine_.tools().toolchain, {});
     findings_.push_back(
         {"nvcc",
          Health::ok,

@@ -18,7 +18,7 @@ std::string Engine::disassemble(std::string_view code) {
     fail(ErrorKind::toolchain,
          "found no nvdisasm; run `pip install nvidia-cuda-nvdisasm`, or name it in PREHEAT_NVDISASM");
   }
-  Pool& pool = workshop().pool;
+  Pool& pool = tools().pool;
   const std::shared_ptr<Family> family = pool.family({.role = Role::tools});
   Task task;
   task.directory = family->new_scratch_folder();

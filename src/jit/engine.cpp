@@ -10,11 +10,11 @@
 #include "base/trace.hpp"
 #include "jit/result.hpp"
 #include "link/inputs.hpp"
+#include "model/flags.hpp"
 #include "model/parameter_names.hpp"
 #include "model/request.hpp"
 #include "model/signature.hpp"
 #include "model/verbatim.hpp"
-#include "nvcc/build.hpp"
 #include "store/envelope.hpp"
 #include "toolchain/target.hpp"
 #include "worker/launcher.hpp"
@@ -41,8 +41,8 @@ bool is_whole(const Artifact::Contents& contents) { return contents.status == 0 
 
 }  // namespace
 
-Engine::Tools::Tools(const Config& config, Warnings& warnings)
-    : toolchain(Toolchain::find(config)), pool(config, toolchain), sites(config, toolchain, pool, warnings) {}
+Engine::Tools::Tools(const Config& config, Toolchain found, Warnings& warnings)
+    : toolchain(std::move(found)), pool(config, toolchain), sites(config, toolchain, pool, warnings) {}
 
 Engine::Engine(const Config& config)
     : config_(config),
@@ -52,12 +52,18 @@ Engine::Engine(const Config& config)
       cache_(config, warnings_),
       tunings_(config, packs_, cache_),
       claims_(cache_.disk() != nullptr ? cache_.disk()->folder() / "locks" : fs::path(), cache_.remote()),
+      routes_(config),
       scheduler_(config, [this] { tidy(); }) {}
 
 // The way of a request. It starts on the caller's thread, so that a hit waits behind no compile...
 
 std::optional<Artifact> Engine::serve_at_once(Order& order, Job::State& job, Admission& admission) {
   prepare(order);
+  if (order.unit.request.emit == Emit::fatbin) {
+    start_targets(order, job, admission);
+    auto answer = gather_targets(order);
+    return answer ? std::optional(deliver(order, std::move(*answer))) : std::nullopt;
+  }
   if (auto packed = packs_.find(order))
     return deliver(order, {Origin::pack, std::move(packed->contents), {}}, &*packed);
   prepare_for_compiler(order);
@@ -66,18 +72,19 @@ std::optional<Artifact> Engine::serve_at_once(Order& order, Job::State& job, Adm
   if (auto answer = admission.alone && gather_parts(order) ? cache_.find_local(order) : std::nullopt)
     return deliver(order, std::move(*answer));
   if (links && admission.alone) Link::family(workshop().pool);  // nvJitLink loads while the sources compile.
-  if (!links && !order.nvcc) order.unit.analyse(workshop().toolchain);
-  return std::nullopt;
+  if (links || order.nvcc) return std::nullopt;
+  if (!recall_route(order)) analyse_preamble(order);
+  auto answer = admission.alone && order.nvcc ? cache_.find_local(order) : std::nullopt;
+  return answer ? std::optional(deliver(order, std::move(*answer))) : std::nullopt;
 }
 
 // ...and goes on on one of ours. Nothing means that another is at work on it, or on its PCH: come back shortly.
 
 std::optional<Answer> Engine::find_or_build(Order& order, const Job::State& job) {
   Vigil vigil{order.unit.request.timeout.value_or(config_.timeout), &job.cancelled()};
-  if (!gather_parts(order)) {
-    order.unit.awaited = fmt::format("parts of {}", fmt::ptr(&order));
-    return std::nullopt;
-  }
+  if (!order.parts.empty()) order.unit.awaited = fmt::format("parts of {}", fmt::ptr(&order));
+  if (order.unit.request.emit == Emit::fatbin) return gather_targets(order);
+  if (!gather_parts(order)) return std::nullopt;
   if (order.key.empty()) return build(order, vigil);
   if (Clock::now() < order.ask_remote_at) return std::nullopt;
   const bool patient = Clock::now() - order.waiting_since.value_or(Clock::now()) < vigil.timeout;
@@ -98,7 +105,7 @@ std::optional<Answer> Engine::find_or_build(Order& order, const Job::State& job)
   if (claim) vigil.heartbeat = [&] { claim->heartbeat(); };
   std::optional<Answer> answer = build(order, vigil);
   concluded = answer.has_value();
-  if (!concluded && cache_.remote() != nullptr) order.ask_remote_at = Clock::now() + remote_poll_interval;
+  if (!concluded && !order.nvcc && cache_.remote() != nullptr) order.ask_remote_at = Clock::now() + remote_poll_interval;
   return answer;
 }
 
@@ -107,7 +114,10 @@ std::optional<Answer> Engine::build(Order& order, const Vigil& vigil) {
   std::string obstacle;
   std::optional<Artifact::Contents> contents = produce(order, vigil, headers, obstacle);
   if (!contents) return std::nullopt;
-  if (!order.link) find_parameter_names(order.unit.request, contents->kernels);
+  if (!order.link) {
+    link_device_runtime(order, *contents, vigil);
+    find_parameter_names(order.unit.request, contents->kernels);
+  }
   Answer answer{Origin::compiler, std::move(*contents), {}};
   answer.contents.log = order.roots.abstract_log(answer.contents.log);
   if (!is_whole(answer.contents) || (order.key.empty() && order.scopes.empty() && config_.spools.empty()))
@@ -125,20 +135,18 @@ std::optional<Answer> Engine::build(Order& order, const Vigil& vigil) {
 
 std::optional<Artifact::Contents> Engine::produce(Order& order, const Vigil& vigil, HeaderSet& headers,
                                                   std::string& obstacle) {
-  const Workshop shop = workshop();
   Unit& unit = order.unit;
-  if (order.link) {
-    const Timeline::Phase phase(unit.timeline, "link");
-    return order.link->run(shop.pool, vigil);
-  }
   if (order.nvcc) {
     const Timeline::Phase phase(unit.timeline, "compile");
-    unit.record.pch = PchStatus::unsupported;
-    unit.record.pch_reason = "the nvcc back end has no precompiled headers";
-    NvccResult result = build_with_nvcc(unit.request, *order.nvcc, shop.pool, vigil);
+    NvccResult result = compile_with_nvcc(order, *order.nvcc, vigil);
     headers = std::move(result.headers);
     obstacle = std::move(result.obstacle);
     return std::move(result.contents);
+  }
+  const Workshop shop = workshop();
+  if (order.link) {
+    const Timeline::Phase phase(unit.timeline, "link");
+    return order.link->run(shop.pool, vigil);
   }
   if (order.compile_here) {
     const Timeline::Phase phase(unit.timeline, "compile");
@@ -147,11 +155,8 @@ std::optional<Artifact::Contents> Engine::produce(Order& order, const Vigil& vig
     unit.cuda_version = config_.pinned.release;
     return read_result(unit, shop.toolchain, order.compile_here(unit.task(shop.toolchain, PchAction::none, {})));
   }
-  std::optional<Reply> reply = compile_unit(shop, unit, vigil);
-  if (reply && !is_verbatim(unit.request) && unit.measure_pointees && only_probes_failed(unit.request, *reply)) {
-    unit.measure_pointees = false;
-    reply = compile_unit(shop, unit, vigil);
-  }
+  recall_route(order);  // Another request may have found it while this one waited.
+  std::optional<Reply> reply = order.nvcc ? std::nullopt : compile_on_route(order, vigil);
   if (!reply) return std::nullopt;
   headers = std::move(reply->headers);
   if (is_verbatim(unit.request) ? !reply->watched_files : !headers.in_memory.contains(probe_header_name))
@@ -167,7 +172,10 @@ std::string Engine::advance(Order& order, Job::State& job) {
   const std::size_t spans = unit.timeline.spans().size();
   if (was_waiting) unit.timeline.waited(unit.awaited == order.key || !order.parts.empty() ? "wait" : "pch_wait");
   try {
-    if (std::optional<Answer> answer = find_or_build(order, job)) {
+    const bool was_for_nvcc = order.nvcc.has_value();
+    std::optional<Answer> answer = find_or_build(order, job);
+    if (!answer && order.nvcc && !was_for_nvcc) answer = find_or_build(order, job);  // It has other keys now.
+    if (answer) {
       job.succeed(deliver(order, std::move(*answer)));
       return {};
     }
@@ -235,24 +243,29 @@ void Engine::admit(const std::shared_ptr<Order>& order, const std::shared_ptr<Jo
 void Engine::prepare(Order& order) {
   const Timeline::Phase phase(order.unit.timeline, "prepare");
   Request& request = order.unit.request = normalise(order.unit.request);
-  if (request.options.arch.empty()) {
-    const GpuFacts gpu = gpus_.find();
-    order.wanted = {target_for_inputs(request, {gpu.capability, {}}), request.emit, false, gpu.driver_version};
+  if (request.emit == Emit::fatbin) {
+    request.options.arch = targets_of_fatbin(request);
+  } else if (is_verbatim(request)) {
+    order.wanted = {.target = Target::parse(request.options.arch), .emit = request.emit, .client_version = config_.pinned.release};
   } else {
-    order.wanted = {Target::parse(request.options.arch), request.emit};
+    order.wanted = choose_target(request);
+    request = for_target(std::move(request), {order.wanted.target});
   }
-  if (is_verbatim(request)) order.wanted.client_version = config_.pinned.release;
-  request.options.arch = order.wanted.target.real();
   order.roots = Roots(request, {});
 }
 
 void Engine::prepare_for_compiler(Order& order) {
   const Timeline::Phase phase(order.unit.timeline, "prepare");
-  const Toolchain& toolchain = workshop().toolchain;
   const Request& request = order.unit.request;
-  if (request.backend == Backend::nvcc) order.nvcc = NvccTools::find(config_, toolchain, request);
+  if (is_link(request)) {
+    order.roots = Roots(request, workshop().toolchain.include_dirs);
+    return;
+  }
+  if (!order.nvcc) choose_backend(order);
+  const Toolchain& toolchain = (request.backend == Backend::nvcc ? tools() : workshop()).toolchain;
+  if (request.backend == Backend::nvcc && !order.nvcc) order.nvcc = NvccTools::find(config_, toolchain, request);
   order.roots = Roots(request, order.nvcc ? order.nvcc->header_roots : toolchain.include_dirs);
-  if (!is_link(request)) cache_.assign_key(order, toolchain);
+  cache_.assign_key(order, toolchain);
 }
 
 Artifact Engine::deliver(Order& order, Answer answer, const PackShelf::Found* packed) {
@@ -264,8 +277,8 @@ Artifact Engine::deliver(Order& order, Answer answer, const PackShelf::Found* pa
   if (answer.origin != Origin::compiler) {
     constexpr std::array hits{&Counters::memory_hits, &Counters::disk_hits, &Counters::remote_hits,
                               &Counters::pack_hits};
-    if (!order.is_part) count(hits.at(static_cast<std::size_t>(answer.origin) - 1));
-    record = {.origin = answer.origin};
+    if (!order.is_part && answer.contents.emit != Emit::fatbin) count(hits.at(static_cast<std::size_t>(answer.origin) - 1));
+    record = {.origin = answer.origin, .backend_reason = record.backend_reason};
   }
   record.compiler = describe_producer(answer.contents);
   answer.contents.log = order.roots.concrete_log(answer.contents.log);
@@ -276,7 +289,7 @@ Artifact Engine::deliver(Order& order, Answer answer, const PackShelf::Found* pa
 }
 
 void Engine::capture(const Order& order, const Answer& answer, const PackShelf::Found* packed) const {
-  if (order.direct || order.is_part || !is_whole(answer.contents)) return;
+  if (order.direct || order.is_part || !is_whole(answer.contents) || answer.contents.emit == Emit::fatbin) return;
   const Request& request = order.unit.request;
   const auto image = [&](const fs::path& anchor) {
     if (packed != nullptr) return packed->pack->image(packed->images, packed->index);
@@ -293,7 +306,7 @@ void Engine::close_record(Order& order, const Error* error) {
   Unit& unit = order.unit;
   Record& record = unit.record;
   record.ms = unit.timeline.milliseconds();
-  for (const Order::Part& part : order.link ? order.parts : std::vector<Order::Part>()) {
+  for (const Order::Part& part : error == nullptr || order.link ? order.parts : std::vector<Order::Part>()) {
     for (const char* phase : {"compile", "pch_create"}) {
       const auto& spent = part.order->unit.record.ms;
       if (spent.contains(phase)) record.ms[phase] += spent.at(phase);
@@ -308,6 +321,7 @@ void Engine::close_record(Order& order, const Error* error) {
                   {"result", error != nullptr ? error->message() : "ok"},
                   {"origin", std::string(to_string(record.origin))},
                   {"cache_reason", record.cache_reason},
+                  {"backend_reason", record.backend_reason},
                   {"pch", std::string(record.pch ? to_string(*record.pch) : "")},
                   {"pch_reason", record.pch_reason}});
   } catch (const Error& trouble) {
@@ -334,20 +348,35 @@ std::string Engine::recall_or_produce(const Fields& key, const std::function<std
 
 Workshop Engine::workshop() {
   const std::scoped_lock lock(tools_mutex_);
-  if (!tools_) tools_ = std::make_unique<Tools>(config_, warnings_);
+  if (!tools_) tools_ = std::make_unique<Tools>(config_, Toolchain::find(config_), warnings_);
   return {config_, tools_->toolchain, tools_->pool, tools_->sites};
+}
+
+Workshop Engine::tools() {
+  try {
+    return workshop();
+  } catch (const Error&) {
+    const std::scoped_lock lock(tools_mutex_);
+    auto& bare = tools_without_nvrtc_;
+    if (!bare) bare = std::make_unique<Tools>(config_, Toolchain::without_nvrtc(config_), warnings_);
+    return {config_, bare->toolchain, bare->pool, bare->sites};
+  }
 }
 
 void Engine::tidy() {
   const std::scoped_lock lock(tools_mutex_);
-  if (tools_) tools_->pool.trim();
+  for (Tools* each : {tools_.get(), tools_without_nvrtc_.get()}) {
+    if (each != nullptr) each->pool.trim();
+  }
 }
 
 void Engine::stop() {
   scheduler_.stop();
   if (cache_.remote() != nullptr) cache_.remote()->stop();
   const std::scoped_lock lock(tools_mutex_);
-  if (tools_) tools_->pool.close();
+  for (Tools* each : {tools_.get(), tools_without_nvrtc_.get()}) {
+    if (each != nullptr) each->pool.close();
+  }
 }
 
 }  // namespace preheat

@@ -12,7 +12,9 @@
 #include "jit/pack_shelf.hpp"
 #include "jit/scheduler.hpp"
 #include "jit/tuning_shelf.hpp"
+#include "nvcc/build.hpp"
 #include "pch/compile.hpp"
+#include "route/route_memory.hpp"
 
 namespace preheat {
 
@@ -36,14 +38,16 @@ class Engine {
 
   GpuFacts gpu() { return gpus_.find(); }
   TuningShelf& tunings() { return tunings_; }
-  /// Finds the toolchain, the first time.
+  /// Finds the toolchain, the first time. Throws if there is no NVRTC.
   Workshop workshop();
+  /// For work that needs no NVRTC: the same, or else one that can only run NVIDIA's programs.
+  Workshop tools();
 
   [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
 
  private:
   struct Tools {
-    Tools(const Config& config, Warnings& warnings);
+    Tools(const Config& config, Toolchain found, Warnings& warnings);
     Toolchain toolchain;
     Pool pool;
     Sites sites;
@@ -68,7 +72,37 @@ class Engine {
                                             std::string& obstacle);
   std::string advance(Order& order, Job::State& job);
 
+  // targets.cpp
+  WantedImage choose_target(const Request& request);
+  std::string targets_of_fatbin(const Request& request);
+
+  // routing.cpp
+  /// Sends the request to nvcc if that is plain before any compile.
+  void choose_backend(Order& order);
+  /// Throws, with NVRTC's `log`, if the request rules nvcc out or there is none.
+  void send_to_nvcc(Order& order, const std::string& reason, const std::string& log);
+  void take_route(Order& order, Route route, const std::string& log);
+  /// Takes the route that an earlier compile found, if there is one.
+  bool recall_route(Order& order);
+  void analyse_preamble(Order& order);
+  /// Compiles with NVRTC, and again for as long as the errors show a better route. Nothing if the request must wait for
+  /// a PCH, or has become one for nvcc.
+  std::optional<Reply> compile_on_route(Order& order, const Vigil& vigil);
+  NvccResult compile_with_nvcc(Order& order, const NvccTools& nvcc, const Vigil& vigil);
+  /// Makes the cubin of a source that launches kernels loadable.
+  void link_device_runtime(Order& order, Artifact::Contents& contents, const Vigil& vigil);
+
+  // fatbins.cpp
+  void start_targets(Order& order, Job::State& job, Admission& admission);
+  /// Nothing while some are under way. Throws the error of one that failed.
+  static std::optional<Answer> gather_targets(Order& order);
+
   // linking.cpp
+  void start_part(Order& order, Job::State& job, Admission& admission, Request request, std::size_t place);
+  /// If the part failed, its record becomes `record`.
+  static Artifact result_of(const Order::Part& part, Record& record);
+  /// Adds what the record of a part says to that of the whole.
+  static void join_record(Order& order, Answer& answer, const Record& part);
   void start_parts(Order& order, Job::State& job, Admission& admission);
   /// False while some are under way. Throws the error of one that failed.
   bool gather_parts(Order& order);
@@ -93,9 +127,11 @@ class Engine {
   Cache cache_;
   TuningShelf tunings_;
   Claims claims_;
+  RouteMemory routes_;
 
   std::mutex tools_mutex_;
   std::unique_ptr<Tools> tools_;
+  std::unique_ptr<Tools> tools_without_nvrtc_;
 
   Scheduler scheduler_;  // Last, so that its threads end first.
 };

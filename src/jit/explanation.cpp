@@ -1,5 +1,6 @@
 #include "jit/explanation.hpp"
 
+#include "base/fail.hpp"
 #include "base/thread.hpp"
 #include "jit/engine.hpp"
 #include "link/inputs.hpp"
@@ -27,12 +28,16 @@ Explanation Engine::explain(Request request) {
   order.unit.environment = compiler_environment();
   order.scopes = current_scopes();
   prepare(order);
+  if (order.unit.request.emit == Emit::fatbin)
+    reject("each target of a fatbin has keys of its own; explain one at a time, as a cubin or as PTX");
   Explanation result;
   result.request_fields = request_key(order.unit.request).text();
   try {
     if (packs_.find(order)) result.origin = Origin::pack;
     order.unit.record.cache_reason = result.origin == Origin::pack ? "" : packs_.explain_miss(order);
     prepare_for_compiler(order);
+    if (!is_link(order.unit.request)) recall_route(order);
+    if (!order.unit.record.backend_reason.empty()) order.note("it goes to nvcc, since " + order.unit.record.backend_reason);
     if (result.origin != Origin::pack && is_link(order.unit.request)) find_parts(order);
   } catch (const Error& error) {
     if (result.origin != Origin::pack) order.note(error.message());

@@ -3,6 +3,7 @@
 #include "jit/cache.hpp"
 #include "model/artifact_format.hpp"
 #include "pch/domain.hpp"
+#include "route/route_memory.hpp"
 #include "store/envelope.hpp"
 
 namespace preheat {
@@ -30,7 +31,10 @@ CacheUsage measure_cache(const Config& config) {
   return usage;
 }
 
-void shrink_cache(const Config& config, std::uint64_t size) { disk_of(config)->shrink_to(size); }
+void shrink_cache(const Config& config, std::uint64_t size) {
+  disk_of(config)->shrink_to(size);
+  if (is_folder(config.cache_dir / "routes")) open_route_store(config.cache_dir)->shrink_to(size);
+}
 
 std::vector<std::string> verify_cache(const Config& config) {
   const std::unique_ptr<DiskStore> disk = disk_of(config);

@@ -18,28 +18,43 @@ std::string relabel(const std::string& manifest, const std::string& label) {
   return result.text();
 }
 
-/// If it failed, its record becomes `record`.
-Artifact result_of(Job::State& part, Record& record) {
+}  // namespace
+
+Artifact Engine::result_of(const Order::Part& part, Record& record) {
   try {
-    return part.get();
+    return part.job->get();
   } catch (const Error& error) {
     record = error.record();
     throw;
   }
 }
 
-}  // namespace
+void Engine::start_part(Order& order, Job::State& job, Admission& admission, Request request, std::size_t place) {
+  Order::Part& part =
+      order.parts.emplace_back(Order::Part{place, std::make_shared<Order>(), std::make_shared<Job::State>(false)});
+  part.order->unit.request = std::move(request);
+  part.order->is_part = order.unit.request.emit != Emit::fatbin;
+  part.order->scopes = order.scopes;
+  job.adopt(part.job);
+  admit(part.order, part.job, admission);
+}
+
+void Engine::join_record(Order& order, Answer& answer, const Record& part) {
+  Record& record = order.unit.record;
+  if (record.backend_reason.empty()) record.backend_reason = part.backend_reason;
+  if (part.origin != Origin::compiler) return;
+  answer.origin = Origin::compiler;
+  order.note(part.cache_reason);
+  if (record.pch) return;
+  record.pch = part.pch;
+  record.pch_reason = part.pch_reason;
+  record.pch_bytes = part.pch_bytes;
+}
 
 void Engine::start_parts(Order& order, Job::State& job, Admission& admission) {
   const Request& request = order.unit.request;
   const auto start = [&](const Input* input, std::size_t place) {
-    Order::Part& part =
-        order.parts.emplace_back(Order::Part{place, std::make_shared<Order>(), std::make_shared<Job::State>(false)});
-    part.order->unit.request = part_of(request, input);
-    part.order->is_part = true;
-    part.order->scopes = order.scopes;
-    job.adopt(part.job);
-    admit(part.order, part.job, admission);
+    start_part(order, job, admission, part_of(request, input), place);
   };
   if (!request.source.empty() || request.inputs.empty()) start(nullptr, Order::own_source);
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
@@ -58,13 +73,13 @@ bool Engine::gather_parts(Order& order) {
   std::optional<LinkInput> own;
   std::vector<std::string> named;
   for (const Order::Part& part : order.parts) {
-    const Artifact artifact = result_of(*part.job, order.unit.record);
+    const Artifact artifact = result_of(part, order.unit.record);
     LinkInput& input = part.place == Order::own_source ? own.emplace() : inputs[part.place];
     input = {part.order->unit.request.name, recognise(artifact.code()), artifact.code()};
     for (const auto& kernel : artifact.kernels()) named.push_back(kernel.second.name);
   }
   if (own) inputs.insert(inputs.begin(), std::move(*own));
-  order.link.emplace(request, std::move(inputs), std::move(named));
+  order.link.emplace(request, std::move(inputs), std::move(named), workshop().toolchain.cuda);
   cache_.assign_key(order, workshop().toolchain);
   return true;
 }
@@ -72,21 +87,15 @@ bool Engine::gather_parts(Order& order) {
 void Engine::join_parts(Order& order, Answer& answer) {
   std::optional<Artifact> own;
   std::string log;
-  Record& record = order.unit.record;
   for (const Order::Part& part : order.parts) {
     const Artifact artifact = part.job->get();
     if (part.place == Order::own_source) own = artifact;
     log += artifact.log();
     answer.manifest +=
         relabel(part.order->manifest, part.place == Order::own_source ? "source" : fmt::format("input{}", part.place));
-    const Record& compile = artifact.record();
-    if (compile.origin != Origin::compiler) continue;
-    answer.origin = Origin::compiler;
-    order.note(compile.cache_reason);
-    if (record.pch) continue;
-    record.pch = compile.pch;
-    record.pch_reason = compile.pch_reason;
-    record.pch_bytes = compile.pch_bytes;
+    join_record(order, answer, artifact.record());
+    // If any of its code is nvcc's, a pack must not offer it to a request that names NVRTC.
+    if (part.order->nvcc) order.unit.request.backend = Backend::nvcc;
   }
   answer.contents = complete_link(order.unit.request, std::move(answer.contents), own ? &*own : nullptr);
   answer.contents.log.insert(0, order.roots.abstract_log(log));

@@ -12,6 +12,7 @@
 #include "model/roots.hpp"
 #include "nvcc/tools.hpp"
 #include "pch/unit.hpp"
+#include "route/route.hpp"
 
 namespace preheat {
 
@@ -37,18 +38,22 @@ struct Order {
   std::vector<Scope> scopes;
   WantedImage wanted;
 
-  /// One of the sources of a link.
+  /// One of the sources of a link, or one of the targets of a fatbin.
   struct Part {
-    std::size_t place;  ///< Among the request's inputs.
+    std::size_t place;  ///< Among the request's inputs or targets.
     std::shared_ptr<Order> order;
     std::shared_ptr<Job::State> job;
   };
   static constexpr std::size_t own_source = -1;
   std::vector<Part> parts;
   std::optional<Link> link;  ///< Once they are done.
-  bool is_part = false;      ///< Then only the whole request is looked for in packs, and captured.
+  bool is_part = false;      ///< Of a link. Then only the whole request is looked for in packs, and captured.
   std::string manifest;      ///< Of a part that is done.
   std::optional<NvccTools> nvcc;
+
+  Route route;
+  RouteEvidence evidence;
+  bool found_route_itself = false;  ///< As against recalling it.
 
   Roots roots;
   std::string key_fields;  ///< Of the build key; empty if the caches are passed by.

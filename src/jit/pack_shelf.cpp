@@ -49,20 +49,34 @@ int PackShelf::linker_version() {
   }
 }
 
+std::optional<PackShelf::Found> PackShelf::find_in(const Packs& packs, const Request& request, const Order& order) {
+  const std::string key = request_key(request).digest();
+  for (const auto& pack : packs) {
+    try {
+      const PackFile::Images images = pack->images_of(key);
+      const auto best = choose_image(images.kinds, order.wanted);
+      if (best) return Found{pack, images, *best, pack->artifact(images, *best)};
+    } catch (const Error& error) {
+      report(order.scopes, error);
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<PackShelf::Found> PackShelf::find(Order& order) {
   if (order.direct || order.is_part || config_.pack_mode == PackMode::off) return std::nullopt;
   const Request& request = order.unit.request;
   if (const Packs packs = in_force(order.scopes); !packs.empty()) {
     const Timeline::Phase phase(order.unit.timeline, "pack");
-    const std::string key = request_key(request).digest();
     if (request.emit == Emit::ltoir && !is_verbatim(request)) order.wanted.linker_version = linker_version();
-    for (const auto& pack : packs) {
-      try {
-        const PackFile::Images images = pack->images_of(key);
-        const auto best = choose_image(images.kinds, order.wanted);
-        if (best) return Found{pack, images, *best, pack->artifact(images, *best)};
-      } catch (const Error& error) {
-        report(order.scopes, error);
+    if (auto found = find_in(packs, request, order)) return found;
+    // What went to nvcc is packed as a request for nvcc, so that one which names NVRTC never finds it.
+    if (request.backend == Backend::automatic) {
+      Request for_nvcc = request;
+      for_nvcc.backend = Backend::nvcc;
+      if (auto found = find_in(packs, for_nvcc, order)) {
+        order.unit.record.backend_reason = "it went to nvcc when the pack was made";
+        return found;
       }
     }
     order.note("no pack has it");

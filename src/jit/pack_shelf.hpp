@@ -32,6 +32,7 @@ class PackShelf {
 
   [[nodiscard]] bool is_required(const Scopes& scopes) const;
   Packs in_force(const Scopes& scopes);
+  std::optional<Found> find_in(const Packs& packs, const Request& request, const Order& order);
   void report(const Scopes& scopes, const Error& error);
   /// 0 if there is no linker.
   int linker_version();

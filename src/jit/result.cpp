@@ -4,11 +4,15 @@
 
 #include "base/fail.hpp"
 #include "base/strings.hpp"
+#include "model/lexer.hpp"
 #include "model/log.hpp"
+#include "model/request.hpp"
 #include "model/signature.hpp"
 #include "model/verbatim.hpp"
+#include "route/diagnostics.hpp"
 #include "toolchain/target.hpp"
 #include "worker/invocation.hpp"
+#include "worker/nvrtc_flags.hpp"
 
 namespace preheat {
 namespace {
@@ -23,6 +27,30 @@ std::string missing_header_advice(std::string_view error, const Toolchain& toolc
   return {};
 }
 
+/// Whether an error is about types, and has a 64-bit one in it.
+bool may_come_of_int64(const Diagnostic& error) {
+  const bool is_typo = error.message.ends_with("is undefined") || error.message.starts_with("expected ");
+  return !is_typo && (contains(error.whole, "int64_t") || contains(error.message, "long long") ||
+                      contains(error.message, "intptr_t") || contains(error.message, "intmax_t"));
+}
+
+/// A macro given with -D reaches NVRTC's built-in header too. If it breaks that, hundreds of errors follow, none of
+/// which is in the user's code.
+void blame_macro(const Request& request, const std::string& log) {
+  const std::vector<Diagnostic> errors = errors_in(log);
+  if (errors.empty() || !errors[0].file.ends_with(builtin_header)) return;
+  for (const Diagnostic& error : errors) {
+    for (const auto& define : request.options.defines) {
+      const std::string_view name = leading_identifier(define.first);
+      if (!has_identifier(error.whole.substr(std::min(error.whole.find('\n'), error.whole.size())), name)) continue;
+      fail(ErrorKind::compile,
+           "{} did not compile: the macro {} breaks NVRTC's built-in header, which uses that name itself; give the "
+           "macro a longer name",
+           request.name, name);
+    }
+  }
+}
+
 std::string advice(std::string_view log, const Request& request, const Toolchain& toolchain) {
   const Target target = Target::parse(request.options.arch);
   if (target.suffix.empty() && target.capability >= 90 && contains(log, "not supported on .target")) {
@@ -31,6 +59,8 @@ std::string advice(std::string_view log, const Request& request, const Toolchain
   const std::string_view error = first_error(log);
   if (contains(error, "open source file")) return missing_header_advice(error, toolchain);
   if (contains(error, "gpu-architecture")) return fmt::format("this NVRTC has no target {}", target.real());
+  if (!request.options.long_int64 && std::ranges::any_of(errors_in(log), may_come_of_int64))
+    return std::string(int64_advice(false));
   return {};
 }
 
@@ -41,6 +71,7 @@ const std::string* blamed_fact(const Request& request, std::string_view log) {
 }
 
 [[noreturn]] void report_rejection(const Request& request, const Toolchain& toolchain, const std::string& log) {
+  blame_macro(request, log);
   const std::string_view error = first_error(log);
   std::string message = fmt::format("{} did not compile for {}", request.name, request.options.arch);
   if (const std::string* fact = blamed_fact(request, log)) {
@@ -95,6 +126,10 @@ Artifact::Contents read_result(const Unit& unit, const Toolchain& toolchain, Rep
   }
   if (reply.outcome != Outcome::compiled) {
     throw Error(ErrorKind::crash, fmt::format("the compiler failed on {}: {}", request.name, reply.cause), log);
+  }
+  if (must_fail_on_warnings(request.options, unit.cuda_version) && contains(log, "warning #")) {
+    throw Error(ErrorKind::compile,
+                fmt::format("{} has warnings, which -Werror all-warnings makes errors", request.name), log);
   }
   if (reply.code.empty()) {
     throw Error(ErrorKind::invalid_argument,

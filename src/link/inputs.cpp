@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/strings.hpp"
+#include "toolchain/options.hpp"
 
 namespace preheat {
 namespace {
@@ -48,7 +49,8 @@ Request part_of(const Request& request, const Input* input) {
                .emit = request.options.lto ? Emit::ltoir : Emit::cubin,
                .directory = request.directory,
                .reuse_preamble = request.reuse_preamble,
-               .timeout = request.timeout};
+               .timeout = request.timeout,
+               .backend = request.backend};
   if (input == nullptr) {
     part.kernels = request.kernels;
     part.facts = request.facts;
@@ -56,6 +58,12 @@ Request part_of(const Request& request, const Input* input) {
   part.options.relocatable = !request.options.lto;  // LTO-IR is so in any case.
   part.options.lto = false;
   part.options.link_flags.clear();
+  part.options.flags.clear();
+  for (const Flag& flag : parse_flags(request.options.flags)) {
+    // A flag that says what to make is about the whole.
+    const bool about_whole = flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code");
+    if (!about_whole) part.options.flags.insert(part.options.flags.end(), flag.words.begin(), flag.words.end());
+  }
   return part;
 }
 

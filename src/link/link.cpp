@@ -11,6 +11,7 @@
 #include "binary/lean.hpp"
 #include "link/duplicates.hpp"
 #include "link/inputs.hpp"
+#include "link/linker_flags.hpp"
 #include "link/verdict.hpp"
 #include "model/lexer.hpp"
 #include "model/signature.hpp"
@@ -20,47 +21,6 @@ namespace {
 
 /// Each costs a link, on the way to an error.
 constexpr std::size_t most_searched = 16;
-
-/// NVRTC's flags that the optimiser or the assembler must hear again, in the linker's spelling; empty for any other.
-std::string for_linker(std::string_view flag) {
-  const std::string_view value = flag.substr(std::min(flag.find('='), flag.size() - 1) + 1);
-  std::string_view name = flag.substr(0, flag.find('='));
-  name.remove_prefix(std::min(name.size(), name.find_first_not_of('-')));
-  const char* bit = value == "true" || value == "1" ? "1" : "0";
-  if (name == "ftz" || name == "prec-div" || name == "prec-sqrt") return fmt::format("-{}={}", name, bit);
-  if (name == "fmad") return fmt::format("-fma={}", bit);
-  if (name == "maxrregcount") return fmt::format("-maxrregcount={}", value);
-  if (name == "Xptxas" || name == "ptxas-options") return fmt::format("-Xptxas={}", value);
-  if (name == "lineinfo" || name == "generate-line-info") return "-lineinfo";
-  return name == "G" || name == "device-debug" ? "-g" : "";
-}
-
-std::vector<std::string> linker_flags(const Options& options, bool lto) {
-  std::vector<std::string> flags{"-arch=" + options.arch, "-no-cache"};
-  const auto set = [&](const std::string& flag) {
-    const std::string name = flag.substr(0, flag.find('=')) + "=";
-    if (!name.starts_with("-X") && !name.ends_with("-used="))
-      std::erase_if(flags, [&](const std::string& earlier) { return (earlier + "=").starts_with(name); });
-    flags.push_back(flag);
-  };
-  if (lto) set("-lto");
-  if (options.debug) set("-g");
-  if (options.line_info && !options.debug) set("-lineinfo");
-  if (options.max_registers) set(fmt::format("-maxrregcount={}", *options.max_registers));
-  if (options.fast_math ||
-      std::ranges::any_of(options.flags, [](const std::string& flag) { return flag.ends_with("-use_fast_math"); })) {
-    for (const char* flag : {"-ftz=1", "-prec-div=0", "-prec-sqrt=0", "-fma=1"}) set(flag);
-  }
-  for (std::size_t i = 0; i < options.flags.size(); ++i) {
-    std::string flag = options.flags[i];
-    // A value may come as the next word.
-    if (!contains(flag, "=") && contains(for_linker(flag), "=") && i + 1 < options.flags.size())
-      flag += "=" + options.flags[++i];
-    if (flag = for_linker(flag); !flag.empty()) set(flag);
-  }
-  std::ranges::for_each(options.link_flags, set);
-  return flags;
-}
 
 /// As a whole word, of PTX or of a cubin's table of names.
 bool names_symbol(std::string_view code, std::string_view symbol) {
@@ -93,8 +53,9 @@ Symbol find_kernel(const Inspection& cubin, const std::string& expression, const
 
 }  // namespace
 
-Link::Link(const Request& request, std::vector<LinkInput> inputs, std::vector<std::string> kept)
-    : name_(request.name), arch_(request.options.arch) {
+Link::Link(const Request& request, std::vector<LinkInput> inputs, std::vector<std::string> kept,
+           const Installation& cuda)
+    : name_(request.name), arch_(request.options.arch), cuda_(cuda), long_int64_(request.options.long_int64) {
   for (LinkInput& input : inputs) {
     check_input(input, Target::parse(arch_), inputs.size() == 1);
     lto_ = lto_ || needs_lto(input) || (request.options.lto && has_ltoir(input));
@@ -185,6 +146,17 @@ void Link::check_for_duplicates(Pool& pool, const Vigil& vigil) const {
   }
 }
 
+LinkInput Link::device_runtime() const {
+  const fs::path archive = cuda_.device_runtime();
+  if (archive.empty()) {
+    fail(ErrorKind::toolchain,
+         "{} calls the device runtime, and this CUDA installation lacks libcudadevrt.a; it comes with the toolkit, and "
+         "with the wheel of the CUDA runtime from 12.8 on",
+         name_);
+  }
+  return {archive.filename(), Format::archive, read_file(archive, limits::input_bytes)};
+}
+
 Artifact::Contents Link::run(Pool& pool, const Vigil& vigil) const {
   Artifact::Contents result{.arch = arch_, .producer = "nvJitLink"};
   if (const LinkInput& first = task_.inputs.front(); first.format == Format::cubin && is_finished_cubin(first.bytes)) {
@@ -195,14 +167,18 @@ Artifact::Contents Link::run(Pool& pool, const Vigil& vigil) const {
   }
   const std::shared_ptr<Family> linkers = family(pool);
   result.cuda_version = linkers->hello(vigil).cuda_version;
-  Reply reply = pool.run(linkers, task_, vigil);
+  Task task = task_;
+  Reply reply = pool.run(linkers, task, vigil);
+  if (lacks_device_runtime(reply.log)) {
+    task.inputs.push_back(device_runtime());
+    reply = pool.run(linkers, task, vigil);
+  }
   if (lto_ && !other_inputs_.empty() && contains(reply.log, "Undefined reference")) {
     // The optimiser takes its inputs for the whole program, and drops a function that only the others call.
-    Task open = task_;
-    open.flags.emplace_back("-Xnvvm=--force-device-c");
-    reply = pool.run(linkers, open, vigil);
+    task.flags.emplace_back("-Xnvvm=--force-device-c");
+    reply = pool.run(linkers, task, vigil);
   }
-  result.log = judge_link(name_, task_, reply, result.cuda_version,
+  result.log = judge_link(name_, task, reply, result.cuda_version, long_int64_,
                           [&](const std::string& symbol) { return find_users(pool, vigil, symbol); });
   result.code = std::move(reply.code);
   if (lto_) {

@@ -13,8 +13,9 @@ namespace preheat {
 /// The link of inputs that are all compiled. Its result has no symbols or facts: those come from the sources.
 class Link {
  public:
-  /// Checks the inputs. `kept` are the variables that the request names.
-  Link(const Request& request, std::vector<LinkInput> inputs, std::vector<std::string> kept);
+  /// Checks the inputs. `kept` are the variables that the request names. `cuda` gives the device runtime, should
+  /// they call it.
+  Link(const Request& request, std::vector<LinkInput> inputs, std::vector<std::string> kept, const Installation& cuda);
 
   /// All that its result depends on, but for the linker.
   [[nodiscard]] Fields key() const;
@@ -31,9 +32,12 @@ class Link {
   std::string find_users(Pool& pool, const Vigil& vigil, const std::string& symbol) const;
 
   void check_for_duplicates(Pool& pool, const Vigil& vigil) const;
+  [[nodiscard]] LinkInput device_runtime() const;
 
   std::string name_;
   std::string arch_;
+  const Installation& cuda_;
+  bool long_int64_;
   bool lto_ = false;
   Task task_;
   std::vector<LinkInput> lto_inputs_;

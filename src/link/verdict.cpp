@@ -1,10 +1,14 @@
 #include "link/verdict.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/fail.hpp"
 #include "base/strings.hpp"
+#include "binary/cubin.hpp"
 #include "binary/ptx.hpp"
+#include "model/lexer.hpp"
+#include "model/request.hpp"
 #include "model/signature.hpp"
 
 namespace preheat {
@@ -62,6 +66,11 @@ std::string age_trouble(const Task& task, const Reply& reply, int linker_version
   return fmt::format("{} is {}, too new for {}; {}", input->name, describe_ltoir_version(input->bytes), linker, remedy);
 }
 
+/// A function's symbol holds the types of its parameters, and so differs between `long` and `long long`.
+bool may_come_of_int64(std::string_view trouble) {
+  return trouble.starts_with("undefined symbol") && has_identifier(trouble.substr(0, trouble.find(", used in")), "long");
+}
+
 struct Reading {
   std::string log;  ///< Without the linker's chatter.
   std::vector<std::string> troubles;
@@ -88,8 +97,14 @@ Reading read_log(std::string_view text, const std::function<std::string(const st
 
 }  // namespace
 
+bool lacks_device_runtime(std::string_view log) {
+  return std::ranges::any_of(std::array{"Undefined reference to '", "Unresolved extern function '"}, [&](const char* words) {
+    return contains(log, fmt::format("{}{}", words, device_runtime_prefix)) || contains(log, fmt::format("{}cuda", words));
+  });
+}
+
 std::string judge_link(const std::string& name, const Task& task, const Reply& reply, int linker_version,
-                       const std::function<std::string(const std::string&)>& users_of) {
+                       bool long_int64, const std::function<std::string(const std::string&)>& users_of) {
   if (reply.outcome != Outcome::compiled && reply.outcome != Outcome::rejected) {
     fail(ErrorKind::crash, "the linker failed on {}: {}; is an input damaged?", name,
          reply.outcome == Outcome::out_of_memory ? "it passed its memory limit of " + reply.cause : reply.cause);
@@ -106,6 +121,7 @@ std::string judge_link(const std::string& name, const Task& task, const Reply& r
                            ? first_error
                            : fmt::format("{} was refused: {}", reply.refused_input, first_error));
   }
+  if (std::ranges::any_of(troubles, may_come_of_int64)) troubles.emplace_back(int64_advice(long_int64));
   throw Error(ErrorKind::link, fmt::format("{} did not link: {}", name, join(troubles, "; ")), log);
 }
 

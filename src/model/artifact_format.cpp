@@ -86,7 +86,8 @@ Artifact::Contents decode_artifact(std::string_view text) {
   Artifact::Contents contents;
   contents.code = value_of(fields, "code");
   contents.emit = parse_emit(value_of(fields, "emit"), "the kind of code");
-  contents.arch = Target::parse(value_of(fields, "arch")).real();
+  const std::string_view arch = value_of(fields, "arch");
+  contents.arch = contents.emit == Emit::fatbin ? format_targets(parse_targets(arch)) : Target::parse(arch).real();
   contents.cuda_version = static_cast<int>(Field{"cuda_version", value_of(fields, "cuda_version")}.number(1'000'000));
   contents.log = value_of(fields, "log");
   for (const Field& field : fields) {

@@ -55,7 +55,8 @@ Fields shared_fields(const Request& request, const std::map<std::string, std::st
                                   {options.fast_math, "fast_math"},
                                   {options.relocatable, "relocatable"},
                                   {!options.default_device, "no default_device"},
-                                  {options.lto && request.emit != Emit::ltoir, "lto"}}) {
+                                  {options.lto && request.emit != Emit::ltoir, "lto"},
+                                  {options.long_int64, "long_int64"}}) {
     if (set) key.add("option", name);
   }
   for (const std::string& fact : request.facts) key.add("fact", fact);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/strings.hpp"
+#include "model/flags.hpp"
 #include "model/mentions.hpp"
 #include "model/verbatim.hpp"
 
@@ -52,19 +54,13 @@ bool holds_text(std::string_view code, bool has_ptx, std::string_view text) {
   return contains(code, text) || (has_ptx && contains(code, numbers));
 }
 
-bool has_line_tables(const Options& options) {
-  return options.debug || options.line_info || std::ranges::any_of(options.flags, [](const std::string& flag) {
-           return flag == "-G" || flag == "-g" || contains(flag, "debug") || contains(flag, "lineinfo") ||
-                  contains(flag, "line-info");
-         });
-}
-
-/// The folders of NVIDIA's and CuPy's libraries under a verbatim request's roots, where they may lie among its own
-/// headers. Taken for those, they would all be searched after each compile, and their mentions of `__FILE__` would tie
+/// The folders of NVIDIA's and CuPy's libraries under the user's roots, where a project or a client may have
+/// copies. Taken for the user's own headers, they would all be searched after each compile, and their mentions of `__FILE__` would tie
 /// each result to a name that some clients never use twice.
-std::vector<std::string> library_folders(const Request& request, const Roots& roots) {
+std::vector<std::string> library_folders(const Roots& roots, const HeaderSet& headers) {
   std::vector<std::string> folders;
-  for (const Root& root : is_verbatim(request) ? roots.all() : std::vector<Root>()) {
+  for (const Root& root : roots.all()) {
+    if (!root.users || headers.files.empty()) continue;
     for (const std::string_view header : {"cub/cub.cuh", "cuda/std/type_traits", "nv/target", "thrust/version.h",
                                           "cutlass/cutlass.h", "cute/config.hpp", "cupy/carray.cuh"}) {
       if (is_file(root.absolute + std::string(header)))
@@ -78,7 +74,7 @@ class Surveyor {
  public:
   Surveyor(const Request& request, const Roots& roots, const HeaderSet& headers)
       : request_(request), roots_(roots), mentions_(request) {
-    const std::vector<std::string> libraries = library_folders(request, roots);
+    const std::vector<std::string> libraries = library_folders(roots, headers);
     for (const HeaderFile& file : headers.files) {
       const std::string path = roots.absolute(file.path);
       const auto holders = roots.holding(path);
@@ -96,10 +92,11 @@ class Surveyor {
     for (const auto& [path, file] : files_) list(path, file);
   }
 
-  Survey finish(std::string_view code) {
+  /// With no `code`, there is nothing that paths or times could have reached.
+  Survey finish(std::optional<std::string_view> code) {
     Survey result;
     Fields manifest;
-    for (const char* kind : ties(code)) {
+    for (const char* kind : code ? ties(*code) : std::vector<const char*>()) {
       manifest.add("tie", fmt::format("{} {}", kind, tie_digest(kind, request_, roots_)));
       result.stamps.push_back(0);
     }
@@ -215,6 +212,10 @@ Listed Listed::parse(const Field& field) {
 
 Survey survey(const Request& request, const Roots& roots, const HeaderSet& headers, std::string_view code) {
   return Surveyor(request, roots, headers).finish(code);
+}
+
+Survey list_headers(const Request& request, const Roots& roots, const HeaderSet& headers) {
+  return Surveyor(request, roots, headers).finish(std::nullopt);
 }
 
 std::string find_change(std::string_view manifest, const Request& request, const Roots& roots, Stamps& stamps) {

@@ -39,6 +39,9 @@ struct Survey {
 /// Describes the compile of `request` that read `headers` and made `code`.
 Survey survey(const Request& request, const Roots& roots, const HeaderSet& headers, std::string_view code);
 
+/// Just the headers that a compile read and missed, whatever it made of them.
+Survey list_headers(const Request& request, const Roots& roots, const HeaderSet& headers);
+
 /// In words, the first way in which `manifest` does not hold for this request; empty if it holds. It brings `stamps` up
 /// to date, and throws if the manifest is malformed.
 std::string find_change(std::string_view manifest, const Request& request, const Roots& roots, Stamps& stamps);

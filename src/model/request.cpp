@@ -11,70 +11,21 @@
 #include "base/strings.hpp"
 #include "base/text.hpp"
 #include "binary/formats.hpp"
+#include "model/flags.hpp"
 #include "model/lexer.hpp"
 #include "model/verbatim.hpp"
-#include "toolchain/target.hpp"
 
 namespace preheat {
 namespace {
 
-constexpr std::array emit_names{"cubin", "ptx", "ltoir", "library"};
-constexpr std::array backend_names{"nvrtc", "nvcc"};
-
-/// NVRTC takes C strings and pastes some into lines of source, so these would silently cut a value short.
-void check_one_line(std::string_view text, std::string_view what) {
-  if (text.find_first_of(std::string_view("\n\r\0", 3)) != std::string_view::npos) {
-    reject("{} holds a line break or a NUL: '{}'", what, text.substr(0, text.find('\0')));
-  }
-}
+constexpr std::array emit_names{"cubin", "ptx", "ltoir", "library", "fatbin"};
+constexpr std::array backend_names{"nvrtc", "nvcc", "auto"};
 
 std::string clean_text(std::string text, std::string_view what) {
   if (text.size() > limits::source_bytes) {
     reject("{} is larger than the limit of {}", what, format_bytes(limits::source_bytes));
   }
   return decode_text(std::move(text), what);
-}
-
-/// The value of `flags[at]` if it is one of `names`: after "=", in the next flag, or joined to a one-letter name.
-std::optional<std::string> take_value(const std::vector<std::string>& flags, std::size_t& at,
-                                      std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    if (!flags[at].starts_with(name)) continue;
-    const std::string_view rest = std::string_view(flags[at]).substr(name.size());
-    if (rest.empty() && at + 1 == flags.size()) reject("the flag {} needs a value", name);
-    if (rest.empty()) return flags[++at];
-    if (rest[0] == '=' || rest[0] == ' ') return std::string(rest.substr(1));
-    if (name.size() == 2) return std::string(rest);
-  }
-  return std::nullopt;
-}
-
-void set_arch(Options& options, const std::string& arch) {
-  if (!options.arch.empty() && Target::parse(options.arch).real() != Target::parse(arch).real()) {
-    reject("the target is {}, but a flag asks for {}", options.arch, arch);
-  }
-  options.arch = arch;
-}
-
-void absorb_flags(Options& options) {
-  const std::vector<std::string> flags = std::exchange(options.flags, {});
-  for (std::size_t at = 0; at < flags.size(); ++at) {
-    check_one_line(flags[at], "a flag");
-    if (const auto definition = take_value(flags, at, {"-D", "--define-macro"})) {
-      add_define(options, *definition);
-      std::erase(options.flags, fmt::format("-U{}", leading_identifier(*definition)));  // The later of the two wins.
-    } else if (const auto macro = take_value(flags, at, {"-U", "--undefine-macro"})) {
-      options.flags.push_back("-U" + *macro);
-    } else if (const auto folder = take_value(flags, at, {"-I", "--include-path"})) {
-      options.include_dirs.emplace_back(*folder);
-    } else if (const auto standard = take_value(flags, at, {"-std", "--std"})) {
-      options.std = parse_standard(*standard);
-    } else if (const auto arch = take_value(flags, at, {"-arch", "--gpu-architecture"})) {
-      set_arch(options, *arch);
-    } else if (!flags[at].empty()) {
-      options.flags.push_back(flags[at]);
-    }
-  }
 }
 
 void check_options(const Options& options) {
@@ -134,13 +85,11 @@ void normalise_inputs(Request& request) {
 
 void check_combination(const Request& request) {
   const bool links = !request.inputs.empty() || !request.options.link_flags.empty();
-  if (request.backend == Backend::nvcc) {
-    if (links || request.options.lto || request.emit == Emit::ltoir)
-      reject("the nvcc back end builds one source, with no LTO and no inputs");
-    if (request.emit == Emit::library && !request.kernels.empty())
-      reject("a library has functions, not kernels to launch; ask for a cubin");
-  } else if (request.emit == Emit::library) {
-    reject("only the nvcc back end makes a library; choose it with --backend nvcc or Request::backend");
+  if (request.emit == Emit::library) {
+    if (request.backend == Backend::nvrtc)
+      reject("only the nvcc back end makes a library; choose it with --backend nvcc or Request::backend");
+    if (links || request.options.lto) reject("a library is built from one source, with no LTO and no inputs");
+    if (!request.kernels.empty()) reject("a library has functions, not kernels to launch; ask for a cubin");
   }
   if (links && request.emit == Emit::ltoir) reject("a link makes a cubin or PTX, not LTO-IR");
   if (links && request.source.empty() && !request.facts.empty())
@@ -170,7 +119,19 @@ Backend parse_backend(std::string_view text, std::string_view what) {
   return parse_choice<Backend>(backend_names, text, what, Spelling::exact);
 }
 
+void check_one_line(std::string_view text, std::string_view what) {
+  if (text.find_first_of(std::string_view("\n\r\0", 3)) != std::string_view::npos) {
+    reject("{} holds a line break or a NUL: '{}'", what, text.substr(0, text.find('\0')));
+  }
+}
+
 bool is_timing_flag(std::string_view name) { return contains(name, "-time") && !contains(name, "link-time"); }
+
+std::string_view int64_advice(bool long_int64) {
+  return long_int64 ? "int64_t is long with --long-int64 (Options::long_int64), and long long under NVRTC without it"
+                    : "int64_t is long long under NVRTC and long under nvcc; if that is the cause, --long-int64 "
+                      "(Options::long_int64) makes it long";
+}
 
 int parse_standard(std::string_view text) {
   const auto year = parse_unsigned(text.substr(text.starts_with("c++") ? 3 : 0));
@@ -192,10 +153,8 @@ Request Request::from_file(const std::filesystem::path& path) {
 Input Input::from_file(const std::filesystem::path& path) { return {path, read_file(path, limits::input_bytes)}; }
 
 Request normalise(Request request) {
-  if (is_verbatim(request)) {
-    request.directory = absolute_directory(request.directory);
-    return request;
-  }
+  request.directory = absolute_directory(request.directory);
+  if (is_verbatim(request)) return request;
   if (request.name.empty()) reject("the source's name is empty");
   check_one_line(request.name, "the source's name");
   request.source = clean_code(std::move(request.source), request.name);
@@ -207,11 +166,11 @@ Request normalise(Request request) {
   }
   request.kernels = distinct_expressions(request.kernels, "kernel");
   request.facts = distinct_expressions(request.facts, "fact");
-  absorb_flags(request.options);
+  if (request.emit == Emit::library && request.backend == Backend::automatic) request.backend = Backend::nvcc;
+  absorb_flags(request);
   check_options(request.options);
   check_combination(request);
   if (request.timeout) check_timeout(*request.timeout, "the time-out");
-  request.directory = absolute_directory(request.directory);
   return request;
 }
 

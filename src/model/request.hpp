@@ -18,6 +18,13 @@ Backend parse_backend(std::string_view text, std::string_view what);
 /// Whether the flag of this name makes the compiler report where its time went.
 bool is_timing_flag(std::string_view name);
 
+/// Rejects a line break or a NUL. NVRTC takes C strings and pastes some into lines of source, so these would silently
+/// cut a value short.
+void check_one_line(std::string_view text, std::string_view what);
+
+/// For an error that may come of NVRTC's and nvcc's different `int64_t`.
+std::string_view int64_advice(bool long_int64);
+
 /// Takes "17" and "c++17".
 int parse_standard(std::string_view text);
 

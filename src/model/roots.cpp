@@ -6,6 +6,7 @@
 
 #include "base/strings.hpp"
 #include "binary/formats.hpp"
+#include "model/flags.hpp"
 
 namespace preheat {
 namespace {
@@ -23,13 +24,15 @@ bool may_start_path(std::string_view line, std::size_t at) {
 Roots::Roots(const Request& request, std::span<const HeaderFolder> toolchain) : directory_(request.directory) {
   add("source", request.name.substr(0, request.name.rfind('/') + 1), true);
   // In-memory headers seem to lie there, and flags may name files there.
-  const auto names_file = [](const std::string& flag) {
-    return flag.find_first_of("./") != std::string::npos || contains(flag, "include") || contains(flag, "file") ||
-           contains(flag, "-optf");
-  };
-  if (!request.headers.empty() || std::ranges::any_of(request.options.flags, names_file)) add("cwd", "", true);
+  const std::vector<Flag> flags = parse_flags(request.options.flags);
+  const auto may_name_file = [](const Flag& flag) { return flag.spec == nullptr || flag.has(trait::path); };
+  if (!request.headers.empty() || std::ranges::any_of(flags, may_name_file) ||
+      find_flag(host_compiler_flags(flags), trait::path) != nullptr)
+    add("cwd", "", true);
   const auto& folders = request.options.include_dirs;
   for (std::size_t i = 0; i < folders.size(); ++i) add(fmt::format("I{}", i), folders[i], true);
+  const std::vector<std::string> system_folders = system_include_dirs(request.options);
+  for (std::size_t i = 0; i < system_folders.size(); ++i) add(fmt::format("isystem{}", i), system_folders[i], true);
   for (std::size_t i = 0; i < request.inputs.size(); ++i) {
     const Input& input = request.inputs[i];
     if (recognise(input.bytes) == Format::source)

@@ -12,12 +12,25 @@
 namespace preheat {
 namespace {
 
+// It starts with the host compiler's macros for the byte order, which NVRTC lacks. Their absence causes no error that
+// could be mended afterwards: in an #if, both orders would compare equal to the machine's.
 // It has no variables, not even constants, which NVRTC would leave in the code.
 // Only reserved names, so that no macro of the user's can reach it; and C++11, the oldest standard on offer.
 // NVRTC takes expressions in sorted order and reports an unknown name once; "zz" lets the user's own come first.
 // A parameter's code, from the lowest bit: kind (4), pointee's kind (4), pointee is const (1), size (23), pointee's
 // size (32). The kinds are those of TypeKind.
-constexpr std::string_view header = R"(namespace zz__preheat_probe {
+constexpr std::string_view header = R"(#ifndef __BYTE_ORDER__
+#ifndef __ORDER_LITTLE_ENDIAN__
+#define __ORDER_LITTLE_ENDIAN__ 1234
+#endif
+#ifndef __ORDER_BIG_ENDIAN__
+#define __ORDER_BIG_ENDIAN__ 4321
+#endif
+#define __ORDER_PDP_ENDIAN__ 3412
+#define __BYTE_ORDER__ __ORDER_LITTLE_ENDIAN__
+#define __FLOAT_WORD_ORDER__ __ORDER_LITTLE_ENDIAN__
+#endif
+namespace zz__preheat_probe {
 typedef unsigned long long __u64;
 template <__u64 __n> struct __is { enum : __u64 { __value = __n }; };
 template <class _T> struct __kind : __is<__is_enum(_T) ? 5 : 7> {};

@@ -1,6 +1,3 @@
-// nvcc pastes its arguments into shell commands of its own. So it runs in a scratch folder, and is given only plain
-// names there: macros are in a header, and each directory is a link. Its output then holds no path of the user's
-// either.
 #include "nvcc/build.hpp"
 
 #include <algorithm>
@@ -16,12 +13,14 @@
 #include "model/signature.hpp"
 #include "nvcc/dependencies.hpp"
 #include "store/envelope.hpp"
-#include "toolchain/target.hpp"
 
 namespace preheat {
 namespace {
 
-constexpr std::string_view symbol_prefix = "__preheat_symbol_";
+/// Differs between sources, so that two which were both asked about their kernels can be linked.
+std::string symbol_prefix(const Request& request) {
+  return fmt::format("__preheat_symbol_{:016x}_", checksum(request.source + join(request.kernels, "\n")));
+}
 
 std::string string_literal(std::string_view text) {
   std::string result = "\"";
@@ -41,7 +40,7 @@ std::string questions(const Request& request) {
     text += fmt::format("template __device__ char zz__preheat_probe::__answer<{}, {}>;\n", number++, type);
   };
   for (std::size_t i = 0; i < request.kernels.size(); ++i) {
-    text += fmt::format("__device__ const void* {}{} = (const void*)({});\n", symbol_prefix, i, request.kernels[i]);
+    text += fmt::format("__device__ const void* {}{} = (const void*)({});\n", symbol_prefix(request), i, request.kernels[i]);
     for (const std::string& type : probe_types(request.kernels[i], true)) ask(type);
   }
   for (const std::string& fact : request.facts) ask(fact_type(fact));
@@ -59,7 +58,7 @@ void read_answers(const Request& request, std::string_view ptx, Artifact::Conten
     return name_at(ptx.find(fmt::format("_ZN17zz__preheat_probe8__answerILi{}E", number++)));
   };
   for (std::size_t i = 0; i < request.kernels.size(); ++i) {
-    const std::string definition = fmt::format("{}{} = ", symbol_prefix, i);
+    const std::string definition = fmt::format("{}{} = ", symbol_prefix(request), i);
     std::size_t at = ptx.find(definition);
     if (at != std::string_view::npos)
       at += definition.size() + (ptx.substr(at + definition.size()).starts_with("generic(") ? 8 : 0);
@@ -69,15 +68,11 @@ void read_answers(const Request& request, std::string_view ptx, Artifact::Conten
   for (const std::string& fact : request.facts) contents.facts[fact] = read_fact(fact, next_answer());
 }
 
-Aliases set_up(const fs::path& scratch, const Request& request, const NvccTools& tools) {
-  Aliases aliases{{"source", fs::path(request.name).parent_path()}};
-  for (const fs::path& folder : request.options.include_dirs)
-    aliases.emplace_back(fmt::format("I{}", aliases.size() - 1), folder);
-  if (!tools.cutlass_headers.empty()) aliases.emplace_back("cutlass", tools.cutlass_headers);
+void set_up(const fs::path& scratch, const Request& request, const NvccTools& tools, const NvccCommand& command) {
   fs::create_directories(scratch / "unit");
   fs::create_directory(scratch / "links");
-  for (const auto& [name, folder] : aliases)
-    fs::create_directory_symlink(request.directory / folder, scratch / "links" / name);
+  for (const Alias& alias : command.aliases)
+    fs::create_directory_symlink(request.directory / alias.folder, scratch / "links" / alias.name);
   fs::create_directory_symlink(tools.root(), scratch / "toolkit");
 
   for (const auto& [name, text] : request.headers) {
@@ -87,60 +82,21 @@ Aliases set_up(const fs::path& scratch, const Request& request, const NvccTools&
     write_output(scratch / "memory" / name, text);
   }
   std::string macros;
-  for (const auto& [name, value] : request.options.defines) macros += fmt::format("#define {} {}\n", name, value);
-  write_file(scratch / "__macros.h", macros);
-  write_file(scratch / "unit/__unit.cu",
-             fmt::format("#line 1 {}\n{}\n{}{}", string_literal(request.name), request.source,
-                         includes_for(request.kernels, request.source), questions(request)));
-  return aliases;
+  for (const auto& [name, value] : request.options.defines) {
+    const bool undefined = std::ranges::count(request.options.flags, fmt::format("-U{}", leading_identifier(name))) != 0;
+    if (!undefined) macros += fmt::format("#define {} {}\n", name, value);
+  }
+  write_file(scratch / NvccCommand::macros_file, macros);
+  write_file(scratch / command.unit, fmt::format("#line 1 {}\n{}\n{}{}", string_literal(request.name), request.source,
+                                                 includes_for(request.kernels, request.source), questions(request)));
 }
 
-std::vector<std::string> command_for(const Request& request, const NvccTools& tools, const Aliases& aliases) {
-  const Options& options = request.options;
-  const Target target = Target::parse(options.arch);
-  std::vector<std::string> words{tools.nvcc,
-                                 "unit/__unit.cu",
-                                 "-o",
-                                 "output",
-                                 "-keep",
-                                 "-MD",
-                                 "-MF",
-                                 "headers.d",
-                                 "--pre-include=__macros.h",
-                                 fmt::format("-std=c++{}", options.std),
-                                 "-Imemory",
-                                 "-Xcompiler=-iquote,memory,-iquote,links/source",
-                                 fmt::format("--generate-code=arch={},code={}", target.virtual_name(),
-                                             request.emit == Emit::ptx ? target.virtual_name() : target.real())};
-  const auto add_if = [&](bool wanted, std::initializer_list<std::string> flags) {
-    if (wanted) words.insert(words.end(), flags);
-  };
-  for (const auto& alias : aliases) add_if(alias.first != "source", {"-Ilinks/" + alias.first});
-  add_if(std::ranges::none_of(options.flags,
-                              [](const std::string& flag) {
-                                return flag.starts_with("-ccbin") || flag.starts_with("--compiler-bindir");
-                              }),
-         {"-ccbin", tools.host_compiler});
-  add_if(request.emit != Emit::library, {request.emit == Emit::ptx ? "-ptx" : "-cubin"});
-  // Without its local symbols, which are named after nvcc's process, equal requests give equal bytes.
-  add_if(request.emit == Emit::library,
-         {"-shared", "-Xcompiler=-fPIC", "-Ltoolkit/lib", "-Xlinker=--dependency-file=linked.d"});
-  add_if(request.emit == Emit::library && !options.debug, {"-O2", "-Xlinker=-s"});
-  add_if(options.debug, {"-g", "-G"});
-  add_if(options.line_info && !options.debug, {"-lineinfo"});
-  add_if(options.fast_math, {"--use_fast_math"});
-  add_if(options.relocatable, {"-rdc=true"});
-  if (options.max_registers) words.push_back(fmt::format("--maxrregcount={}", *options.max_registers));
-  words.insert(words.end(), options.flags.begin(), options.flags.end());
-  return words;
-}
-
-std::string with_real_paths(std::string log, const Aliases& aliases) {
+std::string with_real_paths(std::string log, const std::vector<Alias>& aliases) {
   const auto replace = [&](const std::string& from, const std::string& to) {
     for (std::size_t at = 0; (at = log.find(from, at)) != std::string::npos; at += to.size())
       log.replace(at, from.size(), to);
   };
-  for (const auto& [name, folder] : aliases) replace("links/" + name + "/", (folder / "").native());
+  for (const Alias& alias : aliases) replace("links/" + alias.name + "/", (alias.folder / "").native());
   return log;
 }
 
@@ -150,10 +106,11 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Pool&
   const std::shared_ptr<Family> family = pool.family({.role = Role::tools});
   const fs::path scratch = family->new_scratch_folder();
   const ScopeExit clean_up([&] { remove_tree(scratch); });
-  const Aliases aliases = set_up(scratch, request, tools);
+  const NvccCommand command(request, tools);
+  set_up(scratch, request, tools, command);
   Task task;
   task.directory = scratch;
-  task.command = command_for(request, tools, aliases);
+  task.command = command.words;
   task.environment = tools.variables;
   task.environment.insert(task.environment.end(), {"PATH=" + tools.path_variable, "TMPDIR=.", "LC_ALL=C"});
 
@@ -161,7 +118,7 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Pool&
   NvccResult result;
   Artifact::Contents& contents =
       result.contents = {.emit = request.emit, .arch = request.options.arch, .producer = "nvcc"};
-  contents.log = with_real_paths(reply.code + reply.log, aliases);
+  contents.log = with_real_paths(reply.code + reply.log, command.aliases);
   if (reply.outcome == Outcome::rejected) {
     const std::string_view error = first_error(contents.log);
     throw Error(ErrorKind::compile,
@@ -171,16 +128,15 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Pool&
   }
   if (reply.outcome != Outcome::compiled)
     throw Error(ErrorKind::crash, fmt::format("nvcc failed on {}: {}", request.name, reply.cause), contents.log);
-  if (!is_file(scratch / "output"))
+  if (!is_file(scratch / command.result))
     reject("nvcc made no {} of {}; a flag has asked it for something else", to_string(request.emit), request.name);
 
-  contents.code = read_file(scratch / "output", largest_stored * 8);
-  const fs::path kept_ptx = scratch / "__unit.ptx";
-  const std::string ptx =
-      request.emit == Emit::ptx || !is_file(kept_ptx) ? contents.code : read_file(kept_ptx, largest_stored * 8);
+  contents.code = read_file(scratch / command.result, largest_stored * 8);
+  // A library for several targets has no one PTX.
+  const std::string ptx = is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, largest_stored * 8) : contents.code;
   contents.cuda_version = stated_release(ptx);
   read_answers(request, ptx, contents);
-  result.obstacle = find_dependencies(request, tools, scratch, aliases, result.headers);
+  result.obstacle = find_dependencies(request, tools, scratch, command.aliases, result.headers);
   return result;
 }
 

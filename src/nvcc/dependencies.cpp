@@ -1,12 +1,15 @@
 #include "nvcc/dependencies.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/config.hpp"
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/strings.hpp"
+#include "model/lexer.hpp"
+#include "toolchain/options.hpp"
 
 namespace preheat {
 namespace {
@@ -30,22 +33,47 @@ std::vector<std::string> prerequisites(std::string_view text) {
   return words;
 }
 
+/// The request's flags, and those that nvcc takes from its variables.
+std::vector<Flag> all_flags(const Request& request, const NvccTools& tools) {
+  std::vector<Flag> flags = parse_flags(request.options.flags);
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"})
+    std::ranges::move(flags_in_variable(tools.variables, variable), std::back_inserter(flags));
+  return flags;
+}
+
+bool hides_dependencies(const Flag& flag) {
+  const auto is_options_file = [](const std::string& word) { return word.starts_with('@'); };
+  if (flag.spec != nullptr) return flag.is("--options-file") || std::ranges::any_of(flag.items(), is_options_file);
+  const std::string& word = flag.words.front();
+  return is_options_file(word) || std::ranges::count(std::array<std::string_view, 6>{".cu", ".c", ".cc", ".cpp", ".cxx", ".ptx"},
+                                                     fs::path(word).extension().native()) != 0;
+}
+
 class Collector {
  public:
-  Collector(const Request& request, const NvccTools& tools, const fs::path& scratch, const Aliases& aliases)
+  Collector(const Request& request, const NvccTools& tools, const fs::path& scratch, const std::vector<Alias>& aliases)
       : request_(request), tools_(tools), scratch_(scratch), aliases_(aliases) {
-    ::stat((scratch / "__macros.h").c_str(), &start_);
-    for (const auto& alias : aliases) folders_.insert(request.directory / alias.second);
+    ::stat((scratch / NvccCommand::macros_file).c_str(), &start_);
+    for (const Alias& alias : aliases) {
+      if (alias.searched) folders_.insert(request.directory / alias.folder);
+    }
     for (const std::string& variable : tools.variables) {
       if (!variable.starts_with("CP")) continue;
       for (const fs::path& folder : split_paths(variable.substr(variable.find('=') + 1), ':')) folders_.insert(folder);
     }
-    for (const std::string& flag : request.options.flags) {
-      const fs::path folder = flag.substr(std::min(flag.find('/'), flag.size()));
-      if (is_folder(folder) && !flag.starts_with("-L")) folders_.insert(folder);
+    std::vector<Flag> flags = all_flags(request, tools);
+    std::ranges::move(host_compiler_flags(flags), std::back_inserter(flags));
+    for (const Flag& flag : flags) {
+      for (const fs::path folder : flag.has(trait::path) && !flag.is("--library-path") ? flag.items() : std::vector<std::string>()) {
+        if (folder.is_absolute() && is_folder(folder)) folders_.insert(folder);
+      }
     }
     note_probes(request.source);
-    for (const auto& header : request.headers) note_probes(header.second);
+    note_includes(request.source, {});
+    for (const auto& header : request.headers) {
+      note_probes(header.second);
+      note_includes(header.second, {});
+    }
   }
 
   void add_header(const std::string& listed) {
@@ -53,14 +81,13 @@ class Collector {
     if (path.empty()) return;
     const bool users = listed.starts_with("links/") ? !listed.starts_with("links/cutlass/") : !is_toolchains(path);
     const std::string text = add_file(path);
-    if (users) {
-      folders_.insert(path.parent_path());
-      note_probes(text);
-    }
+    if (users) note_probes(text);
+    note_includes(text, users ? path.parent_path() : fs::path());
     // It was spelled as some tail of its path.
     std::string tail = listed.starts_with("links/") ? listed.substr(listed.find('/', 6)) : listed;
     if (const std::size_t at = tail.rfind("/include/"); !users && at != std::string::npos) tail.erase(0, at + 8);
-    for (std::size_t at = 0; (at = tail.find('/', at)) != std::string::npos;) spellings_.insert(tail.substr(++at));
+    std::vector<std::string>& tails = tails_.emplace_back();
+    for (std::size_t at = 0; (at = tail.find('/', at)) != std::string::npos;) tails.push_back(tail.substr(++at));
   }
 
   /// Shared libraries are found when the result is loaded, and the toolchain's own archives go with its build.
@@ -70,11 +97,7 @@ class Collector {
   }
 
   std::string finish(HeaderSet& headers) {
-    for (const fs::path& folder : folders_) {
-      for (const std::string& spelling : spellings_) {
-        if (const fs::path path = folder / spelling; !is_readable_file(path)) absent_.insert(path);
-      }
-    }
+    note_shadowing_places();
     std::set<fs::path> everywhere = folders_;
     everywhere.insert({"/usr/include", "/usr/local/include", tools_.root() / "include"});
     for (const fs::path& folder : everywhere) {
@@ -89,11 +112,46 @@ class Collector {
   }
 
  private:
+  /// Notes the names in a file's #include lines. A quoted one is first looked for `beside` it, unless that is empty.
+  void note_includes(std::string_view text, const fs::path& beside) {
+    for (std::size_t at = 0; (at = text.find("include", at)) != nowhere; ++at) {
+      const std::size_t line = text.rfind('\n', at) + 1;
+      if (trim(text.substr(line, at - line)) != "#") continue;
+      std::string_view rest = text.substr(at, text.find('\n', at) - at);
+      rest = trim(rest.substr(leading_identifier(rest).size()));
+      if (!rest.starts_with('<') && !rest.starts_with('"')) {
+        if (!beside.empty()) folders_.insert(beside);
+        continue;
+      }
+      const std::string name(rest.substr(1, rest.find_first_of(">\"", 1) - 1));
+      included_.insert(name);
+      if (rest.starts_with('"') && !beside.empty() && !is_readable_file(beside / name)) absent_.insert(beside / name);
+    }
+  }
+
+  /// Notes each place where a new file would be found instead of a header that was read.
+  void note_shadowing_places() {
+    std::set<std::string> spellings;
+    for (const std::vector<std::string>& tails : tails_) {
+      // If no #include spells a header out, a macro or a flag has named it, by any of its tails.
+      const auto is_spelled = [&](const std::string& tail) { return included_.contains(tail); };
+      const bool unspelled = std::ranges::none_of(tails, is_spelled);
+      for (const std::string& tail : tails) {
+        if (unspelled || is_spelled(tail)) spellings.insert(tail);
+      }
+    }
+    for (const fs::path& folder : folders_) {
+      for (const std::string& spelling : spellings) {
+        if (const fs::path path = folder / spelling; !is_readable_file(path)) absent_.insert(path);
+      }
+    }
+  }
+
   /// Empty for a file of the scratch folder's own.
   [[nodiscard]] fs::path resolve(std::string_view listed) const {
-    for (const auto& [name, folder] : aliases_) {
-      if (const std::string link = "links/" + name + "/"; listed.starts_with(link))
-        return request_.directory / folder / listed.substr(link.size());
+    for (const Alias& alias : aliases_) {
+      if (const std::string link = "links/" + alias.name + "/"; listed.starts_with(link))
+        return request_.directory / alias.folder / listed.substr(link.size());
     }
     if (!listed.starts_with('/') || listed.starts_with(scratch_.native())) return {};
     const fs::path normal = fs::path(listed).lexically_normal();
@@ -145,11 +203,12 @@ class Collector {
   const Request& request_;
   const NvccTools& tools_;
   const fs::path& scratch_;
-  const Aliases& aliases_;
+  const std::vector<Alias>& aliases_;
   struct stat start_{};
   std::vector<HeaderFile> files_;
   std::set<fs::path> folders_;
-  std::set<std::string> spellings_;
+  std::vector<std::vector<std::string>> tails_;  ///< For each header, the names that it may have been included by.
+  std::set<std::string> included_;
   std::set<std::string> probed_;
   std::set<std::string> absent_;
   std::string obstacle_;
@@ -158,17 +217,14 @@ class Collector {
 }  // namespace
 
 std::string find_dependencies(const Request& request, const NvccTools& tools, const fs::path& scratch,
-                              const Aliases& aliases, HeaderSet& headers) {
-  const std::string flags = join(request.options.flags, " ") + " " + join(tools.variables, " ") + " ";
-  for (const char* hidden : {"options-file", "-optf", "@", ".cu ", ".c ", ".cc ", ".cpp ", ".cxx ", ".ptx "}) {
-    if (contains(flags, hidden))
-      return "a flag names another source or a file of options, whose own dependencies nvcc does not report";
-  }
-  const std::vector<std::string> read = prerequisites(read_file_or_empty(scratch / "headers.d"));
+                              const std::vector<Alias>& aliases, HeaderSet& headers) {
+  if (std::ranges::any_of(all_flags(request, tools), hides_dependencies))
+    return "a flag names another source or a file of options, whose own dependencies nvcc does not report";
+  const std::vector<std::string> read = prerequisites(read_file_or_empty(scratch / NvccCommand::headers_list));
   if (read.empty()) return "nvcc did not say which headers it read";
   Collector collector(request, tools, scratch, aliases);
   for (const std::string& listed : read) collector.add_header(listed);
-  for (const std::string& listed : prerequisites(read_file_or_empty(scratch / "linked.d")))
+  for (const std::string& listed : prerequisites(read_file_or_empty(scratch / NvccCommand::linked_list)))
     collector.add_linked(listed);
   return collector.finish(headers);
 }

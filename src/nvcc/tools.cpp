@@ -2,18 +2,18 @@
 
 #include "base/environment.hpp"
 #include "base/fail.hpp"
+#include "base/strings.hpp"
+#include "toolchain/options.hpp"
 
 namespace preheat {
 namespace {
 
 /// What the request's flags or NVCC_CCBIN name, or else g++.
-std::string named_host_compiler(const std::vector<std::string>& flags) {
-  std::string name = environment_variable("NVCC_CCBIN");
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    const std::string flag = flags[i].substr(0, flags[i].find('='));
-    if (flag != "-ccbin" && flag != "--compiler-bindir") continue;
-    name = flag == flags[i] && i + 1 < flags.size() ? flags[i + 1] : flags[i].substr(flags[i].find('=') + 1);
-  }
+std::string named_host_compiler(const Request& request) {
+  const std::vector<Flag> flags = parse_flags(request.options.flags);
+  const Flag* flag = find_flag(flags, "--compiler-bindir");
+  std::string name = flag != nullptr ? flag->value : environment_variable("NVCC_CCBIN");
+  if (flag != nullptr && contains(name, "/")) name = request.directory / name;
   if (is_folder(name)) return name + "/g++";
   return name.empty() ? "g++" : name;
 }
@@ -30,7 +30,7 @@ NvccTools NvccTools::find(const Config& config, const Toolchain& toolchain, cons
          "PREHEAT_NVCC",
          config.nvcc.empty() ? "" : " at " + config.nvcc.native());
   }
-  const std::string host = named_host_compiler(request.options.flags);
+  const std::string host = named_host_compiler(request);
   tools.host_compiler = find_on_path(host);
   if (tools.host_compiler.empty()) {
     fail(ErrorKind::toolchain,

@@ -39,7 +39,7 @@ Operator::Contents::Contents(OperatorSpec given, ops::Declaration read, std::vec
   for (std::size_t i = 0; i < ptx.size(); ++i) {
     const Dtype dtype = declaration.dtypes[i];
     const ops::Checked checked = check_ptx(ptx[i], declaration, dtype);
-    target = spec.arch.empty() ? checked.target : Target::parse(spec.arch);
+    target = named_target(spec.arch).value_or(checked.target);
     spec.arch = target.real();
     if (!ImageKind{checked.target, Emit::ptx}.runs_on(target.capability))
       reject("the PTX has .target {}, which does not run on {}", checked.target.real(), spec.arch);

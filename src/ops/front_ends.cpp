@@ -31,8 +31,8 @@ class Assembly {
 
   /// For a compiler, which must be told.
   void choose_target(const std::string& otherwise = {}) {
-    if (spec.arch.empty()) spec.arch = otherwise.empty() ? compiler_.default_arch() : otherwise;
-    spec.arch = Target::parse(spec.arch).real();
+    spec.arch = single_target(spec.arch.empty() ? otherwise : spec.arch);
+    if (spec.arch.empty()) spec.arch = compiler_.default_arch();
   }
 
   [[nodiscard]] bool is_too_new(std::string_view ptx) const {

@@ -27,7 +27,7 @@ class Pack::Impl {
   [[nodiscard]] const std::shared_ptr<const PackFile>& file() const { return file_; }
 
   WantedImage wanted(const std::string& arch) {
-    if (!arch.empty()) return {Target::parse(arch)};
+    if (const std::optional<Target> target = named_target(arch)) return {*target};
     const GpuFacts gpu = gpus_.find();
     return {{gpu.capability, {}}, Emit::cubin, false, gpu.driver_version};
   }

@@ -28,6 +28,7 @@ void bind_record(nb::module_& module) {
       .field("pch_reason", &Record::pch_reason)
       .field("pch_bytes", &Record::pch_bytes)
       .field("ms", &Record::ms)
+      .field("backend_reason", &Record::backend_reason)
       .bound()
       .def("__getstate__", [](const Record& self) { return to_bytes(encode_record(self)); })
       .def("__setstate__",

@@ -34,6 +34,7 @@ const char* visit_fields(Options& options, auto field) {
   field("flags", options.flags);
   field("lto", options.lto);
   field("link_flags", options.link_flags);
+  field("long_int64", options.long_int64);
   return "Options";
 }
 

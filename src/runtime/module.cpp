@@ -1,5 +1,6 @@
 #include "runtime/module.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "base/count.hpp"
@@ -7,6 +8,7 @@
 #include "base/fork.hpp"
 #include "base/strings.hpp"
 #include "base/timeline.hpp"
+#include "binary/cubin.hpp"
 #include "binary/ptx.hpp"
 #include "model/image_choice.hpp"
 
@@ -30,6 +32,19 @@ std::string mangle_variable(std::string_view name) {
     ++parts;
   }
   return parts > 1 ? "_ZN" + nested + "E" : std::string(name);
+}
+
+bool runs_on(const Artifact& artifact, int capability) {
+  return std::ranges::any_of(parse_targets(artifact.arch()), [&](const ListedTarget& each) {
+    const bool is_ptx = each.ptx || artifact.emit() == Emit::ptx;
+    return ImageKind{each.target, is_ptx ? Emit::ptx : Emit::cubin}.runs_on(capability);
+  });
+}
+
+/// Whether it is PTX or a relocatable cubin that launches kernels, which the driver loads only once it is linked.
+bool awaits_device_runtime(const Artifact& artifact) {
+  return contains(artifact.code(), device_runtime_prefix) &&
+         (artifact.emit() == Emit::ptx || (artifact.emit() == Emit::cubin && !is_finished_cubin(artifact.code())));
 }
 
 [[noreturn]] void fail_for_old_driver(const Artifact& artifact, const Driver& driver) {
@@ -66,10 +81,10 @@ Module::~Module() {
 
 Module& Module::loadable(const ContextScope& context) {
   const Driver& driver = context.driver();
-  if (artifact_.emit() != Emit::ptx || ptx_isa(artifact_.code()) <= ptx_isa_of_cuda(driver.version) || !assembler_)
-    return *this;
+  const bool too_new = artifact_.emit() == Emit::ptx && ptx_isa(artifact_.code()) > ptx_isa_of_cuda(driver.version);
+  if (!assembler_ || (!too_new && !awaits_device_runtime(artifact_))) return *this;
   const int capability = driver.capability(context.device());
-  if (!ImageKind{Target::parse(artifact_.arch()), Emit::ptx}.runs_on(capability))
+  if (!runs_on(artifact_, capability))
     fail_to_load(context, CUDA_ERROR_NO_BINARY_FOR_GPU);
   std::unique_lock lock(process_mutex());
   if (const auto found = assembled_.find(capability); found != assembled_.end()) return *found->second;
@@ -87,6 +102,7 @@ Artifact Module::assemble(int capability, const Driver& driver) const {
     if (cubin.cuda_version() / 1000 <= driver.version / 1000) return cubin;
     obstacle = fmt::format("nor does it run the cubins of CUDA {}", format_cuda_version(cubin.cuda_version()));
   } catch (const Error& error) {
+    if (awaits_device_runtime(artifact_)) throw;
     obstacle = "nor could it be assembled here: " + error.message();
   }
   fail(ErrorKind::driver,
@@ -123,7 +139,7 @@ CUmodule Module::module(const ContextScope& context) {
 void Module::fail_to_load(const ContextScope& context, CUresult result) const {
   const Driver& driver = context.driver();
   const int capability = driver.capability(context.device());
-  if (!ImageKind{Target::parse(artifact_.arch()), artifact_.emit()}.runs_on(capability)) {
+  if (!runs_on(artifact_, capability)) {
     fail(ErrorKind::driver, "this code is for {}, and the device is sm_{}; compile for that, or name no target",
          artifact_.arch(), capability);
   }

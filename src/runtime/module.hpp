@@ -16,7 +16,7 @@ namespace preheat {
 /// An artifact's code in the driver, which keeps a copy for each context. Nothing is loaded until it is used.
 class Module {
  public:
-  /// Makes a cubin of PTX.
+  /// Makes a finished cubin of PTX or of a relocatable one.
   using Assembler = std::function<Artifact(const std::string& ptx, const std::string& arch)>;
 
   /// The one module of this artifact and its copies.
@@ -33,7 +33,7 @@ class Module {
   [[nodiscard]] const Artifact& artifact() const { return artifact_; }
 
  private:
-  /// This one; or, for PTX that the driver does not read, that of a cubin assembled here.
+  /// This one; or, for code that the driver cannot load as it is, that of a cubin assembled and linked here.
   Module& loadable(const ContextScope& context);
   [[nodiscard]] Artifact assemble(int capability, const Driver& driver) const;
   CUmodule module(const ContextScope& context);

@@ -181,6 +181,10 @@ std::vector<HeaderFolder> Installation::include_dirs() const {
   return folders;
 }
 
+fs::path Installation::device_runtime() const {
+  return find_file({nvrtc.parent_path(), runtime_headers.parent_path() / "lib"}, "libcudadevrt.a");
+}
+
 std::string Installation::describe() const {
   std::string text = fmt::format("NVRTC {} at {}", major, nvrtc.native());
   if (!can_compile()) text += ", without its libnvrtc-builtins";

@@ -33,6 +33,8 @@ struct Installation {
   /// The wheels that would bring what is missing.
   [[nodiscard]] std::vector<std::string> missing_wheels(bool optional_too) const;
   [[nodiscard]] std::vector<HeaderFolder> include_dirs() const;
+  /// libcudadevrt.a, which kernels that launch kernels are linked with; empty if there is none.
+  [[nodiscard]] fs::path device_runtime() const;
   /// One line, with what is missing or mismatched.
   [[nodiscard]] std::string describe() const;
 };

@@ -140,6 +140,12 @@ Toolchain Toolchain::find(const Config& config) {
   return toolchain;
 }
 
+Toolchain Toolchain::without_nvrtc(const Config& config) {
+  Toolchain toolchain;
+  toolchain.cutlass_headers = find_cutlass(config, search_roots(config));
+  return toolchain;
+}
+
 std::string build_id_of(const std::vector<fs::path>& files) {
   Fields key;
   for (const fs::path& file : files) {
@@ -158,9 +164,13 @@ fs::path find_on_path(const std::string& name) {
 
 fs::path find_cuda_program(const Config& config, const std::string& name, const fs::path& named) {
   if (!named.empty()) return is_file(named) ? named : fs::path();
-  Paths prefixes{find_cuda(config, search_roots(config)).root};
-  for (const fs::path& root : search_roots(config))
-    std::ranges::copy(program_prefixes_under(root), std::back_inserter(prefixes));
+  const Paths roots = search_roots(config);
+  Paths prefixes;
+  try {
+    prefixes.push_back(find_cuda(config, roots).root);  // So that the program is of NVRTC's release, if it can be.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the program itself needs no NVRTC
+  }
+  for (const fs::path& root : roots) std::ranges::copy(program_prefixes_under(root), std::back_inserter(prefixes));
   for (const fs::path& prefix : prefixes) {
     if (is_file(prefix / "bin" / name)) return prefix / "bin" / name;
   }

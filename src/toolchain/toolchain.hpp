@@ -12,6 +12,8 @@ namespace preheat {
 struct Toolchain {
   /// Takes the first complete installation, or else the least incomplete; the error lists what there is.
   static Toolchain find(const Config& config);
+  /// All that the nvcc back end needs of it.
+  static Toolchain without_nvrtc(const Config& config);
 
   Installation cuda;
   fs::path cutlass_headers;  ///< Empty if there are none.

@@ -1,13 +1,18 @@
 #include "worker/invocation.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include <fmt/core.h>
 
 #include "base/hash.hpp"
 #include "base/strings.hpp"
+#include "model/flags.hpp"
 #include "model/log.hpp"
 #include "model/signature.hpp"
 #include "model/verbatim.hpp"
 #include "toolchain/target.hpp"
+#include "worker/nvrtc_flags.hpp"
 
 namespace preheat {
 namespace {
@@ -39,8 +44,32 @@ std::vector<std::string> default_flags(const Request& request) {
   add_if(options.fast_math, "--use_fast_math");
   add_if(options.relocatable, "-rdc=true");
   add_if(options.default_device, "-default-device");
+  add_if(options.long_int64, "-D__PREHEAT_LONG_INT64");
   if (options.max_registers) flags.push_back(fmt::format("--maxrregcount={}", *options.max_registers));
   return flags;
+}
+
+/// Whether a folder holds the host's C or C++ library, whose headers count on a host compiler. glibc's, for one, define
+/// `__attribute__` away for any other, and with it `__global__`.
+bool holds_host_library(const fs::path& folder) {
+  return std::ranges::any_of(std::array{"features.h", "sys/cdefs.h", "bits/stl_vector.h", "stdint-gcc.h"},
+                             [&](const char* sign) { return is_file(folder / sign); }) &&
+         std::ranges::any_of(std::array{"stdio.h", "sys/types.h", "cstdio", "stdarg.h"},
+                             [&](const char* sign) { return is_file(folder / sign); });
+}
+
+// Our fixes come first, since each wraps whichever copy of a library's header is found after it. Then come the user's
+// headers. Our standard headers precede the toolchain's, which on Debian lie among the host's C headers.
+std::vector<fs::path> search_path(const Request& request, const Toolchain& toolchain) {
+  std::vector<fs::path> users = request.options.include_dirs;
+  std::ranges::copy(system_include_dirs(request.options), std::back_inserter(users));
+  std::vector<fs::path> path{fmt::format("{}fixes", virtual_root)};
+  std::vector<fs::path> hosts;
+  for (const fs::path& folder : users) (holds_host_library(request.directory / folder) ? hosts : path).push_back(folder);
+  path.emplace_back(fmt::format("{}std", virtual_root));
+  for (const HeaderFolder& folder : toolchain.include_dirs) path.push_back(folder.path);
+  path.insert(path.end(), hosts.begin(), hosts.end());
+  return path;
 }
 
 }  // namespace
@@ -49,14 +78,10 @@ std::vector<std::string> compiler_flags(const Request& request, const Toolchain&
   const Options& options = request.options;
   std::vector<std::string> flags = is_verbatim(request) ? std::vector<std::string>() : default_flags(request);
   for (const auto& [name, value] : defines) flags.push_back(fmt::format("-D{}={}", name, value));
-
-  // The user's headers come first. Ours precede the toolchain's, which on Debian lie among the host's C headers.
-  for (const fs::path& folder : options.include_dirs) flags.push_back("-I" + folder.native());
-  if (!is_verbatim(request)) {
-    for (const char* folder : {"fixes", "std"}) flags.push_back(fmt::format("-I{}{}", virtual_root, folder));
-    for (const HeaderFolder& folder : toolchain.include_dirs) flags.push_back("-I" + folder.path.native());
-  }
-  flags.insert(flags.end(), options.flags.begin(), options.flags.end());
+  for (const fs::path& folder : is_verbatim(request) ? options.include_dirs : search_path(request, toolchain))
+    flags.push_back("-I" + folder.native());
+  std::ranges::copy(is_verbatim(request) ? options.flags : nvrtc_flags(request, toolchain.cuda.version()),
+                    std::back_inserter(flags));
   return flags;
 }
 

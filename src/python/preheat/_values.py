@@ -31,6 +31,11 @@ class Options:
     flags: Sequence[str] = field(default_factory=list)
     lto: bool = False
     link_flags: Sequence[str] = field(default_factory=list)
+    long_int64: bool = False
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A pickle from an earlier release lacks the newer fields, which then take their defaults."""
+        Options.__init__(self, **state[1])
 
 
 @dataclass(slots=True)
@@ -60,13 +65,13 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     kernels: Sequence[str] = field(default_factory=list)
     options: Options = field(default_factory=Options)
-    emit: Literal["cubin", "ptx", "ltoir", "library"] = "cubin"
+    emit: Literal["cubin", "ptx", "ltoir", "library", "fatbin"] = "cubin"
     directory: Path = ""
     reuse_preamble: bool = False
     timeout: float | None = None
     inputs: Sequence[Input] = field(default_factory=list)
     facts: Sequence[str] = field(default_factory=list)
-    backend: Literal["nvrtc", "nvcc"] = "nvrtc"
+    backend: Literal["auto", "nvrtc", "nvcc"] = "auto"
     generated: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod

@@ -1,0 +1,165 @@
+// The choice of a request's compiler, and of what NVRTC is given beyond the request. route/route.hpp has the idea.
+#include "base/fail.hpp"
+#include "base/scope_exit.hpp"
+#include "base/strings.hpp"
+#include "binary/cubin.hpp"
+#include "jit/engine.hpp"
+#include "jit/result.hpp"
+#include "model/flags.hpp"
+#include "model/signature.hpp"
+#include "model/verbatim.hpp"
+#include "nvcc/build.hpp"
+#include "route/router.hpp"
+#include "worker/invocation.hpp"
+
+namespace preheat {
+namespace {
+
+/// While the result lives, the request has its route's flags too. They must be gone before any key is made of it.
+[[nodiscard]] auto with_route_flags(Order& order) {
+  std::vector<std::string>& flags = order.unit.request.options.flags;
+  const std::size_t own = flags.size();
+  std::ranges::move(order.route.nvrtc_flags(), std::back_inserter(flags));
+  return ScopeExit([&flags, own] { flags.resize(own); });
+}
+
+/// Whether the request asks for a module that can be loaded, and not for an object to link later.
+bool wants_finished_code(const Order& order) {
+  const Request& request = order.unit.request;
+  const auto names_runtime = [](const Flag& flag) {
+    return flag.is("--library") && std::ranges::count(flag.items(), "cudadevrt") != 0;
+  };
+  return request.emit == Emit::cubin && !order.is_part &&
+         (!is_relocatable(request.options) || std::ranges::any_of(parse_flags(request.options.flags), names_runtime));
+}
+
+}  // namespace
+
+void Engine::choose_backend(Order& order) {
+  const Request& request = order.unit.request;
+  if (is_verbatim(request)) return;
+  const std::vector<Flag> flags = parse_flags(request.options.flags);
+  for (const Flag& flag : flags) {
+    if (!flag.has(trait::unwritten) || (request.backend == Backend::nvcc && !flag.has(trait::build_step))) continue;
+    warnings_.once(std::string(flag.spec->name),
+                   fmt::format("the flag {} is ignored: preheat writes no file but its own output", flag.spelling()));
+  }
+  if (request.backend == Backend::nvcc) return;
+
+  if (const std::string flag = flag_needing_nvcc(request.options); !flag.empty()) {
+    if (request.backend == Backend::nvrtc)
+      reject("the flag {} changes device code, and NVRTC has no such option; use --backend auto or nvcc", flag);
+    send_to_nvcc(order, fmt::format("NVRTC has no option for the flag {}", flag), {});
+    return;
+  }
+  try {
+    workshop();
+  } catch (const Error& error) {
+    if (request.backend == Backend::nvrtc || error.kind() != ErrorKind::toolchain ||
+        find_cuda_program(config_, "nvcc", config_.nvcc).empty())
+      throw;
+    send_to_nvcc(order, "no NVRTC was found", {});
+  }
+}
+
+void Engine::send_to_nvcc(Order& order, const std::string& reason, const std::string& log) {
+  Request& request = order.unit.request;
+  const std::string need = fmt::format("{} needs nvcc, since {}", request.name, reason);
+  if (request.backend == Backend::nvrtc)
+    throw Error(ErrorKind::compile, need + "; --backend auto (Backend::automatic) would choose it", log);
+  if (order.direct) throw Error(ErrorKind::invalid_argument, need + ", and nvcc has no precompiled headers", log);
+  try {
+    order.nvcc = NvccTools::find(config_, tools().toolchain, request);
+  } catch (const Error& error) {
+    throw Error(ErrorKind::compile, fmt::format("{}; but {}", need, error.message()), log);
+  }
+  request.backend = Backend::nvcc;
+  order.route = {};
+  order.unit.record = {.cache_reason = order.unit.record.cache_reason, .backend_reason = reason};
+}
+
+void Engine::take_route(Order& order, Route route, const std::string& log) {
+  order.route = std::move(route);
+  if (order.route.nvcc_reason.empty()) {
+    analyse_preamble(order);
+    return;
+  }
+  send_to_nvcc(order, std::string(order.route.nvcc_reason), log);
+  order.has_entry = false;
+  order.waiting_since.reset();
+  prepare_for_compiler(order);  // From here on it is a request for nvcc, under the keys of one.
+}
+
+bool Engine::recall_route(Order& order) {
+  const Request& request = order.unit.request;
+  if (order.nvcc || is_verbatim(request) || order.route != Route{}) return false;
+  const Timeline::Phase phase(order.unit.timeline, "prepare");
+  std::optional<Route> route = routes_.recall(request, order.roots, workshop().toolchain.build_id);
+  if (route) take_route(order, std::move(*route), {});
+  return route.has_value();
+}
+
+void Engine::analyse_preamble(Order& order) {
+  const auto restore = with_route_flags(order);
+  order.unit.analyse(workshop().toolchain);
+}
+
+std::optional<Reply> Engine::compile_on_route(Order& order, const Vigil& vigil) {
+  const Workshop shop = workshop();
+  Unit& unit = order.unit;
+  for (;;) {
+    std::optional<Reply> reply;
+    {
+      const auto restore = with_route_flags(order);
+      reply = compile_unit(shop, unit, vigil);
+    }
+    if (!reply || is_verbatim(unit.request) || reply->outcome != Outcome::rejected) return reply;
+    if (unit.measure_pointees && only_probes_failed(unit.request, *reply)) {
+      unit.measure_pointees = false;
+      continue;
+    }
+    // Each round adds to the route or leaves for nvcc, so there can be only a few.
+    std::optional<Route> route = Router(unit.request, shop.toolchain, reply->log).next_route(order.route, order.evidence);
+    if (!route) return reply;
+    order.evidence.headers.add(reply->headers);
+    // A route that was recalled has come without its evidence, so a longer one cannot be vouched for.
+    order.found_route_itself = order.found_route_itself || order.route == Route{};
+    const bool can_be_taken = route->nvcc_reason.empty() || unit.request.backend == Backend::automatic;
+    if (order.found_route_itself && can_be_taken)
+      routes_.remember(unit.request, order.roots, shop.toolchain.build_id, *route, order.evidence);
+    unit.made_pch = false;
+    take_route(order, std::move(*route), without_probe_diagnostics(unit.request, reply->log));
+    if (order.nvcc) return std::nullopt;
+  }
+}
+
+NvccResult Engine::compile_with_nvcc(Order& order, const NvccTools& nvcc, const Vigil& vigil) {
+  Request request = order.unit.request;
+  Record& record = order.unit.record;
+  record.pch = PchStatus::unsupported;
+  record.pch_reason = "the nvcc back end has no precompiled headers";
+  for (;;) {
+    try {
+      return build_with_nvcc(request, nvcc, tools().pool, vigil);
+    } catch (const Error& error) {
+      if (needs_device_runtime(error.log()) && !std::exchange(request.options.relocatable, true)) continue;
+      if (error.kind() != ErrorKind::compile || record.backend_reason.empty()) throw;
+      throw Error(error.kind(), fmt::format("{} (nvcc was chosen since {})", error.message(), record.backend_reason),
+                  error.log());
+    }
+  }
+}
+
+void Engine::link_device_runtime(Order& order, Artifact::Contents& contents, const Vigil& vigil) {
+  if (!contains(contents.code, device_runtime_prefix) && !order.route.device_runtime) return;
+  if (is_verbatim(order.unit.request) || !wants_finished_code(order) || is_finished_cubin(contents.code)) return;
+  const Timeline::Phase phase(order.unit.timeline, "link");
+  const Workshop shop = workshop();
+  const Request& request = order.unit.request;
+  const Link link(request, {{request.name, Format::cubin, contents.code}}, {}, shop.toolchain.cuda);
+  Artifact::Contents linked = link.run(shop.pool, vigil);
+  contents.code = std::move(linked.code);
+  contents.log += linked.log;
+}
+
+}  // namespace preheat

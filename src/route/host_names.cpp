@@ -1,0 +1,53 @@
+#include "route/host_names.hpp"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "base/environment.hpp"
+#include "base/file.hpp"
+#include "base/strings.hpp"
+
+namespace preheat {
+namespace {
+
+/// The headers of C++'s library and of the compiler itself lie in folders that only the compiler knows. Those that we
+/// offer under NVRTC are left out.
+constexpr std::string_view compilers_headers =
+    " any barrier bitset ccomplex cctype cfenv charconv chrono ciso646 clocale codecvt compare condition_variable"
+    " coroutine csetjmp csignal cstdalign cstdbool ctgmath cuchar cwchar cwctype deque exception execution expected"
+    " filesystem flat_map flat_set format forward_list fstream future generator iomanip ios iostream istream latch list"
+    " locale map mdspan memory_resource mutex ostream print queue random ranges regex scoped_allocator semaphore set"
+    " shared_mutex source_location spanstream stack stacktrace stdexcept stdfloat stop_token streambuf string"
+    " string_view strstream syncstream system_error thread typeindex typeinfo unordered_map unordered_set valarray"
+    " vector version arm_neon.h arm_sve.h cpuid.h cxxabi.h iso646.h mm_malloc.h omp.h openacc.h quadmath.h stdalign.h"
+    " stdatomic.h stdnoreturn.h unwind.h ";
+
+/// Macros and types of the C library, which its table of symbols does not show.
+constexpr std::string_view c_library_names = " BUFSIZ CLOCKS_PER_SEC CLOCK_MONOTONIC FILE RAND_MAX time_t timespec timeval ";
+
+bool is_listed(std::string_view list, std::string_view name) { return contains(list, " " + std::string(name) + " "); }
+
+}  // namespace
+
+bool is_host_header(std::string_view name) {
+  if (is_listed(compilers_headers, name) || name.ends_with("intrin.h")) return true;
+  if (std::ranges::any_of(std::array{"bits/", "experimental/", "ext/", "tr1/"},
+                          [&](const char* folder) { return name.starts_with(folder); }))
+    return true;
+  const std::string folders = "/usr/include:/usr/local/include:/usr/include/x86_64-linux-gnu:/usr/include/aarch64-linux-gnu:" +
+                              environment_variable("CPATH") + ":" + environment_variable("CPLUS_INCLUDE_PATH");
+  return !name.starts_with('/') &&
+         std::ranges::any_of(split_paths(folders, ':'), [&](const fs::path& folder) { return is_file(folder / name); });
+}
+
+bool is_host_name(std::string_view name) {
+  if (name.starts_with("cuda") || is_listed(c_library_names, name)) return true;
+  static void* const c_library = ::dlopen(LIBC_SO, RTLD_LAZY);
+  return ::dlsym(c_library, std::string(name).c_str()) != nullptr;
+}
+
+}  // namespace preheat

@@ -1,0 +1,174 @@
+// A note is a list of fields (base/fields.hpp): the route, and then what must hold for it to serve.
+#include "route/route_memory.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "base/fail.hpp"
+#include "base/hash.hpp"
+#include "base/strings.hpp"
+#include "model/lexer.hpp"
+#include "model/manifest.hpp"
+#include "model/request.hpp"
+#include "store/envelope.hpp"
+#include "worker/name_table.hpp"
+#include "worker/protocol.hpp"
+
+namespace preheat {
+namespace {
+
+constexpr std::uint64_t most_note_bytes = 16 << 20;
+
+/// Visits each directive of `text` as its keyword and the rest, with its continuation lines.
+template <class Visit>
+void for_each_directive(std::string_view text, const Visit& visit) {
+  for (std::size_t at = 0; (at = text.find('#', at)) != nowhere;) {
+    const std::size_t line = text.rfind('\n', at) + 1;
+    std::size_t end = text.find('\n', at);
+    while (end != nowhere && text[end - 1] == '\\') end = text.find('\n', end + 1);
+    if (trim(text.substr(line, at - line)).empty()) {
+      const std::string_view words = trim(text.substr(at + 1, end - at - 1));
+      const std::string_view keyword = leading_identifier(words);
+      visit(keyword, trim(words.substr(keyword.size())));
+    }
+    at = end;
+  }
+}
+
+/// A note is kept under a key for its very source, and under one for all sources with the same directives. The first
+/// keeps two sources that have no directives from taking each other's place.
+std::array<std::string, 2> note_keys(const Request& request, const Roots& roots, std::string_view compiler) {
+  const Options& options = request.options;
+  Fields key;
+  key.add("preheat", worker_version()).add("compiler", compiler).add("backend", to_string(request.backend));
+  key.add("options", fmt::format("{} {} {} {} {} {} {} {}", options.arch, to_string(request.emit), options.std,
+                                 options.debug, options.fast_math, options.relocatable, options.default_device,
+                                 options.long_int64));
+  for (const std::string& flag : options.flags) key.add("flag", flag);
+  for (const Root& root : roots.all()) key.add("root", root.label);
+  for (const auto& [name, text] : request.headers) key.add("in-memory header", name).add("text", text);
+  for_each_directive(request.source, [&](std::string_view keyword, std::string_view rest) {
+    if (keyword != "define" && keyword != "pragma") key.add("directive", keyword).add("text", rest);
+  });
+  return {Fields(key).add("source", request.source).digest(), key.digest()};
+}
+
+/// Each name that can steer the preprocessor, since some directive has it, and each that was undefined.
+std::string steering_names(const Request& request, const RouteEvidence& evidence) {
+  std::vector<std::uint32_t> hashes{0};  // An empty table would hold every name.
+  const auto add_name = [&](std::string_view name) { hashes.push_back(NameTable::hash(name)); };
+  const auto add_directives = [&](std::string_view text) {
+    for_each_directive(text, [&](std::string_view keyword, std::string_view rest) {
+      if (keyword == "define") rest.remove_prefix(leading_identifier(rest).size());
+      if (keyword != "pragma") for_each_identifier(rest, add_name);
+    });
+  };
+  std::ranges::for_each(evidence.names, add_name);
+  add_directives(request.source);
+  for (const auto& header : request.headers) add_directives(header.second);
+  for (const auto& define : request.options.defines) for_each_identifier(define.second, add_name);
+  for (const HeaderFile& file : evidence.headers.files) add_directives(read_file_or_empty(request.directory / file.path));
+  return NameTable::encode(std::move(hashes));
+}
+
+/// A digest of the request's own macros, as far as `steering` has their names.
+std::string steering_macros(const Request& request, const NameTable& steering) {
+  Fields macros;
+  for (const auto& [name, value] : request.options.defines) {
+    if (steering.may_hold(leading_identifier(name))) macros.add("-D", name).add("=", value);
+  }
+  for_each_directive(request.source, [&](std::string_view keyword, std::string_view rest) {
+    if (keyword == "define" && steering.may_hold(leading_identifier(rest))) macros.add("#define", rest);
+  });
+  return macros.digest();
+}
+
+/// If the source mentions an undefined name more often than it did, it may by now declare that name itself.
+std::uint64_t count_mentions(const Request& request, std::string_view name) {
+  std::uint64_t count = 0;
+  const auto visit = [&](std::string_view word) { count += word == name ? 1 : 0; };
+  for_each_identifier(request.source, visit);
+  for (const auto* expressions : {&request.kernels, &request.facts}) {
+    for (const std::string& expression : *expressions) for_each_identifier(expression, visit);
+  }
+  return count;
+}
+
+std::string write_note(const Request& request, const Roots& roots, const Route& route, const RouteEvidence& evidence) {
+  Fields note;
+  note.add("nvcc", route.nvcc_reason).add("int128", route.int128 ? 1U : 0U);
+  note.add("device runtime", route.device_runtime ? 1U : 0U);
+  for (const std::string& header : route.implicit_headers) note.add("implicit header", header);
+
+  const std::string steering = evidence.blames_any_macro ? "" : steering_names(request, evidence);
+  note.add("steering names", steering).add("macros", steering_macros(request, NameTable(steering)));
+  for (const std::string& line : evidence.lines) note.add("line", line);
+  for (const std::string& name : evidence.names) note.add("name", fmt::format("{} {}", name, count_mentions(request, name)));
+  const Survey headers = list_headers(request, roots, evidence.headers);
+  note.add("headers", headers.manifest);
+  note.add("stamps", {reinterpret_cast<const char*>(headers.stamps.data()), headers.stamps.size() * sizeof(std::uint64_t)});
+  return note.text();
+}
+
+std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots) {
+  const std::vector<Field> note = parse_fields(text);
+  if (value_of(note, "macros") != steering_macros(request, NameTable(value_of(note, "steering names")))) return std::nullopt;
+  Route route{.nvcc_reason = std::string(value_of(note, "nvcc")),
+              .int128 = value_of(note, "int128") == "1",
+              .device_runtime = value_of(note, "device runtime") == "1"};
+  const std::string source = tokens_of(request.source);
+  for (const auto& [label, value] : note) {
+    if (label == "implicit header") route.implicit_headers.emplace(value);
+    if (label == "line" && !contains(source, value)) return std::nullopt;
+    const std::string_view name = value.substr(0, value.find(' '));
+    if (label == "name" && value != fmt::format("{} {}", name, count_mentions(request, name))) return std::nullopt;
+  }
+  const std::string_view stamp_bytes = value_of(note, "stamps");
+  Stamps stamps(stamp_bytes.size() / sizeof(std::uint64_t));
+  if (!stamps.empty()) std::memcpy(stamps.data(), stamp_bytes.data(), stamps.size() * sizeof(std::uint64_t));
+  if (!find_change(value_of(note, "headers"), request, roots, stamps).empty()) return std::nullopt;
+  return route;
+}
+
+}  // namespace
+
+std::unique_ptr<DiskStore> open_route_store(const fs::path& cache_dir) {
+  return std::make_unique<DiskStore>(cache_dir / "routes", most_note_bytes, [] { return std::vector<Occupant>(); });
+}
+
+RouteMemory::RouteMemory(const Config& config) : memory_(most_note_bytes / 8) {
+  // Like a PCH, a note holds no result, so it lasts unless both kinds of reuse are turned off.
+  if (!config.cache_dir.empty() && (config.cache || config.pch == PchMode::automatic))
+    disk_ = open_route_store(config.cache_dir);
+}
+
+std::optional<Route> RouteMemory::recall(const Request& request, const Roots& roots, std::string_view compiler) {
+  for (const std::string& key : note_keys(request, roots, compiler)) {
+    for (Store* store : std::array<Store*, 2>{&memory_, disk_.get()}) {
+      try {
+        const std::optional<std::string> bytes = store != nullptr ? store->get(key) : std::nullopt;
+        std::optional<Route> route = bytes ? read_note(unwrap(key, *bytes), request, roots) : std::nullopt;
+        if (!route) continue;
+        if (disk_) disk_->mark_used(key);
+        return route;
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the route is found again, and its note written anew
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void RouteMemory::remember(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
+                           const RouteEvidence& evidence) {
+  const std::string note = write_note(request, roots, route, evidence);
+  for (const std::string& key : note_keys(request, roots, compiler)) {
+    const std::string bytes = wrap(key, note);
+    memory_.put(key, bytes);
+    try {
+      if (disk_) disk_->put(key, bytes);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the caches warn of a folder that cannot be written
+    }
+  }
+}
+
+}  // namespace preheat

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/config.hpp"
+#include "model/roots.hpp"
+#include "route/route.hpp"
+#include "store/disk_store.hpp"
+#include "store/memory_store.hpp"
+
+namespace preheat {
+
+/// Remembers routes, across processes, so that only the first variant of a source pays for a failed compile.
+///
+/// A route must not outlive its reason, or the result of a request would depend on what was compiled before it. So a
+/// note serves only a request that has the same options and directives, the same headers, the same value for each macro
+/// that a directive might read, and the lines that were at fault. Kernels, other code and other macros may differ.
+class RouteMemory {
+ public:
+  explicit RouteMemory(const Config& config);
+
+  /// `compiler` tells NVRTC's build from others.
+  std::optional<Route> recall(const Request& request, const Roots& roots, std::string_view compiler);
+  /// Never fails: a note that cannot be written costs only time.
+  void remember(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
+                const RouteEvidence& evidence);
+
+ private:
+  MemoryStore memory_;
+  std::unique_ptr<DiskStore> disk_;  ///< Null if there is none.
+};
+
+/// The notes' folder under a cache directory.
+std::unique_ptr<DiskStore> open_route_store(const fs::path& cache_dir);
+
+}  // namespace preheat

@@ -1,0 +1,144 @@
+#include "route/router.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "base/strings.hpp"
+#include "link/verdict.hpp"
+#include "model/flags.hpp"
+#include "model/lexer.hpp"
+#include "route/host_names.hpp"
+#include "route/implicit_names.hpp"
+#include "worker/protocol.hpp"
+
+namespace preheat {
+namespace {
+
+bool says_any(const Diagnostic& error, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) { return contains(error.message, phrase); });
+}
+
+bool is_about_launch(const Diagnostic& error) {
+  return says_any(error, {"device-side kernel launch", "requires separate compilation mode"});
+}
+
+std::string_view undefined_name(const Diagnostic& error) {
+  if (error.message.starts_with("identifier ") && error.message.ends_with(" is undefined"))
+    return error.quoted_after("identifier ");
+  return error.quoted_after("the global scope has no ");
+}
+
+std::string_view missing_std_name(const Diagnostic& error) { return error.quoted_after("\"std\" has no member "); }
+
+std::string_view missing_header(const Diagnostic& error) { return error.quoted_after("open source file "); }
+
+}  // namespace
+
+bool needs_device_runtime(std::string_view log) {
+  return contains(log, "requires separate compilation mode") || lacks_device_runtime(log);
+}
+
+Router::Router(const Request& request, const Toolchain& toolchain, std::string_view log)
+    : request_(request), toolchain_(toolchain), errors_(errors_in(log)) {}
+
+std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evidence) const {
+  if (errors_.empty() || errors_.front().file.ends_with(builtin_header)) return std::nullopt;
+  for (const Diagnostic& error : errors_) {
+    const std::string host_code = host_code_in(error);
+    if (host_code.empty()) continue;
+    note(error, evidence);
+    return Route{.nvcc_reason = fmt::format("{} {}", error.place(), host_code)};
+  }
+
+  Route route = tried;
+  for (const Diagnostic& error : errors_) {
+    Route alone = tried;
+    mend(error, tried, alone);
+    if (alone == tried) continue;
+    mend(error, tried, route);
+    note(error, evidence);
+  }
+  if (route != tried) return route;
+
+  const Diagnostic& first = errors_.front();
+  if (!is_librarys_fault(first)) return std::nullopt;
+  evidence.blames_any_macro = true;
+  return Route{.nvcc_reason = fmt::format("{} does not compile under NVRTC ({})", first.place(), first.message)};
+}
+
+std::string Router::host_code_in(const Diagnostic& error) const {
+  if (const std::string_view header = missing_header(error); !header.empty())
+    return is_host_header(header) ? fmt::format("includes <{}>, a header of the host's", header) : "";
+  if (says_any(error, {"__host__ function is not allowed", "is considered a host function"}))
+    return "has a host function";
+  if (says_any(error, {"is considered a host variable"})) return "has a host variable";
+  if (says_any(error, {"annotation on lambda requires"})) return "has an extended lambda";
+  if (says_any(error, {"excessive recursion"}) &&
+      find_flag(parse_flags(request_.options.flags), "--ftemplate-depth") != nullptr)
+    return "needs -ftemplate-depth";
+
+  // The rest would be the source's own errors in a kernel, and are signs of host code anywhere else.
+  std::string sign;
+  if (is_about_launch(error) && !(request_.backend == Backend::nvrtc && is_relocatable(request_.options))) {
+    sign = "launches a kernel from host code";
+  } else if (says_any(error, {"device code does not support", "is not allowed in device code", "thread_local specifier",
+                              "dynamic initialization is not supported", "asm operand", "an asm"})) {
+    sign = fmt::format("has host code ({})", error.message);
+  } else if (const std::string_view name = undefined_name(error); !name.empty()) {
+    if (is_host_name(name) && header_for_global_name(name, toolchain_.cuda).empty())
+      sign = fmt::format("uses {}, which only host code has", name);
+  } else if (const std::string_view member = missing_std_name(error); !member.empty()) {
+    if (header_for_std_name(member).empty()) sign = fmt::format("uses std::{}, which NVRTC lacks", member);
+  }
+  return sign.empty() || in_device_code(error) ? "" : sign;
+}
+
+void Router::mend(const Diagnostic& error, const Route& tried, Route& route) const {
+  std::string header;
+  if (const std::string_view name = undefined_name(error); !name.empty()) {
+    header = header_for_global_name(name, toolchain_.cuda);
+    // Most of the device runtime is declared only in relocatable code.
+    if (header == device_runtime_header && tried.implicit_headers.contains(header)) route.device_runtime = true;
+  } else if (const std::string_view member = missing_std_name(error); !member.empty()) {
+    header = header_for_std_name(member);
+  } else if (is_about_launch(error) || lacks_device_runtime(error.message)) {
+    if (tried.device_runtime) header = device_runtime_header;
+    route.device_runtime = true;
+  } else if (says_any(error, {"\"--device-int128\""})) {
+    route.int128 = true;
+  }
+  if (!header.empty()) route.implicit_headers.insert(std::move(header));
+}
+
+bool Router::is_librarys_fault(const Diagnostic& error) const {
+  if (!missing_header(error).empty() || contains(error.whole, "detected during") ||
+      says_any(error, {"#error directive", "invalid redeclaration of type name"}))
+    return false;
+  if (error.file.starts_with(virtual_root) || error.file.starts_with("/usr/include/")) return true;
+  // A project may have a copy of its own of any of these, anywhere.
+  const bool in_library = std::ranges::any_of(std::array{"/cub/", "/thrust/", "/cuda/std/", "/cute/", "/cutlass/", "/Eigen/"},
+                                              [&](const char* folder) { return contains(error.file, folder); });
+  return (in_library && error.file != request_.name) ||
+         std::ranges::any_of(toolchain_.include_dirs,
+                             [&](const HeaderFolder& folder) { return error.file.starts_with(folder.path.native()); });
+}
+
+bool Router::in_device_code(const Diagnostic& error) const {
+  const std::string text = text_at(error, request_);
+  return text.empty() || is_in_device_function(text, error.line);
+}
+
+void Router::note(const Diagnostic& error, RouteEvidence& evidence) const {
+  for (const std::string_view name : {undefined_name(error), missing_std_name(error)}) {
+    if (!name.empty()) evidence.names.emplace(name);
+  }
+  if (error.file.empty() || error.file.ends_with("__nv_name_map")) {
+    evidence.lines.insert(tokens_of(request_.source));  // No one line is to blame.
+  } else if (text_at(error, request_) == request_.source) {
+    evidence.lines.insert(tokens_of(line_of(request_.source, error.line)));
+  }
+}
+
+}  // namespace preheat
