@@ -1,5 +1,5 @@
 # `make`, `make demo` and `make test` install what they need. `make test-gpu` and `make bench` need only a built tree.
-.PHONY: all demo test test-unit test-cli build-sanitizers test-sanitizers lint format test-gpu bench fuzz setup-test clean
+.PHONY: all demo test test-unit test-cli build-sanitizers test-sanitizers lint format test-gpu bench corpus fuzz setup-test clean
 .NOTPARALLEL:
 
 PYTHON ?= $(firstword $(wildcard .venv/bin/python3) python3)
@@ -50,6 +50,9 @@ test-gpu:
 
 bench:
 	PYTHONPATH=$(CURDIR)/build/python $(PYTHON) bench/run.py $(BENCH_FLAGS)
+
+corpus: all
+	$(PYTHON) bench/corpus.py $(CORPUS_FLAGS)
 
 fuzz:
 	scripts/setup.sh fuzz

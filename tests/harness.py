@@ -25,6 +25,11 @@ def release_root(release):
     return root
 
 
+def nvcc_path():
+    wheel = ROOT / ".deps/wheels/nvidia/cu13/bin/nvcc"
+    return wheel if wheel.exists() else Path(shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin"))
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not (result := condition()):
@@ -114,9 +119,7 @@ class Preheat:
         return self.one("compile", file, "--arch", "sm_90", *words, status=status)
 
     def nvcc(self, *words):
-        wheel = ROOT / ".deps/wheels/nvidia/cu13/bin/nvcc"
-        nvcc = wheel if wheel.exists() else shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
-        subprocess.run([nvcc, *words], cwd=self.folder, env=self.env, check=True)
+        subprocess.run([nvcc_path(), *words], cwd=self.folder, env=self.env, check=True)
 
     def slow_header(self, name, depth):
         """Includes an empty header 2**depth times."""

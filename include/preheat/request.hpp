@@ -44,7 +44,7 @@ struct Options {
   std::vector<std::string> flags{};  ///< NVRTC's or nvcc's. They come after all others.
   bool lto = false;                  ///< Compile each source to LTO-IR, and optimise them together in a link.
   std::vector<std::string>
-      link_flags{};  ///< Passed to nvJitLink after all others. With any, even a lone source is linked.
+      link_flags{};         ///< Passed to nvJitLink after all others. With any, even a lone source is linked.
   bool long_int64 = false;  ///< Under NVRTC, `int64_t` is `long`, as under nvcc, and not `long long`.
 };
 

@@ -74,7 +74,7 @@ std::string write_entry(const FatbinEntry& entry) {
   if (entry.target.ptx || !extra.empty()) {
     header.extension_at = sizeof header;
     extension = bytes_of<std::uint32_t>(sizeof header + 8) + bytes_of(static_cast<std::uint32_t>(extra.size()));
-    extension = padded_to_words(extension + extra + '\0');
+    extension = padded_to_words(extension + '\0' + extra);
   }
   code = padded_to_words(std::move(code));
   header.header_size = static_cast<std::uint32_t>(sizeof header + extension.size());

@@ -48,7 +48,7 @@ struct PackFlags {
   std::string output;
   std::vector<std::string> packs;
   std::vector<ListedTarget> targets;
-  std::size_t shard = 0;                              ///< From 0.
+  std::size_t shard = 0;  ///< From 0.
   std::size_t shards = 1;
   std::vector<std::filesystem::path> roots;
 };

@@ -116,7 +116,8 @@ class CommandLine {
     if (is_hidden) fuse_.expression = trim(fuse_.expression);
     if (!common_.emit_given) infer_emit(common_.pattern, output_);
     // Otherwise the last --arch counts.
-    if (common_.pattern.emit == Emit::fatbin) common_.pattern.options.arch = format_targets(parse_targets(given_targets_));
+    if (common_.pattern.emit == Emit::fatbin)
+      common_.pattern.options.arch = format_targets(parse_targets(given_targets_));
     if (action_) return check_usage();
     std::vector<std::string> names;
     CLI::App& group = app_.get_subcommands().empty() ? app_ : *app_.get_subcommands().front();
@@ -158,7 +159,8 @@ class CommandLine {
   }
 
   void add_target(CLI::App& command) {
-    add(command, "--arch", "TARGET", "Such as sm_90, sm_90a or 9.0+PTX; several for a fatbin; by default native, the first GPU's",
+    add(command, "--arch", "TARGET",
+        "Such as sm_90, sm_90a or 9.0+PTX; several for a fatbin; by default native, the first GPU's",
         [this](Text text) {
           std::string& arch = common_.pattern.options.arch;
           if (parse_targets(text).empty()) reject("--arch is empty; expected a target such as sm_90");
@@ -204,7 +206,8 @@ class CommandLine {
         [&](Text text) { options.link_flags.push_back(text); });
     add(command, "--backend", "auto|nvrtc|nvcc", "By default NVRTC, unless the source or a flag needs nvcc",
         [&](Text text) { request.backend = parse_backend(text, "--backend"); });
-    if (command.get_name() != "link") command.add_flag("--lto", options.lto, "Compile to LTO-IR, and optimise in a link");
+    if (command.get_name() != "link")
+      command.add_flag("--lto", options.lto, "Compile to LTO-IR, and optimise in a link");
   }
 
   void add_emit(CLI::App& command) {

@@ -33,7 +33,8 @@ std::string uncacheable_flag(const Unit& unit) {
   std::vector<Flag> flags = parse_flags(unit.request.options.flags);
   std::ranges::move(flags_in_variable(unit.environment, "NVRTC_APPEND_FLAGS"), std::back_inserter(flags));
   // Under NVRTC, nvcc's own flags do nothing.
-  if (unit.request.backend != Backend::nvcc) std::erase_if(flags, [](const Flag& flag) { return flag.has(trait::nvcc_only); });
+  if (unit.request.backend != Backend::nvcc)
+    std::erase_if(flags, [](const Flag& flag) { return flag.has(trait::nvcc_only); });
   const Flag* flag = find_flag(flags, trait::no_cache);
   return flag != nullptr ? std::string(flag->spelling()) : "";
 }

@@ -73,7 +73,7 @@ std::optional<Artifact> Engine::serve_at_once(Order& order, Job::State& job, Adm
     return deliver(order, std::move(*answer));
   if (links && admission.alone) Link::family(workshop().pool);  // nvJitLink loads while the sources compile.
   if (links || order.nvcc) return std::nullopt;
-  if (!recall_route(order)) analyse_preamble(order);
+  plan_route(order);
   auto answer = admission.alone && order.nvcc ? cache_.find_local(order) : std::nullopt;
   return answer ? std::optional(deliver(order, std::move(*answer))) : std::nullopt;
 }
@@ -105,7 +105,8 @@ std::optional<Answer> Engine::find_or_build(Order& order, const Job::State& job)
   if (claim) vigil.heartbeat = [&] { claim->heartbeat(); };
   std::optional<Answer> answer = build(order, vigil);
   concluded = answer.has_value();
-  if (!concluded && !order.nvcc && cache_.remote() != nullptr) order.ask_remote_at = Clock::now() + remote_poll_interval;
+  if (!concluded && !order.nvcc && cache_.remote() != nullptr)
+    order.ask_remote_at = Clock::now() + remote_poll_interval;
   return answer;
 }
 
@@ -246,7 +247,8 @@ void Engine::prepare(Order& order) {
   if (request.emit == Emit::fatbin) {
     request.options.arch = targets_of_fatbin(request);
   } else if (is_verbatim(request)) {
-    order.wanted = {.target = Target::parse(request.options.arch), .emit = request.emit, .client_version = config_.pinned.release};
+    order.wanted = {
+        .target = Target::parse(request.options.arch), .emit = request.emit, .client_version = config_.pinned.release};
   } else {
     order.wanted = choose_target(request);
     request = for_target(std::move(request), {order.wanted.target});
@@ -277,7 +279,8 @@ Artifact Engine::deliver(Order& order, Answer answer, const PackShelf::Found* pa
   if (answer.origin != Origin::compiler) {
     constexpr std::array hits{&Counters::memory_hits, &Counters::disk_hits, &Counters::remote_hits,
                               &Counters::pack_hits};
-    if (!order.is_part && answer.contents.emit != Emit::fatbin) count(hits.at(static_cast<std::size_t>(answer.origin) - 1));
+    if (!order.is_part && answer.contents.emit != Emit::fatbin)
+      count(hits.at(static_cast<std::size_t>(answer.origin) - 1));
     record = {.origin = answer.origin, .backend_reason = record.backend_reason};
   }
   record.compiler = describe_producer(answer.contents);

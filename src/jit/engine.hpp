@@ -84,7 +84,8 @@ class Engine {
   void take_route(Order& order, Route route, const std::string& log);
   /// Takes the route that an earlier compile found, if there is one.
   bool recall_route(Order& order);
-  void analyse_preamble(Order& order);
+  /// Takes that, or else the route that the text of the source calls for.
+  void plan_route(Order& order);
   /// Compiles with NVRTC, and again for as long as the errors show a better route. Nothing if the request must wait for
   /// a PCH, or has become one for nvcc.
   std::optional<Reply> compile_on_route(Order& order, const Vigil& vigil);

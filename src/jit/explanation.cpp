@@ -36,8 +36,9 @@ Explanation Engine::explain(Request request) {
     if (packs_.find(order)) result.origin = Origin::pack;
     order.unit.record.cache_reason = result.origin == Origin::pack ? "" : packs_.explain_miss(order);
     prepare_for_compiler(order);
-    if (!is_link(order.unit.request)) recall_route(order);
-    if (!order.unit.record.backend_reason.empty()) order.note("it goes to nvcc, since " + order.unit.record.backend_reason);
+    if (!is_link(order.unit.request) && !order.nvcc) plan_route(order);
+    if (!order.unit.record.backend_reason.empty())
+      order.note("it goes to nvcc, since " + order.unit.record.backend_reason);
     if (result.origin != Origin::pack && is_link(order.unit.request)) find_parts(order);
   } catch (const Error& error) {
     if (result.origin != Origin::pack) order.note(error.message());

@@ -14,8 +14,9 @@ namespace {
 /// A launch looks its kernel up by one symbol and checks its arguments against one list, whichever image is loaded.
 void require_same_answers(const Request& request, const Artifact& first, const Artifact& other) {
   const auto differs = [&](std::string_view what, const std::string& expression) {
-    reject("the {} '{}' of {} differs between {} and {}, so one fatbin cannot answer for both; ask for each target apart",
-           what, expression, request.name, first.arch(), other.arch());
+    reject(
+        "the {} '{}' of {} differs between {} and {}, so one fatbin cannot answer for both; ask for each target apart",
+        what, expression, request.name, first.arch(), other.arch());
   };
   for (const auto& [expression, symbol] : first.kernels()) {
     if (other.kernels().at(expression) != symbol) differs("kernel", expression);

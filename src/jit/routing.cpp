@@ -9,6 +9,7 @@
 #include "model/signature.hpp"
 #include "model/verbatim.hpp"
 #include "nvcc/build.hpp"
+#include "route/forecast.hpp"
 #include "route/router.hpp"
 #include "worker/invocation.hpp"
 
@@ -81,7 +82,8 @@ void Engine::send_to_nvcc(Order& order, const std::string& reason, const std::st
 void Engine::take_route(Order& order, Route route, const std::string& log) {
   order.route = std::move(route);
   if (order.route.nvcc_reason.empty()) {
-    analyse_preamble(order);
+    const auto restore = with_route_flags(order);
+    order.unit.analyse(workshop().toolchain);
     return;
   }
   send_to_nvcc(order, std::string(order.route.nvcc_reason), log);
@@ -93,15 +95,23 @@ void Engine::take_route(Order& order, Route route, const std::string& log) {
 bool Engine::recall_route(Order& order) {
   const Request& request = order.unit.request;
   if (order.nvcc || is_verbatim(request) || order.route != Route{}) return false;
-  const Timeline::Phase phase(order.unit.timeline, "prepare");
-  std::optional<Route> route = routes_.recall(request, order.roots, workshop().toolchain.build_id);
+  std::optional<Route> route;
+  {
+    const Timeline::Phase phase(order.unit.timeline, "prepare");
+    route = routes_.recall(request, order.roots, workshop().toolchain.build_id);
+  }
   if (route) take_route(order, std::move(*route), {});
   return route.has_value();
 }
 
-void Engine::analyse_preamble(Order& order) {
-  const auto restore = with_route_flags(order);
-  order.unit.analyse(workshop().toolchain);
+void Engine::plan_route(Order& order) {
+  if (recall_route(order)) return;
+  Route route;
+  if (order.unit.request.backend == Backend::automatic) {
+    const Timeline::Phase phase(order.unit.timeline, "prepare");
+    route.nvcc_reason = foreseen_host_code(order.unit.request, workshop().toolchain);
+  }
+  take_route(order, std::move(route), {});
 }
 
 std::optional<Reply> Engine::compile_on_route(Order& order, const Vigil& vigil) {
@@ -119,7 +129,8 @@ std::optional<Reply> Engine::compile_on_route(Order& order, const Vigil& vigil) 
       continue;
     }
     // Each round adds to the route or leaves for nvcc, so there can be only a few.
-    std::optional<Route> route = Router(unit.request, shop.toolchain, reply->log).next_route(order.route, order.evidence);
+    std::optional<Route> route =
+        Router(unit.request, shop.toolchain, reply->log).next_route(order.route, order.evidence);
     if (!route) return reply;
     order.evidence.headers.add(reply->headers);
     // A route that was recalled has come without its evidence, so a longer one cannot be vouched for.

@@ -30,9 +30,10 @@ WantedImage Engine::choose_target(const Request& request) {
     if (request.emit == Emit::library) targets = gencode_targets(request.options);
     if (targets.empty() || (native && request.emit != Emit::library)) throw;
     if (request.emit == Emit::library) return {targets[0].target, request.emit};
-    reject("{} names several targets ({}), and there is no GPU to choose by; name one with --arch, or ask for all with "
-           "--emit fatbin",
-           request.name, request.options.arch);
+    reject(
+        "{} names several targets ({}), and there is no GPU to choose by; name one with --arch, or ask for all with "
+        "--emit fatbin",
+        request.name, request.options.arch);
   }
   const WantedImage device{target_for_inputs(request, {gpu.capability, {}}), request.emit, false, gpu.driver_version};
   if (native) return device;
@@ -41,7 +42,9 @@ WantedImage Engine::choose_target(const Request& request) {
     return ImageKind{each.target, each.ptx ? Emit::ptx : Emit::cubin};
   });
   const auto best = choose_image(kinds, {.target = {gpu.capability, {}}, .named = false});
-  if (!best) reject("none of the targets of {} ({}) suits the GPU, an sm_{}", request.name, request.options.arch, gpu.capability);
+  if (!best)
+    reject("none of the targets of {} ({}) suits the GPU, an sm_{}", request.name, request.options.arch,
+           gpu.capability);
   const ListedTarget& chosen = targets[*best];
   return chosen.ptx && chosen.target.suffix.empty() ? device : WantedImage{chosen.target, request.emit};
 }

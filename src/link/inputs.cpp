@@ -61,7 +61,8 @@ Request part_of(const Request& request, const Input* input) {
   part.options.flags.clear();
   for (const Flag& flag : parse_flags(request.options.flags)) {
     // A flag that says what to make is about the whole.
-    const bool about_whole = flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code");
+    const bool about_whole =
+        flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code");
     if (!about_whole) part.options.flags.insert(part.options.flags.end(), flag.words.begin(), flag.words.end());
   }
   return part;

@@ -68,7 +68,8 @@ std::string age_trouble(const Task& task, const Reply& reply, int linker_version
 
 /// A function's symbol holds the types of its parameters, and so differs between `long` and `long long`.
 bool may_come_of_int64(std::string_view trouble) {
-  return trouble.starts_with("undefined symbol") && has_identifier(trouble.substr(0, trouble.find(", used in")), "long");
+  return trouble.starts_with("undefined symbol") &&
+         has_identifier(trouble.substr(0, trouble.find(", used in")), "long");
 }
 
 struct Reading {
@@ -98,9 +99,11 @@ Reading read_log(std::string_view text, const std::function<std::string(const st
 }  // namespace
 
 bool lacks_device_runtime(std::string_view log) {
-  return std::ranges::any_of(std::array{"Undefined reference to '", "Unresolved extern function '"}, [&](const char* words) {
-    return contains(log, fmt::format("{}{}", words, device_runtime_prefix)) || contains(log, fmt::format("{}cuda", words));
-  });
+  return std::ranges::any_of(std::array{"Undefined reference to '", "Unresolved extern function '"},
+                             [&](const char* words) {
+                               return contains(log, fmt::format("{}{}", words, device_runtime_prefix)) ||
+                                      contains(log, fmt::format("{}cuda", words));
+                             });
 }
 
 std::string judge_link(const std::string& name, const Task& task, const Reply& reply, int linker_version,

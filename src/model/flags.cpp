@@ -26,7 +26,8 @@ std::vector<Flag> expand_options_files(std::span<const std::string> words, const
     if (depth == most_nested_options_files) reject("the options file {} names itself", flag.value);
     for (const std::string& file : flag.items()) {
       const std::string text = decode_text(read_file(directory / file, limits::source_bytes), file);
-      std::ranges::move(expand_options_files(split_command_line(text), directory, depth + 1), std::back_inserter(flags));
+      std::ranges::move(expand_options_files(split_command_line(text), directory, depth + 1),
+                        std::back_inserter(flags));
     }
   }
   return flags;
@@ -84,7 +85,8 @@ void absorb_flags(Request& request) {
     } else if (!flag.words.front().empty()) {
       options.flags.insert(options.flags.end(), flag.words.begin(), flag.words.end());
     }
-    if ((flag.is("--dlink-time-opt") || flag.is("--lto")) && request.emit != Emit::ltoir && request.emit != Emit::library)
+    if ((flag.is("--dlink-time-opt") || flag.is("--lto")) && request.emit != Emit::ltoir &&
+        request.emit != Emit::library)
       options.lto = true;
   }
 }

@@ -55,8 +55,8 @@ bool holds_text(std::string_view code, bool has_ptx, std::string_view text) {
 }
 
 /// The folders of NVIDIA's and CuPy's libraries under the user's roots, where a project or a client may have
-/// copies. Taken for the user's own headers, they would all be searched after each compile, and their mentions of `__FILE__` would tie
-/// each result to a name that some clients never use twice.
+/// copies. Taken for the user's own headers, they would all be searched after each compile, and their mentions of
+/// `__FILE__` would tie each result to a name that some clients never use twice.
 std::vector<std::string> library_folders(const Roots& roots, const HeaderSet& headers) {
   std::vector<std::string> folders;
   for (const Root& root : roots.all()) {

@@ -53,7 +53,8 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
   for (const Flag& flag : flags) {
     if (!flag.is("--gpu-architecture")) continue;
     // Of all the GPUs that there are, a lone cubin can only be for the one at hand.
-    const bool all = (flag.value == "all" || flag.value == "all-major") && emit != Emit::fatbin && emit != Emit::library;
+    const bool all =
+        (flag.value == "all" || flag.value == "all-major") && emit != Emit::fatbin && emit != Emit::library;
     const std::string named = all ? "native" : flag.value;
     if (!arch.empty() && parse_targets(arch).at(0).target != parse_targets(named).at(0).target)
       reject("the target is {}, but a flag asks for {}", arch, named);
@@ -64,7 +65,8 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
   if (find_flag(flags, "--gpu-code") == nullptr) {
     std::vector<ListedTarget> targets = parse_targets(arch);
     // To nvcc, -arch=sm_90 means the PTX as well.
-    if (emit == Emit::fatbin && targets.size() == 1 && !targets[0].is_native()) targets.push_back({targets[0].target, true});
+    if (emit == Emit::fatbin && targets.size() == 1 && !targets[0].is_native())
+      targets.push_back({targets[0].target, true});
     return targets;
   }
   if (arch.empty()) reject("the flag -code needs an -arch, such as -arch=compute_90");

@@ -31,8 +31,10 @@ std::string string_literal(std::string_view text) {
 /// Instantiates the kernels, and leaves the answers about them and the facts in the PTX, as names of tiny variables.
 std::string questions(const Request& request) {
   if (request.kernels.empty() && request.facts.empty()) return {};
+  // The probe compares an unsigned fact with zero, which is no concern of the user's (186).
   std::string text = fmt::format(
-      "\n#line 1 \"<kernels and facts>\"\n{}namespace zz__preheat_probe {{ template <int, class> __device__ char "
+      "\n#pragma nv_diag_suppress 186\n#line 1 \"<kernels and facts>\"\n{}namespace zz__preheat_probe {{ template "
+      "<int, class> __device__ char "
       "__answer; }}\n",
       probe_header());
   int number = 0;
@@ -40,7 +42,8 @@ std::string questions(const Request& request) {
     text += fmt::format("template __device__ char zz__preheat_probe::__answer<{}, {}>;\n", number++, type);
   };
   for (std::size_t i = 0; i < request.kernels.size(); ++i) {
-    text += fmt::format("__device__ const void* {}{} = (const void*)({});\n", symbol_prefix(request), i, request.kernels[i]);
+    text += fmt::format("__device__ const void* {}{} = (const void*)({});\n", symbol_prefix(request), i,
+                        request.kernels[i]);
     for (const std::string& type : probe_types(request.kernels[i], true)) ask(type);
   }
   for (const std::string& fact : request.facts) ask(fact_type(fact));
@@ -83,7 +86,8 @@ void set_up(const fs::path& scratch, const Request& request, const NvccTools& to
   }
   std::string macros;
   for (const auto& [name, value] : request.options.defines) {
-    const bool undefined = std::ranges::count(request.options.flags, fmt::format("-U{}", leading_identifier(name))) != 0;
+    const bool undefined =
+        std::ranges::count(request.options.flags, fmt::format("-U{}", leading_identifier(name))) != 0;
     if (!undefined) macros += fmt::format("#define {} {}\n", name, value);
   }
   write_file(scratch / NvccCommand::macros_file, macros);
@@ -133,7 +137,8 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Pool&
 
   contents.code = read_file(scratch / command.result, largest_stored * 8);
   // A library for several targets has no one PTX.
-  const std::string ptx = is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, largest_stored * 8) : contents.code;
+  const std::string ptx =
+      is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, largest_stored * 8) : contents.code;
   contents.cuda_version = stated_release(ptx);
   read_answers(request, ptx, contents);
   result.obstacle = find_dependencies(request, tools, scratch, command.aliases, result.headers);

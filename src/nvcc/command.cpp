@@ -51,8 +51,16 @@ NvccCommand::NvccCommand(const Request& request, const NvccTools& tools) {
 
   aliases.push_back({"source", fs::path(request.name).parent_path()});
   // -imacros is read ahead of the cuda_runtime.h that nvcc includes, just as a -D would be.
-  words = {tools.nvcc, unit, "-o", "output", "-keep", "-ccbin", tools.host_compiler, fmt::format("-std=c++{}", options.std),
-           "-Imemory", fmt::format("-Xcompiler=-imacros,{},-iquote,memory,-iquote,links/source", macros_file),
+  words = {tools.nvcc,
+           unit,
+           "-o",
+           "output",
+           "-keep",
+           "-ccbin",
+           tools.host_compiler,
+           fmt::format("-std=c++{}", options.std),
+           "-Imemory",
+           fmt::format("-Xcompiler=-imacros,{},-iquote,memory,-iquote,links/source", macros_file),
            gencode_for(request)};
   for (const fs::path& folder : options.include_dirs) words.push_back("-I" + alias(folder, true));
   const auto add_if = [&](bool wanted, std::initializer_list<std::string> more) {

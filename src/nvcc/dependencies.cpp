@@ -45,8 +45,9 @@ bool hides_dependencies(const Flag& flag) {
   const auto is_options_file = [](const std::string& word) { return word.starts_with('@'); };
   if (flag.spec != nullptr) return flag.is("--options-file") || std::ranges::any_of(flag.items(), is_options_file);
   const std::string& word = flag.words.front();
-  return is_options_file(word) || std::ranges::count(std::array<std::string_view, 6>{".cu", ".c", ".cc", ".cpp", ".cxx", ".ptx"},
-                                                     fs::path(word).extension().native()) != 0;
+  return is_options_file(word) ||
+         std::ranges::count(std::array<std::string_view, 6>{".cu", ".c", ".cc", ".cpp", ".cxx", ".ptx"},
+                            fs::path(word).extension().native()) != 0;
 }
 
 class Collector {
@@ -64,7 +65,8 @@ class Collector {
     std::vector<Flag> flags = all_flags(request, tools);
     std::ranges::move(host_compiler_flags(flags), std::back_inserter(flags));
     for (const Flag& flag : flags) {
-      for (const fs::path folder : flag.has(trait::path) && !flag.is("--library-path") ? flag.items() : std::vector<std::string>()) {
+      for (const fs::path folder :
+           flag.has(trait::path) && !flag.is("--library-path") ? flag.items() : std::vector<std::string>()) {
         if (folder.is_absolute() && is_folder(folder)) folders_.insert(folder);
       }
     }

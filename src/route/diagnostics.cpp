@@ -1,12 +1,9 @@
 #include "route/diagnostics.hpp"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "base/file.hpp"
 #include "base/strings.hpp"
-#include "model/lexer.hpp"
 #include "model/log.hpp"
 
 namespace preheat {
@@ -21,12 +18,6 @@ Diagnostic parse_error(std::string_view text) {
     if (line && colon != nowhere) return {text.substr(0, open), static_cast<int>(*line), text.substr(colon + 2), text};
   }
   return {{}, 0, text, text};
-}
-
-bool marks_device_code(std::string_view token) {
-  const bool is_macro = std::ranges::none_of(token, [](char c) { return c >= 'a' && c <= 'z'; });
-  return token == "__global__" || token == "__device__" || token == "__launch_bounds__" ||
-         (is_macro && (contains(token, "DEVICE") || contains(token, "GLOBAL") || token.ends_with("KERNEL")));
 }
 
 }  // namespace
@@ -70,32 +61,6 @@ std::string text_at(const Diagnostic& error, const Request& request) {
 std::string_view line_of(std::string_view text, int line) {
   const std::vector<std::string_view> lines = split(text, '\n');
   return line >= 1 && line <= std::ssize(lines) ? lines[static_cast<std::size_t>(line) - 1] : "";
-}
-
-bool is_in_device_function(std::string_view text, int line) {
-  std::string earlier;  // The code ahead of the line, without directives.
-  bool in_directive = false;
-  const std::vector<std::string_view> lines = split(text, '\n');
-  for (const std::string_view each : std::span(lines).first(std::min<std::size_t>(std::max(line, 1) - 1, lines.size()))) {
-    const bool is_directive = in_directive || trim(each).starts_with('#');
-    if (!is_directive) earlier.append(each).append("\n");
-    in_directive = is_directive && each.ends_with('\\');
-  }
-
-  std::vector<bool> scopes{false};  // For each open brace, whether it is in a device function.
-  bool marked = false;              // Whether the declaration that is being read is.
-  const auto visit = [&](std::string_view token) {
-    if (token == "{") scopes.push_back(scopes.back() || marked);
-    if (token == "}" && scopes.size() > 1) scopes.pop_back();
-    marked = token != "{" && token != "}" && token != ";" && (marked || marks_device_code(token));
-  };
-  for_each_token(earlier, visit);
-  bool found = scopes.back();
-  for_each_token(line_of(text, line), [&](std::string_view token) {
-    visit(token);
-    found = found || marked;
-  });
-  return found;
 }
 
 }  // namespace preheat

@@ -32,8 +32,4 @@ std::string text_at(const Diagnostic& error, const Request& request);
 /// One line of `text`, counted from 1; empty if there is none.
 std::string_view line_of(std::string_view text, int line);
 
-/// Whether a line lies in a function that is marked as a kernel or a device function, in so many words or by a macro
-/// with a name such as CUTLASS_DEVICE. NVRTC cannot tell, since it takes every unmarked function for a device function.
-bool is_in_device_function(std::string_view text, int line);
-
 }  // namespace preheat

@@ -27,7 +27,8 @@ constexpr std::string_view compilers_headers =
     " stdatomic.h stdnoreturn.h unwind.h ";
 
 /// Macros and types of the C library, which its table of symbols does not show.
-constexpr std::string_view c_library_names = " BUFSIZ CLOCKS_PER_SEC CLOCK_MONOTONIC FILE RAND_MAX time_t timespec timeval ";
+constexpr std::string_view c_library_names =
+    " BUFSIZ CLOCKS_PER_SEC CLOCK_MONOTONIC FILE RAND_MAX time_t timespec timeval ";
 
 bool is_listed(std::string_view list, std::string_view name) { return contains(list, " " + std::string(name) + " "); }
 
@@ -38,8 +39,9 @@ bool is_host_header(std::string_view name) {
   if (std::ranges::any_of(std::array{"bits/", "experimental/", "ext/", "tr1/"},
                           [&](const char* folder) { return name.starts_with(folder); }))
     return true;
-  const std::string folders = "/usr/include:/usr/local/include:/usr/include/x86_64-linux-gnu:/usr/include/aarch64-linux-gnu:" +
-                              environment_variable("CPATH") + ":" + environment_variable("CPLUS_INCLUDE_PATH");
+  const std::string folders =
+      "/usr/include:/usr/local/include:/usr/include/x86_64-linux-gnu:/usr/include/aarch64-linux-gnu:" +
+      environment_variable("CPATH") + ":" + environment_variable("CPLUS_INCLUDE_PATH");
   return !name.starts_with('/') &&
          std::ranges::any_of(split_paths(folders, ':'), [&](const fs::path& folder) { return is_file(folder / name); });
 }

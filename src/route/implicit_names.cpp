@@ -14,10 +14,9 @@ namespace preheat {
 namespace {
 
 /// Where several headers have a name, the earliest of these is taken: it is the name's home, or the cheaper to compile.
-constexpr auto preferred_headers =
-    std::to_array<std::string_view>({"std/sys/types.h", "std/cmath", "std/cstdlib", "std/cstdio", "std/cstring", "std/cstddef",
-                                     "std/climits", "std/cfloat", "std/cstdint", "std/type_traits", "std/utility", "std/algorithm",
-                                     "std/limits", "std/tuple"});
+constexpr auto preferred_headers = std::to_array<std::string_view>(
+    {"std/sys/types.h", "std/cmath", "std/cstdlib", "std/cstdio", "std/cstring", "std/cstddef", "std/climits",
+     "std/cfloat", "std/cstdint", "std/type_traits", "std/utility", "std/algorithm", "std/limits", "std/tuple"});
 
 const DeviceHeader* find_device_header(std::string_view path) {
   const auto headers = device_headers();
@@ -71,10 +70,9 @@ bool is_of_device_runtime(std::string_view name, const Installation& cuda) {
   if (!name.starts_with("cuda") && !name.starts_with("CU")) return false;
   const DeviceHeader* ours = find_device_header(device_runtime_header);
   return (ours != nullptr && has_identifier(ours->text, name)) ||
-         std::ranges::any_of(std::array{"cuda_device_runtime_api.h", "driver_types.h", "texture_types.h", "surface_types.h"},
-                             [&](const char* file) {
-                               return has_identifier(read_file_or_empty(cuda.runtime_headers / file), name);
-                             });
+         std::ranges::any_of(
+             std::array{"cuda_device_runtime_api.h", "driver_types.h", "texture_types.h", "surface_types.h"},
+             [&](const char* file) { return has_identifier(read_file_or_empty(cuda.runtime_headers / file), name); });
 }
 
 }  // namespace

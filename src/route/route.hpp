@@ -30,10 +30,10 @@ struct Route {
 /// What a route rests on. A later request that agrees in all of this would fail in the same way, and so can take the
 /// route at once.
 struct RouteEvidence {
-  HeaderSet headers;               ///< What the failed compiles read and missed.
-  std::set<std::string> names;     ///< Those that were undefined.
-  std::set<std::string> lines;     ///< The lines of the source itself that were at fault, as `tokens_of` gives them.
-  bool blames_any_macro = false;   ///< The errors were of no known kind, so any macro may have caused them.
+  HeaderSet headers;              ///< What the failed compiles read and missed.
+  std::set<std::string> names;    ///< Those that were undefined.
+  std::set<std::string> lines;    ///< The lines of the source itself that were at fault, as `tokens_of` gives them.
+  bool blames_any_macro = false;  ///< The errors were of no known kind, so any macro may have caused them.
 };
 
 /// The text without comments and literals, and with one space after each token.

@@ -10,6 +10,7 @@
 #include "model/lexer.hpp"
 #include "model/manifest.hpp"
 #include "model/request.hpp"
+#include "route/source_walk.hpp"
 #include "store/envelope.hpp"
 #include "worker/name_table.hpp"
 #include "worker/protocol.hpp"
@@ -19,35 +20,20 @@ namespace {
 
 constexpr std::uint64_t most_note_bytes = 16 << 20;
 
-/// Visits each directive of `text` as its keyword and the rest, with its continuation lines.
-template <class Visit>
-void for_each_directive(std::string_view text, const Visit& visit) {
-  for (std::size_t at = 0; (at = text.find('#', at)) != nowhere;) {
-    const std::size_t line = text.rfind('\n', at) + 1;
-    std::size_t end = text.find('\n', at);
-    while (end != nowhere && text[end - 1] == '\\') end = text.find('\n', end + 1);
-    if (trim(text.substr(line, at - line)).empty()) {
-      const std::string_view words = trim(text.substr(at + 1, end - at - 1));
-      const std::string_view keyword = leading_identifier(words);
-      visit(keyword, trim(words.substr(keyword.size())));
-    }
-    at = end;
-  }
-}
-
 /// A note is kept under a key for its very source, and under one for all sources with the same directives. The first
 /// keeps two sources that have no directives from taking each other's place.
 std::array<std::string, 2> note_keys(const Request& request, const Roots& roots, std::string_view compiler) {
   const Options& options = request.options;
   Fields key;
   key.add("preheat", worker_version()).add("compiler", compiler).add("backend", to_string(request.backend));
-  key.add("options", fmt::format("{} {} {} {} {} {} {} {}", options.arch, to_string(request.emit), options.std,
-                                 options.debug, options.fast_math, options.relocatable, options.default_device,
-                                 options.long_int64));
+  key.add("options",
+          fmt::format("{} {} {} {} {} {} {} {}", options.arch, to_string(request.emit), options.std, options.debug,
+                      options.fast_math, options.relocatable, options.default_device, options.long_int64));
   for (const std::string& flag : options.flags) key.add("flag", flag);
   for (const Root& root : roots.all()) key.add("root", root.label);
   for (const auto& [name, text] : request.headers) key.add("in-memory header", name).add("text", text);
-  for_each_directive(request.source, [&](std::string_view keyword, std::string_view rest) {
+  walk_source(request.source, [&](const DirectiveLine& directive) {
+    const auto& [keyword, rest] = directive;
     if (keyword != "define" && keyword != "pragma") key.add("directive", keyword).add("text", rest);
   });
   return {Fields(key).add("source", request.source).digest(), key.digest()};
@@ -58,7 +44,8 @@ std::string steering_names(const Request& request, const RouteEvidence& evidence
   std::vector<std::uint32_t> hashes{0};  // An empty table would hold every name.
   const auto add_name = [&](std::string_view name) { hashes.push_back(NameTable::hash(name)); };
   const auto add_directives = [&](std::string_view text) {
-    for_each_directive(text, [&](std::string_view keyword, std::string_view rest) {
+    walk_source(text, [&](const DirectiveLine& directive) {
+      auto [keyword, rest] = directive;
       if (keyword == "define") rest.remove_prefix(leading_identifier(rest).size());
       if (keyword != "pragma") for_each_identifier(rest, add_name);
     });
@@ -67,7 +54,8 @@ std::string steering_names(const Request& request, const RouteEvidence& evidence
   add_directives(request.source);
   for (const auto& header : request.headers) add_directives(header.second);
   for (const auto& define : request.options.defines) for_each_identifier(define.second, add_name);
-  for (const HeaderFile& file : evidence.headers.files) add_directives(read_file_or_empty(request.directory / file.path));
+  for (const HeaderFile& file : evidence.headers.files)
+    add_directives(read_file_or_empty(request.directory / file.path));
   return NameTable::encode(std::move(hashes));
 }
 
@@ -77,7 +65,8 @@ std::string steering_macros(const Request& request, const NameTable& steering) {
   for (const auto& [name, value] : request.options.defines) {
     if (steering.may_hold(leading_identifier(name))) macros.add("-D", name).add("=", value);
   }
-  for_each_directive(request.source, [&](std::string_view keyword, std::string_view rest) {
+  walk_source(request.source, [&](const DirectiveLine& directive) {
+    const auto& [keyword, rest] = directive;
     if (keyword == "define" && steering.may_hold(leading_identifier(rest))) macros.add("#define", rest);
   });
   return macros.digest();
@@ -103,16 +92,19 @@ std::string write_note(const Request& request, const Roots& roots, const Route& 
   const std::string steering = evidence.blames_any_macro ? "" : steering_names(request, evidence);
   note.add("steering names", steering).add("macros", steering_macros(request, NameTable(steering)));
   for (const std::string& line : evidence.lines) note.add("line", line);
-  for (const std::string& name : evidence.names) note.add("name", fmt::format("{} {}", name, count_mentions(request, name)));
+  for (const std::string& name : evidence.names)
+    note.add("name", fmt::format("{} {}", name, count_mentions(request, name)));
   const Survey headers = list_headers(request, roots, evidence.headers);
   note.add("headers", headers.manifest);
-  note.add("stamps", {reinterpret_cast<const char*>(headers.stamps.data()), headers.stamps.size() * sizeof(std::uint64_t)});
+  note.add("stamps",
+           {reinterpret_cast<const char*>(headers.stamps.data()), headers.stamps.size() * sizeof(std::uint64_t)});
   return note.text();
 }
 
 std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots) {
   const std::vector<Field> note = parse_fields(text);
-  if (value_of(note, "macros") != steering_macros(request, NameTable(value_of(note, "steering names")))) return std::nullopt;
+  if (value_of(note, "macros") != steering_macros(request, NameTable(value_of(note, "steering names"))))
+    return std::nullopt;
   Route route{.nvcc_reason = std::string(value_of(note, "nvcc")),
               .int128 = value_of(note, "int128") == "1",
               .device_runtime = value_of(note, "device runtime") == "1"};

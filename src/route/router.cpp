@@ -11,6 +11,8 @@
 #include "model/lexer.hpp"
 #include "route/host_names.hpp"
 #include "route/implicit_names.hpp"
+#include "route/scope_tracker.hpp"
+#include "route/source_walk.hpp"
 #include "worker/protocol.hpp"
 
 namespace preheat {
@@ -33,6 +35,23 @@ std::string_view undefined_name(const Diagnostic& error) {
 std::string_view missing_std_name(const Diagnostic& error) { return error.quoted_after("\"std\" has no member "); }
 
 std::string_view missing_header(const Diagnostic& error) { return error.quoted_after("open source file "); }
+
+/// Whether the conditions that lead to an #error ask which compiler or system this is. NVRTC defines few such macros.
+bool asks_about_platform(std::string_view text, int line) {
+  const std::string_view error = line_of(text, line);
+  std::vector<bool> groups{false};
+  const auto visit = [&](const DirectiveLine& directive) {
+    if (directive.keyword.starts_with("if")) groups.push_back(groups.back());
+    if (directive.keyword == "endif" && groups.size() > 1) groups.pop_back();
+    if (!directive.keyword.starts_with("if") && !directive.keyword.starts_with("elif")) return;
+    for_each_identifier(directive.rest, [&](std::string_view name) {
+      const bool same_under_nvcc = name.starts_with("__CUDA_ARCH") || name == "__cplusplus";
+      if (name.starts_with('_') && !same_under_nvcc) groups.back() = true;
+    });
+  };
+  if (!error.empty()) walk_source({text.begin(), error.begin()}, visit);
+  return groups.back();
+}
 
 }  // namespace
 
@@ -113,13 +132,15 @@ void Router::mend(const Diagnostic& error, const Route& tried, Route& route) con
 }
 
 bool Router::is_librarys_fault(const Diagnostic& error) const {
-  if (!missing_header(error).empty() || contains(error.whole, "detected during") ||
-      says_any(error, {"#error directive", "invalid redeclaration of type name"}))
-    return false;
+  if (!missing_header(error).empty() || contains(error.whole, "detected during")) return false;
+  if (says_any(error, {"invalid redeclaration of type name"}))
+    return false;  // Of int64_t, for which there is an option.
+  if (says_any(error, {"#error directive"})) return asks_about_platform(text_at(error, request_), error.line);
   if (error.file.starts_with(virtual_root) || error.file.starts_with("/usr/include/")) return true;
   // A project may have a copy of its own of any of these, anywhere.
-  const bool in_library = std::ranges::any_of(std::array{"/cub/", "/thrust/", "/cuda/std/", "/cute/", "/cutlass/", "/Eigen/"},
-                                              [&](const char* folder) { return contains(error.file, folder); });
+  const bool in_library =
+      std::ranges::any_of(std::array{"/cub/", "/thrust/", "/cuda/std/", "/cute/", "/cutlass/", "/Eigen/"},
+                          [&](const char* folder) { return contains(error.file, folder); });
   return (in_library && error.file != request_.name) ||
          std::ranges::any_of(toolchain_.include_dirs,
                              [&](const HeaderFolder& folder) { return error.file.starts_with(folder.path.native()); });

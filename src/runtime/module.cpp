@@ -84,8 +84,7 @@ Module& Module::loadable(const ContextScope& context) {
   const bool too_new = artifact_.emit() == Emit::ptx && ptx_isa(artifact_.code()) > ptx_isa_of_cuda(driver.version);
   if (!assembler_ || (!too_new && !awaits_device_runtime(artifact_))) return *this;
   const int capability = driver.capability(context.device());
-  if (!runs_on(artifact_, capability))
-    fail_to_load(context, CUDA_ERROR_NO_BINARY_FOR_GPU);
+  if (!runs_on(artifact_, capability)) fail_to_load(context, CUDA_ERROR_NO_BINARY_FOR_GPU);
   std::unique_lock lock(process_mutex());
   if (const auto found = assembled_.find(capability); found != assembled_.end()) return *found->second;
   lock.unlock();

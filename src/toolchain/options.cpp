@@ -40,7 +40,8 @@ std::vector<Flag> parse_with(std::span<const OptionSpec> table, std::span<const 
   std::vector<Flag> flags;
   for (std::size_t at = 0; at < words.size(); ++at) {
     Flag& flag = flags.emplace_back(Flag{.words = {words[at]}});
-    const std::string_view word = std::string_view(words[at]).substr(std::min(words[at].find_first_not_of(' '), words[at].size()));
+    const std::string_view word =
+        std::string_view(words[at]).substr(std::min(words[at].find_first_not_of(' '), words[at].size()));
     if (!word.starts_with('-')) continue;
     const std::string_view name = word.substr(0, word.find_first_of("= "));
     const auto named = std::ranges::find_if(

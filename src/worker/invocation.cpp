@@ -58,6 +58,8 @@ bool holds_host_library(const fs::path& folder) {
                              [&](const char* sign) { return is_file(folder / sign); });
 }
 
+}  // namespace
+
 // Our fixes come first, since each wraps whichever copy of a library's header is found after it. Then come the user's
 // headers. Our standard headers precede the toolchain's, which on Debian lie among the host's C headers.
 std::vector<fs::path> search_path(const Request& request, const Toolchain& toolchain) {
@@ -65,14 +67,13 @@ std::vector<fs::path> search_path(const Request& request, const Toolchain& toolc
   std::ranges::copy(system_include_dirs(request.options), std::back_inserter(users));
   std::vector<fs::path> path{fmt::format("{}fixes", virtual_root)};
   std::vector<fs::path> hosts;
-  for (const fs::path& folder : users) (holds_host_library(request.directory / folder) ? hosts : path).push_back(folder);
+  for (const fs::path& folder : users)
+    (holds_host_library(request.directory / folder) ? hosts : path).push_back(folder);
   path.emplace_back(fmt::format("{}std", virtual_root));
   for (const HeaderFolder& folder : toolchain.include_dirs) path.push_back(folder.path);
   path.insert(path.end(), hosts.begin(), hosts.end());
   return path;
 }
-
-}  // namespace
 
 std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines) {
   const Options& options = request.options;

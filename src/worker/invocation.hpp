@@ -14,6 +14,9 @@ namespace preheat {
 
 using Defines = std::map<std::string, std::string>;
 
+/// Where NVRTC looks for the headers of a request that is not verbatim, in order.
+std::vector<fs::path> search_path(const Request& request, const Toolchain& toolchain);
+
 /// The flags for a normalised request whose target is set, with `defines` in place of its own.
 std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines);
 

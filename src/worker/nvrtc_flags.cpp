@@ -81,9 +81,12 @@ std::vector<std::string> nvrtc_flags(const Request& request, int release) {
 }
 
 bool must_fail_on_warnings(const Options& options, int release) {
-  return release < first_with_werror && std::ranges::any_of(parse_flags(options.flags), [](const Flag& flag) {
-           return flag.is("--Werror") && std::ranges::count(flag.items(), "all-warnings") != 0;
-         });
+  return release < first_with_werror && std::ranges::any_of(
+                                            parse_flags(options.flags),
+                                            [](const Flag& flag) {
+                                              return flag.is("--Werror") &&
+                                                     std::ranges::count(flag.items(), "all-warnings") != 0;
+                                            });
 }
 
 }  // namespace preheat

@@ -1,6 +1,8 @@
+import json
 import os
 import pty
 
+import pytest
 from harness import STORE
 
 
@@ -69,3 +71,24 @@ def test_an_output_that_ends_in_so_is_a_library(preheat):
     jobs = preheat.jobs([{"file": "f.cu", "backend": "nvcc", "output": "f.so"}])
     assert preheat.one("build", jobs, "--arch", "sm_90")["emit"] == "library"
     assert preheat.one("build", jobs, "--arch", "sm_90", "--emit", "cubin")["emit"] == "cubin"
+
+
+@pytest.mark.parametrize(
+    ("write", "lines"),
+    [
+        (json.dumps, [1, 1]),
+        (lambda jobs: json.dumps(jobs, indent=2), [2, 6]),
+        (lambda jobs: "\n".join(json.dumps(job, indent=2) for job in jobs), [1, 5]),
+    ],
+)
+def test_jobs_may_stand_in_an_array_or_on_several_lines(preheat, write, lines):
+    preheat.write("k.cu", STORE)
+    text = write([{"file": "k.cu", "flags": f"-O3 -DVALUE=1 -arch={arch}"} for arch in ("sm_80", "sm_90")])
+    results = preheat.all("build", preheat.write("jobs.json", text))
+    assert [(result["line"], result["arch"]) for result in results] == list(zip(lines, ["sm_80", "sm_90"], strict=True))
+    assert "JSON" in preheat.all("build", preheat.write("cut.json", text[:-1]), status=1)[-1]["error"]
+
+
+@pytest.mark.parametrize("text", ["", "# nothing yet\n", "[]"])
+def test_a_file_with_no_job_draws_a_warning(preheat, text):
+    assert "jobs.jsonl has no jobs" in preheat.text("build", preheat.write("jobs.jsonl", text))[1]

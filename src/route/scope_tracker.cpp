@@ -1,0 +1,41 @@
+#include "route/scope_tracker.hpp"
+
+#include <algorithm>
+
+#include "base/strings.hpp"
+#include "route/diagnostics.hpp"
+#include "route/source_walk.hpp"
+
+namespace preheat {
+namespace {
+
+bool marks_device_code(std::string_view token) {
+  const bool is_macro = std::ranges::none_of(token, [](char c) { return c >= 'a' && c <= 'z'; });
+  return token == "__global__" || token == "__device__" || token == "__launch_bounds__" ||
+         (is_macro && (contains(token, "DEVICE") || contains(token, "GLOBAL") || token.ends_with("KERNEL")));
+}
+
+}  // namespace
+
+void ScopeTracker::see(std::string_view token) {
+  if (token == "{") open_.push_back({in_device_function(), in_template()});
+  if (token == "}" && open_.size() > 1) open_.pop_back();
+  if (token == "{" || token == "}" || token == ";") head_ = {};
+  head_.device = head_.device || marks_device_code(token);
+  head_.templated = head_.templated || token == "template" || token == "auto";
+}
+
+bool is_in_device_function(std::string_view text, int line) {
+  const std::string_view wanted = line_of(text, line);
+  ScopeTracker scopes;
+  bool found = false;
+  const auto visit = [&](std::string_view token) {
+    const bool is_on_line = token.data() >= wanted.data();
+    found = found || (is_on_line && scopes.in_device_function());
+    scopes.see(token);
+  };
+  if (!wanted.empty()) walk_source({text.begin(), wanted.end()}, [](const DirectiveLine&) {}, visit);
+  return found;
+}
+
+}  // namespace preheat

@@ -1,0 +1,33 @@
+// Which kind of function a place in the source lies in. NVRTC cannot tell, since it takes every unmarked function for
+// a device function.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace preheat {
+
+/// Follows the braces of a text, one token at a time. The tokens of directives must be left out.
+class ScopeTracker {
+ public:
+  void see(std::string_view token);
+
+  /// Whether the last token lies in a kernel or a device function, or in the declaration of one. The mark may be a
+  /// macro with a name such as CUTLASS_DEVICE.
+  [[nodiscard]] bool in_device_function() const { return open_.back().device || head_.device; }
+  /// Likewise for a template, which the compiler need not look into until it is used.
+  [[nodiscard]] bool in_template() const { return open_.back().templated || head_.templated; }
+
+ private:
+  struct Marks {
+    bool device = false;
+    bool templated = false;
+  };
+  std::vector<Marks> open_{{}};  ///< For each open brace, with what it inherits.
+  Marks head_;                   ///< Of the declaration or statement that is being read.
+};
+
+/// Whether any of a line, counted from 1, lies in a kernel or a device function.
+bool is_in_device_function(std::string_view text, int line);
+
+}  // namespace preheat
