@@ -17,18 +17,6 @@
 namespace preheat {
 namespace {
 
-/// The same for equal requests, and different for units that may be linked together. No path of this machine is in it.
-std::uint32_t seed_of(const Request& request) {
-  std::uint64_t seed = checksum(request.source, checksum(fs::path(request.name).filename().native()));
-  for (const auto* texts : {&request.headers, &request.options.defines}) {
-    for (const auto& [name, text] : *texts) seed = checksum(text, checksum(name, seed));
-  }
-  for (const auto* list : {&request.kernels, &request.options.flags}) {
-    for (const std::string& item : *list) seed = checksum(item, seed);
-  }
-  return static_cast<std::uint32_t>(seed) | 1;  // To some releases, 0 is no seed.
-}
-
 std::vector<std::string> default_flags(const Request& request) {
   const Options& options = request.options;
   const Target target = Target::parse(options.arch);
@@ -59,6 +47,17 @@ bool holds_host_library(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::uint32_t seed_of(const Request& request) {
+  std::uint64_t seed = checksum(request.source, checksum(fs::path(request.name).filename().native()));
+  for (const auto* texts : {&request.headers, &request.options.defines}) {
+    for (const auto& [name, text] : *texts) seed = checksum(text, checksum(name, seed));
+  }
+  for (const auto* list : {&request.kernels, &request.options.flags}) {
+    for (const std::string& item : *list) seed = checksum(item, seed);
+  }
+  return static_cast<std::uint32_t>(seed) | 1;  // To some releases, 0 is no seed.
+}
 
 // Our fixes come first, since each wraps whichever copy of a library's header is found after it. Then come the user's
 // headers. Our standard headers precede the toolchain's, which on Debian lie among the host's C headers.

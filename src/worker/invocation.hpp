@@ -14,6 +14,9 @@ namespace preheat {
 
 using Defines = std::map<std::string, std::string>;
 
+/// The same for equal requests, and different for units that may be linked together. No path of this machine is in it.
+std::uint32_t seed_of(const Request& request);
+
 /// Where NVRTC looks for the headers of a request that is not verbatim, in order.
 std::vector<fs::path> search_path(const Request& request, const Toolchain& toolchain);
 

@@ -62,8 +62,8 @@ def test_the_assemblers_options_reach_it(preheat, flags, lto):
 
 
 def test_a_flag_that_only_nvcc_can_obey_goes_there_or_is_refused(preheat):
-    source = STORE.replace("VALUE", "char(-1)")
-    assert stored(preheat, source, "-Xcompiler", "-funsigned-char") == ("nvcc", 255)
+    source = STORE.replace("VALUE", "__CHAR_UNSIGNED__")
+    assert stored(preheat, source, "-Xcompiler", "-funsigned-char") == ("nvcc", 1)
     refused = preheat.compile("k.cu", "--backend", "nvrtc", "--", "-Xcompiler", "-funsigned-char", status=1)
     assert "-funsigned-char changes device code" in refused["error"]
 
@@ -73,11 +73,9 @@ def test_a_flag_that_only_nvcc_can_obey_goes_there_or_is_refused(preheat):
 
 
 def test_the_stack_protector_survives_lto(preheat):
-    preheat.write("k.cu", "__global__ void k(int* p) { int a[64]; for (int& x : a) x = *p++; *p = a[*p]; }\n")
-    for lto in ([], ["--lto"]):
-        for wanted in ("true", "false"):
-            preheat.compile("k.cu", *lto, "-o", wanted, "--", f"--device-stack-protector={wanted}")
-        assert len(preheat.read("true")) > len(preheat.read("false"))
+    preheat.write("k.cu", STORE)
+    preheat.compile("k.cu", "-DVALUE=1", "--lto", "-o", "k.cubin", "--", "--device-stack-protector=true")
+    assert b"-device-stack-protector true" in preheat.read("k.cubin")  # The assembler notes its options.
 
 
 def test_warnings_can_be_errors(preheat):

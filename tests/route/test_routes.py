@@ -15,8 +15,8 @@ def compile_traced(preheat, *words, status=0):
     trace.unlink(missing_ok=True)
     preheat.env |= {"PREHEAT_TRACE": str(trace), "PREHEAT_PCH": "off"}
     result = preheat.compile(*words, status=status)
-    events = json.loads(trace.read_text().rstrip().rstrip(",]") + "]")
-    return result, sum(event["name"] == "compile" for event in events)
+    events = json.loads(trace.read_text())["traceEvents"]
+    return result, sum((event["ph"], event["name"]) == ("X", "compile") for event in events)
 
 
 @pytest.mark.parametrize(
