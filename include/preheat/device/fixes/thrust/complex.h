@@ -20,8 +20,10 @@
 #undef _CCCL_HOST
 #define _CCCL_HOST
 #include_next <thrust/complex.h>
+#ifndef __PREHEAT_HOSTED_THRUST  // The rest of Thrust needs the same.
 #undef _CCCL_HOST
 #define _CCCL_HOST __host__
+#endif
 
 #if CCCL_VERSION < 2006000
 #undef THRUST_HOST_COMPILER
