@@ -79,10 +79,12 @@ install_wheels wheels "${wheels[@]}"
 
 [[ ${1:-build} != fuzz ]] || install_packages clang-19 libclang-rt-19-dev
 [[ ${1:-build} == test ]] || exit 0
-install_packages git openssl redis-server nginx-light
+install_packages git openssl redis-server nginx-light libeigen3-dev
 install_requirements requirements-dev.txt
 install_wheels tensorrt "tensorrt-cu13-bindings==11.4.*" # For its Python sources; its libraries are not used.
 install_wheels cute-cu13 nvidia-cutlass-dsl-libs-{base,core,cu13}==4.8.1 # .venv has CuTe DSL's build for CUDA 12.
+install_wheels cccl-12.3 nvidia-cuda-cccl-cu12==12.3.101.post1
+install_wheels cccl-12.4 nvidia-cuda-cccl-cu12==12.4.127.post1
 # shellcheck disable=SC2046 # Each list is to be split into its wheels.
 {
   install_wheels cuda-12.6 $(cuda_12 12.6 10.3.7.77)

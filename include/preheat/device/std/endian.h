@@ -1,9 +1,11 @@
 // Byte order, as glibc's header describes it. Every GPU is little-endian.
 #pragma once
 
-#include <__preheat/bits.h>
+#include <stdint.h>
 
-#include <cstdint>
+extern "C++" {
+#include <__preheat/bits.h>
+}
 
 #define __LITTLE_ENDIAN 1234
 #define __BIG_ENDIAN 4321

@@ -2,7 +2,7 @@
 // whole, with their functions for the heap, for random matrices and for printing.
 #pragma once
 
-#include <__preheat/glibc.h>
+#include <__implicit/glibc.h>
 
 #include <cstdlib>
 #include <iterator>
@@ -37,7 +37,7 @@ inline double fmaxl(double __x, double __y) { return fmax(__x, __y); }
 // Eigen keeps the sizes of the processor's caches in a static variable whose constructor asks the processor, and device
 // code cannot initialise one at run time. This gives the class a constant constructor with Eigen's default sizes, and
 // leaves the original body to another constructor.
-#define CacheSizes()                                                             \
+#define CacheSizes()                                                              \
   constexpr CacheSizes() : m_l1(16 * 1024), m_l2(512 * 1024), m_l3(512 * 1024) {} \
   explicit CacheSizes(int)
 
@@ -75,5 +75,6 @@ class AddExpr<SymbolExpr<_Tag>, ValueExpr<internal::FixedInt<_Step>>>
 }  // namespace symbolic
 }  // namespace Eigen
 
-#define lastp1(...) lastp1 {}
+#define lastp1(...) \
+  lastp1 {}
 #endif

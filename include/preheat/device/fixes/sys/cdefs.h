@@ -2,7 +2,8 @@
 // __global__, __shared__ and __align__ are attributes, so the source would compile to a module with no kernel.
 #pragma once
 
-#if __has_include_next(<sys/cdefs.h>)
+// The wrapped header lies beside this one of glibc's. Asking for itself would find the wrapper.
+#if __has_include(<bits/wordsize.h>)
 #include_next <sys/cdefs.h>
 #undef __attribute__
 #undef __restrict

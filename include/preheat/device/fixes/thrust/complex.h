@@ -20,7 +20,7 @@
 #undef _CCCL_HOST
 #define _CCCL_HOST
 #include_next <thrust/complex.h>
-#ifndef __PREHEAT_HOSTED_THRUST  // The rest of Thrust needs the same.
+#if !__has_include(<__hosted.h>)  // With that folder, all of Thrust is read without the mark.
 #undef _CCCL_HOST
 #define _CCCL_HOST __host__
 #endif

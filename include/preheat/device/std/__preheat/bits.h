@@ -3,7 +3,6 @@
 
 namespace __preheat {
 
-// The optimiser turns this loop into byte permutations.
 template <class _Unsigned>
 __device__ constexpr _Unsigned __reverse_bytes(_Unsigned __x) {
   _Unsigned __reversed = 0;

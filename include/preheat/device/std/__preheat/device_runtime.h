@@ -3,7 +3,8 @@
 // <cuda_runtime.h>, because sources written for NVRTC include that header and then define these functions themselves.
 #pragma once
 
-// This tells the wrapper of <cute/arch/copy_sm90_desc.hpp> that the source was written for nvcc.
+// This tells the wrapper of <cute/arch/copy_sm90_desc.hpp> that the source was written for nvcc, and so counts on CuTe
+// to declare CUtensorMap and CUtensorMap_st.
 #define __PREHEAT_DEVICE_RUNTIME
 
 // NVRTC has the types already, such as cudaError_t and cudaStream_t. The macro is the one that <cuda_runtime.h> sets,

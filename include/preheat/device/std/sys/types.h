@@ -2,7 +2,7 @@
 // source. Those that describe the host's file systems and threads are left out.
 #pragma once
 
-#include <cstdint>
+#include <stdint.h>
 
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -2,7 +2,6 @@
 // sequential algorithms are device functions, and they are what a kernel gets under nvcc. This header sets Thrust up
 // with those alone.
 #pragma once
-#define __PREHEAT_HOSTED_THRUST  // Read by the wrapper of <thrust/complex.h>.
 
 #include_next <thrust/detail/config.h>
 

@@ -1,10 +1,10 @@
-// Up to CUDA 13.0, Thrust describes its pointers by specialising std::iterator_traits. Under nvcc libcu++ defers to
+// Up to CUDA 13.2, Thrust describes its pointers by specialising std::iterator_traits. Under nvcc libcu++ defers to
 // that, and under NVRTC it must be told to. The algorithms keep their scratch memory in such pointers.
 #pragma once
 
 #include <thrust/detail/config.h>
 
-#if CCCL_VERSION < 3001000
+#if CCCL_VERSION < 3005000
 THRUST_NAMESPACE_BEGIN
 template <class, class, class, class>
 class pointer;

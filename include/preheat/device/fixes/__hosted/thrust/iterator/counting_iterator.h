@@ -1,11 +1,11 @@
-// Up to CUDA 13.0, libcu++ finds an iterator's traits by asking whether it can be copied, and this iterator's
+// Up to CUDA 13.2, libcu++ finds an iterator's traits by asking whether it can be copied, and this iterator's
 // constructor asks for its traits. Depending on which is asked first, the iterator is left with no system. Giving the
 // traits outright breaks the circle.
 #pragma once
 
 #include_next <thrust/iterator/counting_iterator.h>
 
-#if CCCL_VERSION < 3001000
+#if CCCL_VERSION < 3005000
 template <class _Count, class _System, class _Traversal, class _Difference>
 struct cuda::std::iterator_traits<THRUST_NS_QUALIFIER::counting_iterator<_Count, _System, _Traversal, _Difference>> {
   using __iterator = THRUST_NS_QUALIFIER::counting_iterator<_Count, _System, _Traversal, _Difference>;

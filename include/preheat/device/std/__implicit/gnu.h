@@ -30,6 +30,11 @@
 #define __builtin_bswap32(__x) ::__preheat::__reverse_bytes<unsigned>(__x)
 #define __builtin_bswap64(__x) ::__preheat::__reverse_bytes<unsigned long>(__x)
 
+// CUDA 12's libcu++ has versions of these that are not constant expressions.
+#undef __builtin_huge_valf
+#undef __builtin_huge_val
+#undef __builtin_nanf
+#undef __builtin_nan
 #define __builtin_inff() __builtin_bit_cast(float, 0x7f800000U)
 #define __builtin_inf() __builtin_bit_cast(double, 0x7ff0000000000000ULL)
 #define __builtin_huge_valf() __builtin_inff()
