@@ -20,8 +20,10 @@
 #undef _CCCL_HOST
 #define _CCCL_HOST
 #include_next <thrust/complex.h>
+#if !__has_include(<__hosted.h>)  // With that folder, all of Thrust is read without the mark.
 #undef _CCCL_HOST
 #define _CCCL_HOST __host__
+#endif
 
 #if CCCL_VERSION < 2006000
 #undef THRUST_HOST_COMPILER
