@@ -53,7 +53,6 @@ struct Order {
 
   Route route;
   RouteEvidence evidence;
-  bool found_route_itself = false;  ///< As against recalling it.
 
   Roots roots;
   std::string key_fields;  ///< Of the build key; empty if the caches are passed by.

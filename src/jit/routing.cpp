@@ -98,7 +98,7 @@ bool Engine::recall_route(Order& order) {
   std::optional<Route> route;
   {
     const Timeline::Phase phase(order.unit.timeline, "prepare");
-    route = routes_.recall(request, order.roots, workshop().toolchain.build_id);
+    route = routes_.recall(request, order.roots, workshop().toolchain.build_id, order.evidence);
   }
   if (route) take_route(order, std::move(*route), {});
   return route.has_value();
@@ -133,10 +133,7 @@ std::optional<Reply> Engine::compile_on_route(Order& order, const Vigil& vigil) 
         Router(unit.request, shop.toolchain, reply->log).next_route(order.route, order.evidence);
     if (!route) return reply;
     order.evidence.headers.add(reply->headers);
-    // A route that was recalled has come without its evidence, so a longer one cannot be vouched for.
-    order.found_route_itself = order.found_route_itself || order.route == Route{};
-    const bool can_be_taken = route->nvcc_reason.empty() || unit.request.backend == Backend::automatic;
-    if (order.found_route_itself && can_be_taken)
+    if (route->nvcc_reason.empty() || unit.request.backend == Backend::automatic)
       routes_.remember(unit.request, order.roots, shop.toolchain.build_id, *route, order.evidence);
     unit.made_pch = false;
     take_route(order, std::move(*route), without_probe_diagnostics(unit.request, reply->log));

@@ -71,7 +71,8 @@ NvccCommand::NvccCommand(const Request& request, const NvccTools& tools) {
   add_if(request.emit == Emit::ptx, {"-ptx"});
   add_if(request.emit == Emit::ltoir, {"-fatbin", "-rdc=true"});
   // Symbols of internal linkage hold a hash of the source's path. That of the scratch folder would differ each time.
-  add_if(request.emit != Emit::library, {fmt::format("-Xcicc=--orig_src_path_name=/{}/{}", seed_of(request), unit.native())});
+  add_if(request.emit != Emit::library,
+         {fmt::format("-Xcicc=--orig_src_path_name=/{}/{}", seed_of(request), unit.native())});
   // nvcc's own -MD would preprocess the source once more, for the host, which only a library needs.
   add_if(request.emit != Emit::library, {fmt::format("-Xcompiler=-MD,-MF,{}", headers_list)});
   add_if(request.emit == Emit::library, {"-MD", "-MF", headers_list, "-shared", "-Xcompiler=-fPIC", "-Ltoolkit/lib",

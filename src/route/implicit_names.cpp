@@ -67,9 +67,8 @@ bool declares(const DeviceHeader& header, std::string_view name) {
 }
 
 bool is_of_device_runtime(std::string_view name, const Installation& cuda) {
-  if (!name.starts_with("cuda") && !name.starts_with("CU")) return false;
-  const DeviceHeader* ours = find_device_header(device_runtime_header);
-  return (ours != nullptr && has_identifier(ours->text, name)) ||
+  if (name.starts_with("CUtensorMap")) return true;
+  return name.starts_with("cuda") &&
          std::ranges::any_of(
              std::array{"cuda_device_runtime_api.h", "driver_types.h", "texture_types.h", "surface_types.h"},
              [&](const char* file) { return has_identifier(read_file_or_empty(cuda.runtime_headers / file), name); });

@@ -18,6 +18,9 @@ struct Route {
   /// Those of our device headers that declare names which the source uses with no #include.
   std::set<std::string> implicit_headers{};
   bool int128 = false;
+  /// It includes Thrust, Eigen or an old CUB. Those mention the host's library in code that no kernel calls, so they
+  /// get stand-ins for it, which other sources must not see.
+  bool hosted = false;
   /// It launches kernels from device code, so it is compiled as relocatable and linked with the device runtime.
   bool device_runtime = false;
 

@@ -86,7 +86,7 @@ std::uint64_t count_mentions(const Request& request, std::string_view name) {
 std::string write_note(const Request& request, const Roots& roots, const Route& route, const RouteEvidence& evidence) {
   Fields note;
   note.add("nvcc", route.nvcc_reason).add("int128", route.int128 ? 1U : 0U);
-  note.add("device runtime", route.device_runtime ? 1U : 0U);
+  note.add("device runtime", route.device_runtime ? 1U : 0U).add("hosted", route.hosted ? 1U : 0U);
   for (const std::string& header : route.implicit_headers) note.add("implicit header", header);
 
   const std::string steering = evidence.blames_any_macro ? "" : steering_names(request, evidence);
@@ -101,12 +101,13 @@ std::string write_note(const Request& request, const Roots& roots, const Route& 
   return note.text();
 }
 
-std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots) {
+std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots, RouteEvidence& evidence) {
   const std::vector<Field> note = parse_fields(text);
   if (value_of(note, "macros") != steering_macros(request, NameTable(value_of(note, "steering names"))))
     return std::nullopt;
   Route route{.nvcc_reason = std::string(value_of(note, "nvcc")),
               .int128 = value_of(note, "int128") == "1",
+              .hosted = value_of(note, "hosted") == "1",
               .device_runtime = value_of(note, "device runtime") == "1"};
   const std::string source = tokens_of(request.source);
   for (const auto& [label, value] : note) {
@@ -119,6 +120,12 @@ std::optional<Route> read_note(std::string_view text, const Request& request, co
   Stamps stamps(stamp_bytes.size() / sizeof(std::uint64_t));
   if (!stamps.empty()) std::memcpy(stamps.data(), stamp_bytes.data(), stamps.size() * sizeof(std::uint64_t));
   if (!find_change(value_of(note, "headers"), request, roots, stamps).empty()) return std::nullopt;
+
+  evidence.blames_any_macro = value_of(note, "steering names").empty();
+  for (const auto& [label, value] : note) {
+    if (label == "line") evidence.lines.emplace(value);
+    if (label == "name") evidence.names.emplace(value.substr(0, value.find(' ')));
+  }
   return route;
 }
 
@@ -134,12 +141,13 @@ RouteMemory::RouteMemory(const Config& config) : memory_(most_note_bytes / 8) {
     disk_ = open_route_store(config.cache_dir);
 }
 
-std::optional<Route> RouteMemory::recall(const Request& request, const Roots& roots, std::string_view compiler) {
+std::optional<Route> RouteMemory::recall(const Request& request, const Roots& roots, std::string_view compiler,
+ RouteEvidence& evidence) {
   for (const std::string& key : note_keys(request, roots, compiler)) {
     for (Store* store : std::array<Store*, 2>{&memory_, disk_.get()}) {
       try {
         const std::optional<std::string> bytes = store != nullptr ? store->get(key) : std::nullopt;
-        std::optional<Route> route = bytes ? read_note(unwrap(key, *bytes), request, roots) : std::nullopt;
+        std::optional<Route> route = bytes ? read_note(unwrap(key, *bytes), request, roots, evidence) : std::nullopt;
         if (!route) continue;
         if (disk_) disk_->mark_used(key);
         return route;

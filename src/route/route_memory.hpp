@@ -21,8 +21,10 @@ class RouteMemory {
  public:
   explicit RouteMemory(const Config& config);
 
-  /// `compiler` tells NVRTC's build from others.
-  std::optional<Route> recall(const Request& request, const Roots& roots, std::string_view compiler);
+  /// `compiler` tells NVRTC's build from others. What the route rests on is added to `evidence`, in case it has to be
+  /// extended; but for the headers, which the compile that shows the need reads again.
+  std::optional<Route> recall(const Request& request, const Roots& roots, std::string_view compiler,
+                              RouteEvidence& evidence);
   /// Never fails: a note that cannot be written costs only time.
   void remember(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
                 const RouteEvidence& evidence);

@@ -22,6 +22,15 @@ bool says_any(const Diagnostic& error, std::initializer_list<std::string_view> p
   return std::ranges::any_of(phrases, [&](std::string_view phrase) { return contains(error.message, phrase); });
 }
 
+// A project may have a copy of its own of any of these, anywhere.
+constexpr std::array hosted_libraries{"/thrust/", "/cub/", "/Eigen/"};
+constexpr std::array device_libraries{"/cuda/std/", "/cute/", "/cutlass/"};
+
+bool lies_in(const Diagnostic& error, std::span<const char* const> libraries) {
+  return !error.file.ends_with(".cu") &&
+         std::ranges::any_of(libraries, [&](const char* folder) { return contains(error.file, folder); });
+}
+
 bool is_about_launch(const Diagnostic& error) {
   return says_any(error, {"device-side kernel launch", "requires separate compilation mode"});
 }
@@ -64,6 +73,11 @@ Router::Router(const Request& request, const Toolchain& toolchain, std::string_v
 
 std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evidence) const {
   if (errors_.empty() || errors_.front().file.ends_with(builtin_header)) return std::nullopt;
+  if (!tried.hosted && wants_stand_ins()) {
+    Route route = tried;
+    route.hosted = true;
+    return route;
+  }
   for (const Diagnostic& error : errors_) {
     const std::string host_code = host_code_in(error);
     if (host_code.empty()) continue;
@@ -82,9 +96,23 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
   if (route != tried) return route;
 
   const Diagnostic& first = errors_.front();
-  if (!is_librarys_fault(first)) return std::nullopt;
+  // The stand-ins have only what those libraries mention, so any error outside a kernel may be their fault.
+  const bool stand_ins_at_fault = tried.hosted && missing_header(first).empty() &&
+                                  !says_any(first, {"static assertion"}) &&
+                                  (lies_in(first, hosted_libraries) || !in_device_code(first));
+  if (!stand_ins_at_fault && !is_librarys_fault(first)) return std::nullopt;
   evidence.blames_any_macro = true;
   return Route{.nvcc_reason = fmt::format("{} does not compile under NVRTC ({})", first.place(), first.message)};
+}
+
+bool Router::wants_stand_ins() const {
+  const auto is_of_library = [](const Diagnostic& error) {
+    return lies_in(error, hosted_libraries) && !contains(error.whole, "detected during");
+  };
+  // Host code of the user's own settles the matter.
+  return std::ranges::any_of(errors_, is_of_library) && std::ranges::none_of(errors_, [&](const Diagnostic& error) {
+           return !lies_in(error, hosted_libraries) && !host_code_in(error).empty();
+         });
 }
 
 std::string Router::host_code_in(const Diagnostic& error) const {
@@ -94,6 +122,8 @@ std::string Router::host_code_in(const Diagnostic& error) const {
     return "has a host function";
   if (says_any(error, {"is considered a host variable"})) return "has a host variable";
   if (says_any(error, {"annotation on lambda requires"})) return "has an extended lambda";
+  if (contains(error.whole, "cub::Device") || contains(error.whole, "cuda::par"))
+    return "uses a device-wide algorithm, which only host code can launch";
   if (says_any(error, {"excessive recursion"}) &&
       find_flag(parse_flags(request_.options.flags), "--ftemplate-depth") != nullptr)
     return "needs -ftemplate-depth";
@@ -119,7 +149,7 @@ void Router::mend(const Diagnostic& error, const Route& tried, Route& route) con
   if (const std::string_view name = undefined_name(error); !name.empty()) {
     header = header_for_global_name(name, toolchain_.cuda);
     // Most of the device runtime is declared only in relocatable code.
-    if (header == device_runtime_header && tried.implicit_headers.contains(header)) route.device_runtime = true;
+    if (name.starts_with("cuda") && tried.implicit_headers.contains(header)) route.device_runtime = true;
   } else if (const std::string_view member = missing_std_name(error); !member.empty()) {
     header = header_for_std_name(member);
   } else if (is_about_launch(error) || lacks_device_runtime(error.message)) {
@@ -127,6 +157,11 @@ void Router::mend(const Diagnostic& error, const Route& tried, Route& route) con
     route.device_runtime = true;
   } else if (says_any(error, {"\"--device-int128\""})) {
     route.int128 = true;
+  } else if (says_any(error, {"TmaDescriptor"}) && says_any(error, {"CUtensorMap"})) {
+    header = device_runtime_header;  // It makes the two one type, as they are under nvcc.
+  } else if (const std::string_view called = error.quoted_after("more than one instance of overloaded function ");
+             !called.empty() && header_for_global_name(called, toolchain_.cuda) == "std/cmath") {
+    header = "std/cmath";  // It has the overloads for integers, as in sqrt(2).
   }
   if (!header.empty()) route.implicit_headers.insert(std::move(header));
 }
@@ -137,11 +172,7 @@ bool Router::is_librarys_fault(const Diagnostic& error) const {
     return false;  // Of int64_t, for which there is an option.
   if (says_any(error, {"#error directive"})) return asks_about_platform(text_at(error, request_), error.line);
   if (error.file.starts_with(virtual_root) || error.file.starts_with("/usr/include/")) return true;
-  // A project may have a copy of its own of any of these, anywhere.
-  const bool in_library =
-      std::ranges::any_of(std::array{"/cub/", "/thrust/", "/cuda/std/", "/cute/", "/cutlass/", "/Eigen/"},
-                          [&](const char* folder) { return contains(error.file, folder); });
-  return (in_library && error.file != request_.name) ||
+  return lies_in(error, hosted_libraries) || lies_in(error, device_libraries) ||
          std::ranges::any_of(toolchain_.include_dirs,
                              [&](const HeaderFolder& folder) { return error.file.starts_with(folder.path.native()); });
 }

@@ -23,6 +23,8 @@ class Router {
   std::optional<Route> next_route(const Route& tried, RouteEvidence& evidence) const;
 
  private:
+  /// Whether the errors lie in a library that `Route::hosted` is for.
+  [[nodiscard]] bool wants_stand_ins() const;
   /// In words, the host code that an error shows; empty if it shows none.
   [[nodiscard]] std::string host_code_in(const Diagnostic& error) const;
   /// Adds what would mend an error under NVRTC, beyond what was `tried`.

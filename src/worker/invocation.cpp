@@ -66,8 +66,13 @@ std::vector<fs::path> search_path(const Request& request, const Toolchain& toolc
   std::ranges::copy(system_include_dirs(request.options), std::back_inserter(users));
   std::vector<fs::path> path{fmt::format("{}fixes", virtual_root)};
   std::vector<fs::path> hosts;
-  for (const fs::path& folder : users)
-    (holds_host_library(request.directory / folder) ? hosts : path).push_back(folder);
+  for (const fs::path& folder : users) {
+    if (folder.native().starts_with(fmt::format("{}fixes/", virtual_root))) {
+      path.insert(path.begin(), folder);  // A route has added it.
+    } else {
+      (holds_host_library(request.directory / folder) ? hosts : path).push_back(folder);
+    }
+  }
   path.emplace_back(fmt::format("{}std", virtual_root));
   for (const HeaderFolder& folder : toolchain.include_dirs) path.push_back(folder.path);
   path.insert(path.end(), hosts.begin(), hosts.end());

@@ -52,7 +52,7 @@ void add_translation(std::vector<std::string>& words, const Flag& flag, const Re
     add_diagnostic_controls(words, flag);
   } else if (flag.is("--lto")) {
     words.emplace_back("-dlto");
-  } else if (!flag.has(trait::nvcc_only) && !flag.is("--system-include")) {
+  } else if (!flag.has(trait::nvcc_only) && !flag.is("--system-include") && !flag.is("--include-path")) {
     // NVRTC takes the value of some options only after "=".
     words.push_back(flag.words.size() == 2 ? flag.words[0] + "=" + flag.value : flag.words[0]);
   }

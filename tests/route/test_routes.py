@@ -105,7 +105,7 @@ def test_a_route_is_remembered_for_as_long_as_its_reason_holds(caching):
 def test_names_that_nvcc_declares_need_no_include(caching):
     uses = "__global__ void k(float* out, uint a, ushort b, ssize_t c, uint8_t d) {\n"
     uses += "  cudaGridDependencySynchronize();\n"
-    uses += "  *out = INFINITY + M_PI + INT_MAX + std::sqrt(*out) + std::extent_v<int[3]> + int(__int128(a) * c);\n}\n"
+    uses += "  *out = INFINITY + M_PI + INT_MAX + sqrt(2) + std::exp(*out) + std::extent_v<int[3]> + int(__int128(a) * c);\n}\n"
     uses += "static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__);\n"
     caching.write("k.cu", uses)
     result, _ = compile_traced(caching, "k.cu", "--backend", "nvrtc", "-k", "k")
@@ -188,3 +188,8 @@ def test_a_macro_that_breaks_the_built_in_header_is_named_in_one_line(preheat):
     preheat.write("k.cu", "__global__ void k() {}\n")
     errors = preheat.text("compile", "k.cu", "--arch", "sm_90", "-D", "HARMLESS", "-D", "T", status=1)[1]
     assert errors.count("\n") == 1 and "the macro T breaks" in errors
+
+
+def test_cubs_device_wide_algorithms_go_to_nvcc(preheat):
+    preheat.write("k.cu", "#include <cub/cub.cuh>\nvoid f(int* a, size_t n) { cub::DeviceReduce::Sum(a, n, a, a, 9); }")
+    assert "k.cu(2) uses a device-wide algorithm" in preheat.compile("k.cu")["backend_reason"]
