@@ -6,6 +6,7 @@
 
 #include "base/config.hpp"
 #include "base/fail.hpp"
+#include "base/fields.hpp"
 #include "base/hash.hpp"
 
 namespace preheat {
@@ -19,6 +20,10 @@ bool is_unchanged(const HeaderFile& header, const std::string& path) {
   if (!has_digest(path, header.digest, stamp)) return false;
   std::error_code ignored;
   return (stamp != 0 && stamp == header.stamp) || checksum(fs::canonical(path, ignored).native()) == header.place;
+}
+
+std::string locate(const std::string& path, const fs::path& directory) {
+  return path.starts_with('/') ? path : directory.native() + '/' + path;
 }
 
 }  // namespace
@@ -61,16 +66,32 @@ std::string find_change(const HeaderSet& headers, const fs::path& directory,
     if (found == in_memory.end() || digest(found->second) != expected)
       return "the in-memory header " + name + " changed";
   }
-  const auto locate = [&](const std::string& path) {
-    return path.starts_with('/') ? path : directory.native() + '/' + path;
-  };
   for (const HeaderFile& header : headers.files) {
-    if (!is_unchanged(header, locate(header.path))) return header.path + " changed";
+    if (!is_unchanged(header, locate(header.path, directory))) return header.path + " changed";
   }
   for (const std::string& path : headers.absent) {
-    if (is_readable_file(locate(path))) return path + " is new, and would be found first";
+    if (is_readable_file(locate(path, directory))) return path + " is new, and would be found first";
   }
   return {};
+}
+
+std::string digest_changes(const HeaderSet& headers, const fs::path& directory,
+                           const std::map<std::string, std::string>& in_memory) {
+  Fields changes;
+  for (const auto& header : headers.in_memory) {
+    if (const auto found = in_memory.find(header.first); found != in_memory.end())
+      changes.add("in memory", digest(found->second));
+  }
+  const auto add_file = [&](const std::string& path) {
+    changes.add("path", path).add("text", is_file(path) ? digest(read_file_or_empty(path)) : "");
+  };
+  for (const HeaderFile& header : headers.files) {
+    if (const std::string path = locate(header.path, directory); !is_unchanged(header, path)) add_file(path);
+  }
+  for (const std::string& absent : headers.absent) {
+    if (const std::string path = locate(absent, directory); is_readable_file(path)) add_file(path);
+  }
+  return changes.digest();
 }
 
 void HeaderSet::add(const HeaderSet& more) {

@@ -41,4 +41,8 @@ bool is_readable_file(const std::string& path);
 std::string find_change(const HeaderSet& headers, const fs::path& directory,
                         const std::map<std::string, std::string>& in_memory);
 
+/// A digest of how the headers are now, of those that have changed. It is the same until one of them changes again.
+std::string digest_changes(const HeaderSet& headers, const fs::path& directory,
+                           const std::map<std::string, std::string>& in_memory);
+
 }  // namespace preheat

@@ -16,7 +16,11 @@ constexpr Seconds longest_wait{60};
 
 /// Stopping at the first header that names a late macro saves most of a wasted creation. With many such macros, one
 /// whole run that finds them all is quicker.
-constexpr std::size_t most_early_stops = 2;
+constexpr int most_early_stops = 2;
+
+/// The self-test starts once a creation has taken this long. A preamble that is tiny, or fails at once, is done sooner
+/// and should not share the cores with it; beside a large one, it is over before its verdict is needed.
+constexpr std::chrono::milliseconds self_test_delay{100};
 
 bool is_about_pch(std::string_view diagnostic) {
   const std::string_view line = compilers_words(diagnostic);
@@ -33,7 +37,7 @@ std::string refusal_in(std::string_view log) {
 }  // namespace
 
 Step Pass::create_or_wait() {
-  const std::optional<FileLock> lock = domain_.try_lock(variant_);
+  std::optional<FileLock> lock = domain_.try_lock(variant_);
   if (!lock) {
     const Clock::time_point since = unit_.waiting_since.value_or(Clock::now());
     if (Clock::now() - since > std::min(longest_wait, vigil_.timeout)) {
@@ -46,28 +50,40 @@ Step Pass::create_or_wait() {
   const Domain now(site_.root / unit_.domain);
   if (now.entries(variant_) != domain_.entries(variant_) || now.read_macros() != domain_.read_macros())
     return Step::again();
-  return create(*lock);
+  return create(std::move(lock));
 }
 
-Step Pass::create(const FileLock& lock) {
-  const Timeline::Phase phase(unit_.timeline, "pch_create");
-  const std::shared_future<Proof> proof = shop_.sites.prove(site_);
+Step Pass::create(std::optional<FileLock> lock) {
+  std::optional<Timeline::Phase> phase(std::in_place, unit_.timeline, "pch_create");
   Task task = unit_.task(shop_.toolchain, PchAction::create, late_);
   task.pch.path = domain_.temporary_path(variant_);
   task.watched.assign(late_.begin(), late_.end());
-  task.stop_at_watched = unit_.read_macros.size() < most_early_stops;
-  task.always_stop = !late_.empty();  // With no PCH there is no proof that they could be left out.
-
+  task.stop_at_watched = unit_.early_stops < most_early_stops;
+  task.scan_includes = !late_.empty() && unit_.read_macros.empty();
   const ScopeExit clean_up([&] { remove_tree(task.pch.path); });
 
+  Clock::time_point self_test_at = Clock::now() + self_test_delay;
   Vigil vigil = vigil_;
   vigil.heartbeat = [&] {
-    lock.heartbeat();
+    if (lock) lock->heartbeat();
     if (vigil_.heartbeat) vigil_.heartbeat();
+    if (Clock::now() < self_test_at) return;
+    self_test_at = Clock::time_point::max();
+    shop_.sites.prove(site_);
   };
-  Reply reply = shop_.pool.run(site_.family, task, vigil);
-  const Creation& creation = reply.creation;
+  std::optional<Step> step;
+  Reply reply = shop_.pool.run(site_.family, task, vigil, [&](Reply& report) {
+    step = conclude_preamble(report, vigil);
+    lock.reset();
+    phase.emplace(unit_.timeline, "compile");
+    return step->next == Step::Next::finish;
+  });
+  if (!step) step = conclude_preamble(reply, vigil);
+  return step->next == Step::Next::finish ? conclude_compile(std::move(*step), std::move(reply)) : std::move(*step);
+}
 
+Step Pass::conclude_preamble(Reply& reply, const Vigil& vigil) {
+  const Creation& creation = reply.creation;
   const std::string_view error = first_error(reply.log);
   if (is_compilers_fault(error) && !creation.write_failed && creation.heap_wanted == 0) reply.cause = error;
   if (!reply.cause.empty()) {
@@ -75,38 +91,32 @@ Step Pass::create(const FileLock& lock) {
     step.if_plain_works = [domain = domain_, variant = variant_] { domain.add_strike(variant); };
     return step;
   }
-  for (const std::string& macro : creation.watched_found) note_read(macro);
-  if (!creation.watched_found.empty()) return Step::again();
-  if (creation.heap_wanted != 0) {
-    unit_.wants_pch = true;  // In a private site, the larger heap comes with a folder that has seen nothing.
-    return grow_heap(std::max(creation.heap_wanted, site_.family->kind().heap_size));
+  if (!creation.watched_found.empty()) {
+    for (const std::string& macro : creation.watched_found) note_read(macro);
+    if (creation.compiled) ++unit_.early_stops;
+    return Step::again();
   }
+  if (creation.heap_wanted != 0) return grow_heap(std::max(creation.heap_wanted, site_.family->kind().heap_size));
   if (creation.write_failed) return write_failed();
-  if (!creation.written) return explain_failure(reply);
-
-  while (proof.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) vigil.heartbeat();
   try {
-    return keep(reply, proof.get());
-  } catch (const Error& error) {
-    return Step::plain(PchStatus::unavailable, error.message());
+    return creation.written ? keep(reply, vigil) : explain_failure(reply, vigil);
+  } catch (const Error& trouble) {
+    return Step::plain(PchStatus::unavailable, trouble.message());
   }
 }
 
-Step Pass::keep(Reply& reply, const Proof& proof) {
-  if (!proof.pch) {
-    const std::string why = "the self-test failed: " + proof.detail;
-    if (site_.mode != PchMode::automatic) return Step::plain(PchStatus::unavailable, why);
-    shop_.sites.drop_to_process(why);
-    unit_.wants_pch = true;
-    return Step::again();
-  }
+Step Pass::keep(Reply& reply, const Vigil& vigil) {
   Creation& creation = reply.creation;
-  if (!proof.names) creation.names.clear();
+  // This compile has used no PCH, so it needs the self-test only to show that it could do without the late macros.
+  if (const auto proof = late_.empty() ? shop_.sites.known_proof(site_) : await_proof(vigil)) {
+    if (!proof->pch) return without_proof(*proof);
+    if (!proof->names) creation.names.clear();
+  }
   if (learn_read_macros(NameTable(creation.names))) return Step::again();
 
   Entry entry;
   entry.file = creation.file;
-  entry.headers = std::move(reply.headers);
+  entry.headers = std::move(creation.headers);
   entry.log = split_at_pch_line(reply.log).value_or(SplitLog{}).before;
   entry.maker = unit_.request.name;
   entry.macro_lines = preamble_.macro_lines();
@@ -124,38 +134,64 @@ Step Pass::keep(Reply& reply, const Proof& proof) {
     entry.reason =
         fmt::format("its PCH takes {}, more than the cache may (PREHEAT_CACHE_SIZE)", format_bytes(entry.file.size));
   }
-  Step step = publish(entry, creation.names);
-  if (step.next == Step::Next::again && entry.kind == EntryKind::ready) {
-    unit_.made_pch = true;
-    count(&Counters::pch_creations);
-    evict(site_.root, shop_.config.cache_size);
+  const std::optional<std::string> id = publish(entry, creation.names);
+  if (!id) return write_failed();
+  if (entry.kind != EntryKind::ready) return {Step::Next::finish, PchStatus::unavailable, entry.reason};
+
+  if (!first_sighting_.empty()) domain_.mark_seen(first_sighting_);
+  evict(site_.root, shop_.config.cache_size);
+  unit_.record.pch_bytes = entry.file.heap_bytes;
+  if (!domain_.holds(*id)) {
+    return {Step::Next::finish, PchStatus::skipped,
+            "the cache has no room for the PCH of a new preamble; it is kept when that comes again"};
   }
-  return step;
+  unit_.made_pch = true;
+  unit_.record.pch = PchStatus::created;  // Should it time out.
+  count(&Counters::pch_creations);
+  return {Step::Next::finish, PchStatus::created, with_late_macros("made for this request")};
 }
 
 // The entry that this leaves sends other requests straight to a plain compile, for as long as the headers stay so.
-Step Pass::explain_failure(Reply& reply) {
-  const Creation& creation = reply.creation;
+Step Pass::explain_failure(Reply& reply, const Vigil& vigil) {
+  Creation& creation = reply.creation;
   const bool broken = !creation.reached_checkpoint || contains(reply.log, "because there were compilation errors");
+  // With no PCH written, the compile ran on to the end. It stands if the preamble never looked for a late macro: no
+  // header named one, and none is among the names on the heap. An error does not wait for the self-test of the latter.
+  bool stands = late_.empty();
+  if (!stands && !creation.names.empty()) {
+    const auto proof = broken ? shop_.sites.known_proof(site_) : await_proof(vigil);
+    stands = !proof || proof->names;
+    if (stands && learn_read_macros(NameTable(creation.names))) return Step::again();
+  }
   Entry entry;
   entry.kind = broken ? EntryKind::broken : EntryKind::refused;
   entry.reason = broken ? "the preamble does not compile" : refusal_in(reply.log);
-  entry.headers = reply.headers;
-
-  Step step = publish(entry);
-  if (!broken || !late_.empty()) return step;
-  // With no PCH written, the compile ran on to the end, so the user's error costs no second one.
+  entry.headers = std::move(creation.headers);
+  const bool published = publish(entry).has_value();
+  if (!stands) return published ? Step::again() : write_failed();
   reply.log = drop_diagnostics(reply.log, is_about_pch);
-  return {Step::Next::finish, PchStatus::skipped, entry.reason, std::move(reply)};
+  return {Step::Next::finish, broken ? PchStatus::skipped : PchStatus::unavailable, entry.reason};
 }
 
-Step Pass::publish(const Entry& entry, const std::string& names) {
+Step Pass::conclude_compile(Step step, Reply reply) {
+  const std::string_view error = first_error(reply.log);
+  if (is_compilers_fault(error)) reply.cause = error;
+  if (!reply.cause.empty())
+    return Step::plain(PchStatus::fallback, "the compile that made the PCH failed: " + reply.cause);
+  if (reply.creation.incomplete)
+    return step.status == PchStatus::created ? Step::again() : Step::plain(step.status, step.reason);
+  if (const std::optional<SplitLog> log = split_at_pch_line(reply.log)) reply.log = log->before + log->after;
+  reply.log = preamble_.restore_log(reply.log, unit_.request.name, {});
+  step.reply = std::move(reply);
+  return step;
+}
+
+std::optional<std::string> Pass::publish(const Entry& entry, const std::string& names) {
   try {
-    domain_.publish(variant_, entry, names);
+    return domain_.publish(variant_, entry, names, !first_sighting_.empty());
   } catch (const Error&) {
-    return write_failed();
+    return std::nullopt;
   }
-  return Step::again();
 }
 
 Step Pass::write_failed() {

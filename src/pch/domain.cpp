@@ -22,6 +22,9 @@ constexpr double week = 7 * 24 * hour;
 /// Enough to go back and forth between branches; each costs every miss a look at its headers.
 constexpr std::size_t entries_per_variant = 4;
 
+/// Speculative PCH files may take a fifth of the cache: a dozen of CUB's size by default.
+constexpr std::uint64_t speculative_share = 5;
+
 struct FileFacts {
   double age = std::numeric_limits<double>::infinity();
   std::uint64_t size = 0;
@@ -35,21 +38,24 @@ FileFacts facts_of(const fs::path& path) {
 
 /// The entry goes first, so that none is ever found without its PCH.
 void remove_entry(const std::string& stem) {
-  for (const char* extension : {".entry", ".pch", ".names"}) ::unlink((stem + extension).c_str());
+  for (const char* extension : {".entry", ".pch", ".names", ".unused"}) ::unlink((stem + extension).c_str());
 }
 
 /// Lists a domain's entries, and removes what nobody will use.
 void sweep(const fs::path& folder, std::vector<Occupant>& stored) {
-  for (const std::string& name : list_directory(folder)) {
+  const std::vector<std::string> names = list_directory(folder);
+  for (const std::string& name : names) {
     const fs::path path = folder / name;
     const std::string stem = folder / path.stem();
     FileFacts facts = facts_of(path);
     if (name.ends_with(".entry")) {
       facts.size += facts_of(stem + ".pch").size + facts_of(stem + ".names").size;
-      stored.push_back({facts.age, facts.size, [stem] {
-                          remove_entry(stem);
-                          count(&Counters::pch_evictions);
-                        }});
+      const auto remove = [stem] {
+        remove_entry(stem);
+        count(&Counters::pch_evictions);
+      };
+      stored.push_back(
+          {facts.age, facts.size, remove, std::ranges::binary_search(names, path.stem().native() + ".unused")});
     } else if (name.ends_with(".seen") || name.ends_with(".read")) {
       if (facts.age > week) remove_tree(path);
     } else if (facts.age > hour && !is_file(stem + ".entry") && (hex_digits(name) == 32 || name.ends_with(".tmp"))) {
@@ -90,15 +96,24 @@ void Domain::forget_read_macros() const {
   for (const std::string& macro : stems("", ".read")) remove_tree(folder_ / (macro + ".read"));
 }
 
-bool Domain::seen(const std::string& variant) const { return !stems(variant, ".seen").empty(); }
-
-Domain::Mark Domain::mark_seen(const std::string& variant) const { return mark(variant + ".seen"); }
-
-int Domain::recent_strikes(const std::string& variant) const {
-  return static_cast<int>(std::ranges::count_if(stems(variant, ".strike"), [&](const std::string& stem) {
-    return facts_of(folder_ / (stem + ".strike")).age < hour;
-  }));
+bool Domain::seen(const std::string& sighting) const {
+  return std::ranges::binary_search(listing_, sighting + ".seen");
 }
+
+Domain::Mark Domain::mark_seen(const std::string& sighting) const { return mark(sighting + ".seen"); }
+
+void Domain::forget_sightings(const std::string& variant) const {
+  for (const std::string& sighting : stems(variant, ".seen")) remove_tree(folder_ / (sighting + ".seen"));
+}
+
+int Domain::count_recent(std::string_view prefix, const std::string& suffix) const {
+  return static_cast<int>(std::ranges::count_if(
+      stems(prefix, suffix), [&](const std::string& stem) { return facts_of(folder_ / (stem + suffix)).age < hour; }));
+}
+
+int Domain::recent_sightings() const { return count_recent("", ".seen"); }
+
+int Domain::recent_strikes(const std::string& variant) const { return count_recent(variant, ".strike"); }
 
 void Domain::add_strike(const std::string& variant) const { mark(variant + "-" + random_name() + ".strike"); }
 
@@ -125,7 +140,10 @@ std::optional<NameTable> Domain::load_names(const std::string& id) const {
   return bytes ? std::optional(NameTable(*bytes)) : std::nullopt;
 }
 
-void Domain::mark_used(const std::string& id) const { touch(folder_ / (id + ".entry")); }
+void Domain::mark_reused(const std::string& id) const {
+  touch(folder_ / (id + ".entry"));
+  if (::unlink((folder_ / (id + ".unused")).c_str()) == 0) forget_sightings(id.substr(0, id.find('-')));
+}
 
 void Domain::remove(const std::string& id) const { remove_entry(folder_ / id); }
 
@@ -142,9 +160,12 @@ fs::path Domain::temporary_path(const std::string& variant) const {
   return folder_ / (variant + "-" + random_name() + ".tmp");
 }
 
-void Domain::publish(const std::string& variant, const Entry& entry, const std::string& names) const {
-  const std::string stem = folder_ / (variant + "-" + random_name());
+std::string Domain::publish(const std::string& variant, const Entry& entry, const std::string& names,
+                            bool speculative) const {
+  std::string id = variant + "-" + random_name();
+  const std::string stem = folder_ / id;
   try {
+    if (speculative) mark(id + ".unused");
     if (entry.kind == EntryKind::ready) {
       write_sealed(stem + ".names", names);
       if (::rename(entry.file.path.c_str(), (stem + ".pch").c_str()) != 0) fail_errno("cannot write {}.pch", stem);
@@ -154,10 +175,15 @@ void Domain::publish(const std::string& variant, const Entry& entry, const std::
     remove_entry(stem);
     throw;
   }
-  // Should a header change, its first compile is a plain one again: it may be under edit.
-  remove_tree(folder_ / (variant + ".seen"));
-  const std::vector<std::string> older = entries(variant);
-  for (std::size_t i = entries_per_variant - 1; i < older.size(); ++i) remove(older[i]);
+  if (!speculative) forget_sightings(variant);
+  std::vector<std::string> older = entries(variant);
+  std::ranges::stable_partition(older,
+                                [&](const std::string& other) { return !is_file(folder_ / (other + ".unused")); });
+  // A speculative entry is one too many rather than push out a reused one. It then goes when the next comes.
+  for (std::size_t i = entries_per_variant - 1; i < older.size(); ++i) {
+    if (!speculative || is_file(folder_ / (older[i] + ".unused"))) remove(older[i]);
+  }
+  return id;
 }
 
 // The user may have files of their own in a folder called `pch`, so only names of our making are ever removed.
@@ -173,6 +199,11 @@ std::vector<Occupant> pch_occupants(const fs::path& root) {
   return stored;
 }
 
-void evict(const fs::path& root, std::uint64_t cap) { evict_oldest(pch_occupants(root), cap, 1); }
+void evict(const fs::path& root, std::uint64_t cap) {
+  std::vector<Occupant> speculative = pch_occupants(root);
+  std::erase_if(speculative, [](const Occupant& entry) { return !entry.speculative; });
+  evict_oldest(std::move(speculative), cap / speculative_share, 1);
+  evict_oldest(pch_occupants(root), cap, 1);
+}
 
 }  // namespace preheat

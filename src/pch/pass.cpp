@@ -17,6 +17,10 @@ namespace {
 /// saves.
 constexpr int most_strikes = 3;
 
+/// When this many variants or header states of a domain have each come once within the hour, the next is unlikely to
+/// come twice: a header is under edit, or the headers read a macro that varies.
+constexpr int most_sightings = 2;
+
 std::map<std::string, std::string> in_memory_headers(const Request& request, const HeaderSet& wanted) {
   std::map<std::string, std::string> headers{{probe_header_name, std::string(probe_header())}};
   for (const auto& header : wanted.in_memory) {
@@ -78,7 +82,10 @@ std::optional<Pass::Found> Pass::find() {
     const Request& request = unit_.request;
     std::string change = find_change(entry->headers, request.directory, in_memory_headers(request, entry->headers));
     if (change.empty()) return Found{id, std::move(*entry)};
-    if (change_.empty()) change_ = std::move(change);
+    if (change_.empty()) {
+      change_ = std::move(change);
+      changed_headers_ = std::move(entry->headers);
+    }
   }
   return std::nullopt;
 }
@@ -96,8 +103,15 @@ Step Pass::follow(const Found& found) {
   }
   if (entry.kind != EntryKind::ready) return Step::plain(PchStatus::unavailable, entry.reason);
 
+  Proof proof;
+  try {
+    proof = await_proof(vigil_);
+  } catch (const Error& error) {
+    return Step::plain(PchStatus::unavailable, error.message());
+  }
+  if (!proof.pch) return without_proof(proof);
   if (!late_.empty()) {
-    const std::optional<NameTable> names = domain_.load_names(found.id);
+    const std::optional<NameTable> names = proof.names ? domain_.load_names(found.id) : NameTable("");
     if (!names) {
       domain_.remove(found.id);
       unit_.wants_pch = true;
@@ -109,7 +123,7 @@ Step Pass::follow(const Found& found) {
 }
 
 Step Pass::use(const Found& found) {
-  domain_.mark_used(found.id);
+  if (!unit_.made_pch) domain_.mark_reused(found.id);
   Task task = unit_.task(shop_.toolchain, PchAction::use, late_);
   task.pch = found.entry.file;
   const Timeline::Phase phase(unit_.timeline, "compile");
@@ -121,7 +135,7 @@ Step Pass::use(const Found& found) {
     Step step = Step::plain(PchStatus::fallback, "the compile with the PCH failed: " + fault);
     const auto discard = [domain = domain_, id = found.id, variant = variant_] {
       domain.remove(id);
-      domain.mark_seen(variant);
+      domain.mark_seen(variant);  // It has shown that it is wanted.
     };
     if (reply.outcome == Outcome::pch_damaged) {
       discard();
@@ -137,8 +151,8 @@ Step Pass::use(const Found& found) {
   // NVRTC looks at the folder of the source that made the PCH, and not in search of a header.
   std::erase(reply.headers.absent, fs::path(found.entry.maker).parent_path().native());
   reply.headers.add(unit_.as_own(found.entry.headers, found.entry.maker));
-  std::string reason = unit_.made_pch ? "made for this request" : "the preamble and its headers are unchanged";
-  if (!late_.empty()) reason += "; its headers never read " + join(std::vector(late_.begin(), late_.end()), ", ");
+  std::string reason =
+      with_late_macros(unit_.made_pch ? "made for this request" : "the preamble and its headers are unchanged");
   if (!unit_.made_pch) count(&Counters::pch_hits);
   return {Step::Next::finish, unit_.made_pch ? PchStatus::created : PchStatus::hit, std::move(reason),
           std::move(reply)};
@@ -152,25 +166,61 @@ Step Pass::miss() {
   }
   if (!shop_.sites.may_write()) return Step::plain(PchStatus::unavailable, "a PCH could not be written lately");
 
-  unit_.wants_pch = unit_.wants_pch || unit_.request.reuse_preamble || domain_.seen(variant_);
-  if (unit_.wants_pch || (unit_.batch && unit_.batch->shares_pch(unit_, read_))) return create_or_wait();
+  const std::string seen_as = sighting();
+  unit_.wants_pch = unit_.wants_pch || unit_.request.reuse_preamble || domain_.seen(seen_as);
+  const bool wanted = unit_.wants_pch || (unit_.batch && unit_.batch->shares_pch(unit_, read_));
+  if (!wanted && domain_.recent_sightings() >= most_sightings) return defer(seen_as);
+  // Headers that have changed may no longer read what they did; the creation finds out.
+  if (!change_.empty() && !read_.empty() && unit_.read_macros.empty() && !unit_.waiting_since) {
+    domain_.forget_read_macros();
+    return Step::again();
+  }
+  if (!wanted) first_sighting_ = seen_as;
+  return create_or_wait();
+}
 
-  const Domain::Mark mark = domain_.mark_seen(variant_);
+std::string Pass::sighting() const {
+  if (change_.empty()) return variant_;
+  const Request& request = unit_.request;
+  return variant_ + "-" +
+         digest_changes(changed_headers_, request.directory, in_memory_headers(request, changed_headers_))
+             .substr(0, 16);
+}
+
+Step Pass::defer(const std::string& sighting) {
+  const Domain::Mark mark = domain_.mark_seen(sighting);
   if (mark == Domain::Mark::unwritable) return write_failed();
   if (mark == Domain::Mark::found) {  // Another has met it since we looked, as when threads start together.
     unit_.wants_pch = true;
     return create_or_wait();
   }
-  // Headers that have changed may no longer read what they did; the next creation finds out.
-  if (!change_.empty() && !read_.empty()) {
-    domain_.forget_read_macros();
-    domain_.mark_seen(preamble_.digest(preamble_.late_macros({})).substr(0, 32));
-  }
-  std::string reason = change_.empty() ? "this preamble is new" : change_;
+  std::string reason = change_.empty() ? "this variant of the preamble is new" : change_;
   Names early = preamble_.late_macros({});
   std::erase_if(early, [&](const std::string& macro) { return late_.contains(macro); });
   if (!early.empty()) reason += ", and its headers read " + join(std::vector(early.begin(), early.end()), ", ");
-  return Step::plain(PchStatus::skipped, reason + "; a PCH is made when it comes again");
+  return Step::plain(PchStatus::skipped,
+                     reason + "; its last ones were never reused, so a PCH is made when it comes again");
+}
+
+std::string Pass::with_late_macros(std::string reason) const {
+  if (!late_.empty()) reason += "; its headers never read " + join(std::vector(late_.begin(), late_.end()), ", ");
+  return reason;
+}
+
+Proof Pass::await_proof(const Vigil& vigil) {
+  if (std::optional<Proof> known = shop_.sites.known_proof(site_)) return std::move(*known);
+  const std::shared_future<Proof> proof = shop_.sites.prove(site_);
+  while (proof.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+    if (vigil.heartbeat) vigil.heartbeat();
+  }
+  return proof.get();
+}
+
+Step Pass::without_proof(const Proof& proof) {
+  const std::string why = "the self-test failed: " + proof.detail;
+  if (site_.mode != PchMode::automatic) return Step::plain(PchStatus::unavailable, why);
+  shop_.sites.drop_to_process(why);
+  return Step::again();
 }
 
 bool Pass::learn_read_macros(const NameTable& names) {

@@ -55,6 +55,11 @@ class Pass {
   Step follow(const Found& found);
   Step use(const Found& found);
   Step miss();
+  [[nodiscard]] std::string sighting() const;
+  /// Compiles plainly, and leaves the PCH to the next such request.
+  Step defer(const std::string& sighting);
+  /// The reason of a request that made or used the PCH.
+  [[nodiscard]] std::string with_late_macros(std::string reason) const;
   /// Notes the late macros that `names` may hold; true if there were any.
   bool learn_read_macros(const NameTable& names);
   void note_read(const std::string& macro);
@@ -62,12 +67,21 @@ class Pass {
 
   [[nodiscard]] std::string tie() const;
 
+  /// Waits for the self-test, and runs it if it never has been. Throws if it cannot be run.
+  Proof await_proof(const Vigil& vigil);
+  Step without_proof(const Proof& proof);
+
   // creation.cpp: making one.
   Step create_or_wait();
-  Step create(const FileLock& lock);
-  Step keep(Reply& reply, const Proof& proof);
-  Step explain_failure(Reply& reply);
-  Step publish(const Entry& entry, const std::string& names = {});
+  Step create(std::optional<FileLock> lock);
+  /// Acts on what became of the preamble. `finish` means that the compile which it is part of may stand as the result.
+  Step conclude_preamble(Reply& reply, const Vigil& vigil);
+  Step keep(Reply& reply, const Vigil& vigil);
+  Step explain_failure(Reply& reply, const Vigil& vigil);
+  /// Completes a step to `finish` with the reply of the whole compile.
+  Step conclude_compile(Step step, Reply reply);
+  /// The new entry's ID; nothing if it cannot be written.
+  std::optional<std::string> publish(const Entry& entry, const std::string& names = {});
   Step write_failed();
 
   const Workshop& shop_;
@@ -79,7 +93,10 @@ class Pass {
   Names read_;
   Names late_;
   std::string variant_;
-  std::string change_;  ///< Why the most recently used entry no longer holds.
+  std::string change_;         ///< Why the most recently used entry no longer holds.
+  HeaderSet changed_headers_;  ///< That entry's.
+  /// Set if this is the first request to meet the preamble with its headers as they are, and a PCH is speculative.
+  std::string first_sighting_;
 };
 
 }  // namespace preheat

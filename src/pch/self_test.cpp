@@ -72,11 +72,11 @@ void require_verdict(const Reply& reply) {
 
 }  // namespace
 
-Proof run_self_test(Pool& pool, PchMode mode, const fs::path& scratch) {
+Proof run_self_test(Pool& pool, PchMode mode, const fs::path& scratch, const std::atomic<bool>& cancelled) {
   const FamilyKind kind{mode, default_pch_heap_size / 16, {}};
   const std::shared_ptr<Family> maker = pool.stranger(kind);
   const std::shared_ptr<Family> user = mode == PchMode::automatic ? pool.stranger(kind) : maker;
-  const Vigil vigil{Seconds(60)};
+  const Vigil vigil{Seconds(60), &cancelled};
 
   const fs::path folder = scratch / (random_name() + ".tmp");
   const ScopeExit clean_up([&] { remove_tree(folder); });
@@ -88,24 +88,33 @@ Proof run_self_test(Pool& pool, PchMode mode, const fs::path& scratch) {
   task.directory = folder;
   task.headers = {{"in_memory.h", "#define FROM_MEMORY 3.0f\n"}, {"unread.h", "\n"}};
   task.emit = Emit::ptx;
+  task.counted = false;
   const Hello& hello = maker->hello(vigil);
   if (!hello.has_heap || !user->hello(vigil).has_heap)
     return {.detail = "there is no room for the PCH heap at its address"};
   task.flags = {fmt::format("-arch=compute_{}", hello.capabilities.at(0)), "-std=c++17", "-I" + folder.native()};
+  Creation made;
+  const auto keep_creation = [&](Reply& report) {
+    require_verdict(report);
+    made = std::move(report.creation);
+    return true;
+  };
   const auto run = [&](const std::shared_ptr<Family>& family, PchAction action, std::string source) {
     task.pch_action = action;
     task.source = std::move(source);
-    Reply reply = pool.run(family, task, vigil);
+    Reply reply = pool.run(family, task, vigil, keep_creation);
     require_verdict(reply);
     return reply;
   };
 
   task.pch.path = folder / "test.pch";
   const Reply making =
-      run(maker, PchAction::create, fmt::format("{}#pragma nv_hdrstop\n#include <{}>\n", preamble, checkpoint_header));
-  const Creation& made = making.creation;
+      run(maker, PchAction::create,
+          fmt::format("{}#pragma nv_hdrstop\n#include <{}>\n#line 2\n{}", preamble, checkpoint_header, body));
+  const bool went_on = made.written;
+  if (!went_on) made = making.creation;
   if (!made.written) return {.detail = "NVRTC made no PCH"};
-  if (!saw_headers(making.headers)) return {.detail = "the headers that NVRTC reads cannot be seen"};
+  if (!saw_headers(made.headers)) return {.detail = "the headers that NVRTC reads cannot be seen"};
 
   task.pch = made.file;
   const std::string source = std::string(preamble).append(body);
@@ -115,6 +124,7 @@ Proof run_self_test(Pool& pool, PchMode mode, const fs::path& scratch) {
   if (hit.outcome != Outcome::compiled || !log) return {.detail = "NVRTC would not use the PCH"};
   if (hit.code != plain.code || join_logs(log->before, log->after) != plain.log)
     return {.detail = "a PCH changed the result"};
+  if (went_on && making.code != plain.code) return {.detail = "making a PCH changed the result"};
 
   const NameTable names(made.names);
   const bool complete = std::ranges::all_of(read_macros, [&](const char* name) { return names.may_hold(name); });

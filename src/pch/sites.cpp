@@ -107,9 +107,19 @@ void Sites::forget_failure() {
 }
 
 Proof Sites::prove_again(const Site& site) {
-  Proof proof = run_self_test(pool_, site.mode, site.root);
+  Proof proof = run_self_test(pool_, site.mode, site.root, closing_);
   write_sealed(proof_path(site.root), serialise(proof));
   return proof;
+}
+
+std::optional<Proof> Sites::known_proof(const Site& site) {
+  const std::scoped_lock lock(mutex_);
+  const std::shared_future<Proof>& proof = proofs_[site.mode];
+  try {
+    if (proof.valid() && proof.wait_for(Seconds(0)) == std::future_status::ready) return proof.get();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it could not be run here, and may have been elsewhere
+  }
+  return load_proof(proof_path(site.root));
 }
 
 std::shared_future<Proof> Sites::prove(const Site& site) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <future>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "base/warnings.hpp"
@@ -24,6 +26,10 @@ struct Site {
 class Sites {
  public:
   Sites(const Config& config, const Toolchain& toolchain, Pool& pool, Warnings& warnings);
+  Sites(const Sites&) = delete;
+  Sites& operator=(const Sites&) = delete;
+  /// Stops a self-test that nobody has waited for.
+  ~Sites() { closing_ = true; }
 
   /// The workers for a compile that has no use for a PCH. Touches no directory.
   std::shared_ptr<Family> plain_family(const std::vector<std::string>& environment);
@@ -39,6 +45,8 @@ class Sites {
 
   /// The site's self-test: remembered, or started now in the background.
   std::shared_future<Proof> prove(const Site& site);
+  /// Its verdict if that can be had at once. It starts nothing.
+  std::optional<Proof> known_proof(const Site& site);
   /// Runs it afresh, and remembers that.
   Proof prove_again(const Site& site);
   /// Makes the choice of site ignore a self-test that failed in another process.
@@ -59,6 +67,7 @@ class Sites {
   fs::path lasting_root_;
   std::map<std::string, std::uint64_t> heap_sizes_;
   Clock::time_point write_again_at_;
+  std::atomic<bool> closing_{false};
   std::map<PchMode, std::shared_future<Proof>> proofs_;
 };
 

@@ -64,7 +64,7 @@ void Unit::analyse(const Toolchain& toolchain) {
 Task Unit::task(const Toolchain& toolchain, PchAction action, const Names& late) const {
   Task task = bare_task(request, measure_pointees);
   task.source = preamble->rewrite(request.source, late, action);
-  if (action != PchAction::create && !task.verbatim) task.source += includes_for(request.kernels, request.source);
+  if (!task.verbatim) task.source += includes_for(request.kernels, request.source);
   task.flags = compiler_flags(request, toolchain, preamble->early_defines(late));
   task.pch_action = action;
   return task;

@@ -40,6 +40,7 @@ struct Unit {
 
   // What it has learned so far, kept while it waits for another's PCH.
   Names read_macros;
+  int early_stops = 0;  ///< Creations that were given up at a header which names a late macro.
   bool wants_pch = false;
   bool made_pch = false;
   std::string awaited;  ///< The variant whose PCH another is making, or the build key that another is compiling.

@@ -109,7 +109,10 @@ void DiskStore::recount(std::uint64_t limit, std::uint64_t size) const {
                            count(&Counters::cache_evictions);
                          }});
   }
-  if (limit == 0 || total_size(occupants) > limit) evict_oldest(std::move(occupants), size);
+  // Where only the speculative take it past the limit, only they go.
+  const std::uint64_t all = total_size(occupants);
+  const std::uint64_t wanted = all - speculative_size(occupants);
+  if (limit == 0 || all > limit) evict_oldest(std::move(occupants), wanted > limit ? size : std::max(size, wanted));
   write_all(open_ledger(folder_).get(), ledger_line(total));
 }
 

@@ -35,7 +35,7 @@ class DiskStore : public Store {
   };
   /// Also removes what killed writers left an hour ago or more.
   [[nodiscard]] std::vector<Item> list() const;
-  /// Removes the least recently used, neighbours too, until all fit in `size`.
+  /// Removes the least recently used, neighbours too, until all fit in `size`. Speculative neighbours go first.
   void shrink_to(std::uint64_t size) const;
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }

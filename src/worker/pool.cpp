@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/count.hpp"
+#include "base/scope_exit.hpp"
 #include "base/serial.hpp"
 
 namespace preheat {
@@ -52,10 +53,14 @@ void Pool::put_back(Worker worker) {
   if (std::cmp_greater(idle_.size(), config_.jobs)) idle_.pop_back();
 }
 
-Reply Pool::run(const std::shared_ptr<Family>& family, const Task& task, const Vigil& vigil) {
+Reply Pool::run(const std::shared_ptr<Family>& family, const Task& task, const Vigil& vigil,
+                const std::function<bool(Reply&)>& on_pch) {
   family->hello(vigil);
   Worker worker = take(family, task.pch.path);
-  count(&Counters::compiles);
+  bool counted = task.counted;
+  const ScopeExit count_compile([&] {
+    if (counted) count(&Counters::compiles);
+  });
   const auto begin = [&] {
     std::ignore = worker.channel.send(serialise(task));  // If the worker is dead, what comes back says so.
     return vigil.receive(worker.channel);
@@ -67,10 +72,15 @@ Reply Pool::run(const std::shared_ptr<Family>& family, const Task& task, const V
   }
   if (message == "") message = vigil.receive(worker.channel);
   std::optional<Reply> reply = message ? deserialise<Reply>(*message) : std::nullopt;
+  if (reply && reply->creation.continues) {
+    if (!on_pch || !on_pch(*reply)) return std::move(*reply);
+    reply = deserialise<Reply>(vigil.receive(worker.channel).value_or(""));
+  }
   if (!reply) {
     reply.emplace().outcome = Outcome::crashed;
     reply->cause = "its worker vanished";
   }
+  counted = counted && reply->creation.compiled;
   if (reply->outcome == Outcome::crashed || reply->outcome == Outcome::out_of_memory) {
     count(&Counters::worker_crashes);
   } else if (!reply->retiring) {

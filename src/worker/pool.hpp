@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -21,7 +22,11 @@ class Pool {
   [[nodiscard]] std::shared_ptr<Family> stranger(const FamilyKind& kind) const;
 
   /// Has a worker of `family` do `task`. A worker's death is a reply; a time-out or a cancellation kills it and throws.
-  Reply run(const std::shared_ptr<Family>& family, const Task& task, const Vigil& vigil);
+  ///
+  /// A task that makes a PCH reports it to `on_pch` as soon as it is written, while the compile goes on. If that
+  /// returns false, the compile is stopped and the report is the reply.
+  Reply run(const std::shared_ptr<Family>& family, const Task& task, const Vigil& vigil,
+            const std::function<bool(Reply&)>& on_pch = {});
 
   /// Lets go of workers that have been idle for long, and of families that then hold nothing.
   void trim();

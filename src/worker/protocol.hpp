@@ -7,6 +7,7 @@
 //           a channel ->        forks a worker that serves that channel:
 //                                 Task ->
 //                                 <- an empty message: it has begun
+//                                 <- Reply   (only if it has made a PCH and goes on; see `Creation::continues`)
 //                                 <- Reply   (from the parent, if the worker died)
 //
 // Closing a worker's channel kills it. Closing the parent's ends them all.
@@ -30,7 +31,7 @@ std::string_view worker_version();
 
 // A folder that exists only inside workers, and holds include/preheat/device.
 constexpr std::string_view virtual_root = "/__preheat__/";
-/// A source that is to make a PCH includes this where its preamble ends. It stops the compile if the PCH is written.
+/// A source that is to make a PCH includes this where its preamble ends. NVRTC has written the PCH by then.
 constexpr std::string_view checkpoint_header = "/__preheat__/checkpoint.h";
 
 /// What a parent worker and its workers are for.
@@ -91,12 +92,19 @@ struct Task {
   // For a creation:
   std::vector<std::string> watched;  ///< Macros left out, which the headers' text is searched for.
   bool stop_at_watched = false;      ///< Give up at the first header that names one.
-  bool always_stop = false;          ///< Stop at the checkpoint even with no PCH.
+  bool scan_includes = false;        ///< Search the headers that are sure to be read first, before any compile.
+
+  bool counted = true;  ///< Whether it adds to `Counters::compiles`. The worker is not told.
 };
 
 /// How the making of a PCH went.
 struct Creation {
+  bool compiled = true;  ///< False if `Task::scan_includes` found a macro, so that NVRTC was not called.
   bool written = false;
+  /// This reply tells of the preamble alone. The compile goes on with the rest of the source, and a second one follows.
+  bool continues = false;
+  /// The compile was cut short or needs repeating, so the rest of the reply is not the source's result.
+  bool incomplete = false;
   bool reached_checkpoint = false;
   bool write_failed = false;
   std::uint64_t heap_wanted = 0;  ///< Not 0 if the heap was too small.
@@ -105,7 +113,8 @@ struct Creation {
   bool uses_source_name = false;  ///< A header names __BASE_FILE__.
   bool includes_source = false;   ///< A header includes the source itself.
   bool holds_module_id = false;   ///< Symbols that depend on the whole source were mangled in the preamble.
-  std::string names;              ///< A `NameTable`.
+  std::string names;              ///< A `NameTable`; with no PCH, only if macros were left out.
+  HeaderSet headers;              ///< What was read and missed on the way to the checkpoint.
 };
 
 enum class Outcome : std::uint8_t {
@@ -123,7 +132,7 @@ struct Reply {
   std::string log;
   std::string code;
   std::vector<std::string> symbols;  ///< One for each expression.
-  HeaderSet headers;                 ///< Of a creation, up to the checkpoint. With a PCH, only those outside it.
+  HeaderSet headers;                 ///< When a PCH is used, only those outside it.
   Creation creation;
   int status = 0;                          ///< NVRTC's or nvJitLink's.
   std::map<Emit, std::string> other_code;  ///< Of a verbatim task.

@@ -4,14 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/config.hpp"
 #include "base/fail.hpp"
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "base/text.hpp"
-#include "model/lexer.hpp"
 #include "worker/program/device_headers.hpp"
+#include "worker/program/include_scan.hpp"
 
 namespace preheat {
 namespace {
@@ -32,8 +33,8 @@ struct stat status_of(const fs::path& real_path) {
 
 }  // namespace
 
-FileView::FileView(const Task& task, PchHeap& heap)
-    : task_(task), heap_(heap), unseen_(task.watched.begin(), task.watched.end()) {}
+FileView::FileView(const Task& task, PchHeap& heap, Checkpoint checkpoint)
+    : task_(task), heap_(heap), checkpoint_(std::move(checkpoint)), unseen_(task.watched.begin(), task.watched.end()) {}
 
 FILE* FileView::open(const std::string& path, const char* mode) {
   if (mode[0] != 'r') return open_for_writing(path, mode);
@@ -42,7 +43,7 @@ FILE* FileView::open(const std::string& path, const char* mode) {
   if (path.starts_with("/proc/") || path.starts_with("/sys/")) return std::fopen(path.c_str(), mode);
   const File& file = header(path);
   if (contains(mode, "b")) return std::fopen(path.c_str(), mode);  // Recorded, but not text to decode.
-  if (recording_ && task_.stop_at_watched && !seen_.watched_found.empty()) return open_text("#error stopped\n");
+  if (task_.stop_at_watched && !seen_.watched_found.empty()) return stop();
   errno = file.error;
   return file.error == 0 ? open_text(file.text) : nullptr;
 }
@@ -80,14 +81,14 @@ FileView::File FileView::read_header(const std::string& path) {
     file.error = ENOENT;
   }
   if (file.error != 0) {
-    if (recording_ && !is_own_directory(path, file.status)) headers_.absent.push_back(path);
+    if (!is_own_directory(path, file.status)) headers_.absent.push_back(path);
     return file;
   }
   // The stamp is from before the read: an edit after it changes the stamp, and the digest then decides.
   HeaderFile record{path, {}, file_stamp(file.status)};
   try {
     file.text = read_all(fd, limits::source_bytes, path);
-    if (recording_) record.digest = digest(file.text);
+    record.digest = digest(file.text);
     if (!task_.verbatim) file.text = decode_text(std::move(file.text), path);
   } catch (const Error& error) {
     file.text = "#error " + error.message() + "\n";
@@ -96,10 +97,8 @@ FileView::File FileView::read_header(const std::string& path) {
   const fs::path real_path = fs::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), ignored);
   file.status = shown_status(real_path.empty() ? fs::weakly_canonical(path, ignored) : real_path);
   record.place = file.status.st_ino;
-  if (recording_) {
-    headers_.files.push_back(std::move(record));
-    search(file.text);
-  }
+  headers_.files.push_back(std::move(record));
+  search(file.text);
   return file;
 }
 
@@ -127,10 +126,19 @@ FILE* FileView::open_for_writing(const std::string& path, const char* mode) {
 }
 
 FILE* FileView::open_checkpoint() {
-  recording_ = false;
-  seen_.includes_source = seen_.reached_checkpoint;
-  seen_.reached_checkpoint = true;
-  return open_text(writer_ || task_.always_stop ? "#error stopped\n" : "\n");
+  if (std::exchange(seen_.reached_checkpoint, true)) {
+    seen_.includes_source = true;
+    return stop();
+  }
+  seen_.headers = headers_;
+  const bool spoilt = !seen_.watched_found.empty() || (writer_ && writer_->failed());
+  // With no lines of its own, it does not shift the count by which debug information and LTO-IR name lambdas.
+  return !spoilt && checkpoint_(writer_.has_value()) ? open_text("") : stop();
+}
+
+FILE* FileView::stop() {
+  seen_.incomplete = true;
+  return open_text("#error stopped\n");
 }
 
 struct stat FileView::shown_status(const fs::path& real_path) const {
@@ -162,29 +170,26 @@ bool FileView::note_if_in_memory(const std::string& path) {
   for (const auto& [name, text] : task_.headers) {
     if (!is_spelling_of(path, name)) continue;
     in_memory = true;
-    if (recording_ && headers_.in_memory.emplace(name, digest(text)).second) search(text);
+    if (headers_.in_memory.emplace(name, digest(text)).second) search(text);
   }
   return in_memory && !is_file(path);  // A file of that name may be included by another spelling.
 }
 
 void FileView::search(std::string_view text) {
-  if (task_.pch_action != PchAction::create) return;
+  if (task_.pch_action != PchAction::create || seen_.reached_checkpoint) return;
   seen_.uses_source_name = seen_.uses_source_name || contains(text, "__BASE_FILE__");
-  if (std::ranges::none_of(unseen_, [&](const std::string& name) { return contains(text, name); })) return;
-  for_each_identifier(text, [&](std::string_view name) {
-    if (const auto found = unseen_.find(name); found != unseen_.end()) {
-      seen_.watched_found.push_back(std::move(unseen_.extract(found).value()));
-    }
-  });
+  move_named(text, unseen_, seen_.watched_found);
 }
 
 void FileView::report(Reply& reply) {
+  if (task_.pch_action == PchAction::create && !seen_.reached_checkpoint) seen_.headers = headers_;
   reply.headers = std::move(headers_);
   reply.watched_files = was_asked_;
   reply.wrote_files = wrote_files_;
-}
 
-void FileView::report(Creation& creation) {
+  Creation& creation = reply.creation;
+  creation.incomplete = seen_.incomplete;
+  creation.headers = std::move(seen_.headers);
   creation.reached_checkpoint = seen_.reached_checkpoint;
   if (writer_) {
     creation.written = !writer_->failed() && seen_.reached_checkpoint;

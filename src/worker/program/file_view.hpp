@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,14 +20,16 @@ namespace preheat {
 /// `virtual_root`.
 class FileView {
  public:
-  FileView(const Task& task, PchHeap& heap);
+  /// Called where the preamble of a creation ends, and told whether its PCH was written. False stops the compile.
+  using Checkpoint = std::function<bool(bool written)>;
+
+  FileView(const Task& task, PchHeap& heap, Checkpoint checkpoint);
 
   FILE* open(const std::string& path, const char* mode);
   int stat(const std::string& path, struct stat& status);
 
-  /// Fills in what was read and missed; in a creation, on the way to the checkpoint.
+  /// Fills in what was read and missed, and of a creation what was seen on the way to the checkpoint.
   void report(Reply& reply);
-  void report(Creation& creation);
 
  private:
   struct File {
@@ -40,6 +43,8 @@ class FileView {
   [[nodiscard]] static File virtual_header(const std::string& path);
   FILE* open_for_writing(const std::string& path, const char* mode);
   FILE* open_checkpoint();
+  /// A header that ends the compile at once.
+  FILE* stop();
   /// `status_of` a file, and for a verbatim task the time and size that it really has.
   [[nodiscard]] struct stat shown_status(const fs::path& real_path) const;
   [[nodiscard]] bool is_own_directory(const std::string& path, const struct stat& status) const;
@@ -50,7 +55,7 @@ class FileView {
 
   const Task& task_;
   PchHeap& heap_;
-  bool recording_ = true;
+  Checkpoint checkpoint_;
   bool was_asked_ = false;
   bool wrote_files_ = false;
   HeaderSet headers_;

@@ -74,6 +74,7 @@ bool PchHeap::loaded() { return loading_.valid() && loading_.get(); }
 void PchHeap::begin_compile(bool uses_pch) {
   if (!uses_pch) loaded();  // Nothing may still be writing to the heap.
   intact_from_ = uses_pch ? front : size_;
+  mapped_until_ = 0;
   pch_stream_ = -1;
   scratch_stream_ = -1;
 }
@@ -119,6 +120,7 @@ void* PchHeap::map(void* address, std::size_t size, int fd, std::uint64_t offset
   }
   intact_from_ = std::max(intact_from_, end);
   dirty_until_ = std::max(dirty_until_, end);
+  mapped_until_ = std::max(mapped_until_, end);
   return address;
 }
 

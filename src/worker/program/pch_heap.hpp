@@ -7,6 +7,7 @@
 #include <future>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/fd.hpp"
 #include "worker/protocol.hpp"
@@ -36,6 +37,8 @@ class PchHeap {
   /// Called before and after a compile that may use the heap.
   void begin_compile(bool uses_pch);
   void end_compile();
+  /// The part of a pinned heap that the current or last compile has mapped.
+  [[nodiscard]] std::string_view contents() const { return {pinned_.data(), mapped_until_}; }
 
   // NVRTC's calls.
   FILE* open_pch();
@@ -55,6 +58,7 @@ class PchHeap {
   std::uint64_t dirty_until_ = 0;  ///< Beyond it, the heap is still zeros.
   std::uint64_t intact_from_ = 0;  ///< From here to `read_ahead_`, the heap holds the image as it was read.
   std::uint64_t read_ahead_ = 0;
+  std::uint64_t mapped_until_ = 0;
 
   PchFile file_;
   Fd fd_;

@@ -128,6 +128,14 @@ std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std:
   return sum;
 }
 
+void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation) {
+  NameScan names(image, heap_address);
+  parallel_for(units_in(image.size()), [&](std::size_t unit) {
+    names.scan(unit * image_unit, std::min(image.size(), (unit + 1) * image_unit));
+  });
+  names.finish(creation);
+}
+
 bool seal_image(Creation& creation, std::uintptr_t heap_address) {
   PchFile& file = creation.file;
   const Fd fd(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -139,12 +147,8 @@ bool seal_image(Creation& creation, std::uintptr_t heap_address) {
 
   void* mapped = ::mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd.get(), 0);
   if (mapped == MAP_FAILED) return false;
-  const std::string_view image = std::string_view(static_cast<const char*>(mapped), file.size).substr(file.head);
-  NameScan names(image, file.head != 0 ? heap_address : 0);
-  parallel_for(units_in(image.size()), [&](std::size_t unit) {
-    names.scan(unit * image_unit, std::min(image.size(), (unit + 1) * image_unit));
-  });
-  names.finish(creation);
+  scan_names(std::string_view(static_cast<const char*>(mapped), file.size).substr(file.head),
+             file.head != 0 ? heap_address : 0, creation);
   ::munmap(mapped, file.size);
   return true;
 }

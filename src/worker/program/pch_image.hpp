@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "worker/protocol.hpp"
 
@@ -14,6 +15,9 @@ constexpr std::uint64_t image_unit = 2 << 20;
 /// Reads the whole file and returns its checksum, or 0 if not `verify`. The image from `keep_from` on is read straight
 /// into the same offsets of `heap`, unless that is empty. `keep_from` is a multiple of `image_unit`.
 std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std::uint64_t keep_from, bool verify);
+
+/// Fills in the names from an image of a heap that lay at `heap_address`, which is 0 if that is not known.
+void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation);
 
 /// Fills in the size, checksum and names of a PCH just written from a heap at `heap_address`. False if it is not whole.
 bool seal_image(Creation& creation, std::uintptr_t heap_address);

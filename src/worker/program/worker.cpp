@@ -8,13 +8,17 @@
 #include "base/fail.hpp"
 #include "base/serial.hpp"
 #include "worker/program/file_view.hpp"
+#include "worker/program/include_scan.hpp"
 #include "worker/program/libc_wrappers.hpp"
-#include "worker/program/pch_image.hpp"
+#include "worker/program/pch_maker.hpp"
 #include "worker/program/ptx_tap.hpp"
 #include "worker/program/tool.hpp"
 
 namespace preheat {
 namespace {
+
+/// A program that wanted one compile ends within this time, and reading ahead would only take the cores that it needs.
+constexpr std::chrono::milliseconds exit_grace{30};
 
 /// NVRTC leaks, most of all when a compile fails, and one huge compile leaves a huge arena. A new worker is cheap.
 bool should_retire() {
@@ -73,9 +77,20 @@ Reply Worker::perform(Task& task) {
   if (linker_) return linker_->link(task);
   if (!nvrtc_) return run_tool(task);
   Nvrtc& nvrtc = *nvrtc_;
+  if (task.scan_includes) reply.creation.watched_found = find_watched_macros(task);
+  if (!reply.creation.watched_found.empty()) {
+    reply.outcome = Outcome::rejected;
+    reply.creation.compiled = false;
+    reply.creation.incomplete = true;
+    return reply;
+  }
   reply = compile(nvrtc, task);
-  // Only now is it known which symbols the request names; if one was dropped, it is kept in a second compile.
-  return task.kept.empty() ? reply : compile(nvrtc, task);
+  // Only now is it known which symbols the request names; if one was dropped, it is kept in a second compile. After a
+  // creation the library asks for that itself, with the new PCH.
+  if (task.kept.empty()) return reply;
+  if (task.pch_action != PchAction::create) return compile(nvrtc, task);
+  reply.creation.incomplete = true;
+  return reply;
 }
 
 Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
@@ -83,7 +98,8 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
   if (uses_pch) heap_.load(task.pch);
   if (task.pch_action != PchAction::none) heap_.begin_compile(uses_pch);
 
-  FileView files(task, heap_);
+  PchMaker maker(task, heap_, channel_);
+  FileView files(task, heap_, [&](bool written) { return maker.at_checkpoint(written); });
   redirect_files(&files);
   PtxTap tap(task, false);
   Reply reply = nvrtc.compile_seeded(task, pch_flags(task));
@@ -99,27 +115,23 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
     reply.outcome = Outcome::pch_damaged;
     reply.cause = "its file was damaged or gone";
   } else if (task.pch_action == PchAction::create) {
-    Creation& creation = reply.creation;
-    files.report(creation);
-    creation.file.path = task.pch.path;
-    if (creation.written && !seal_image(creation, heap_.address())) {
-      creation.written = false;
-      creation.write_failed = true;
-    }
+    maker.finish(reply);
   }
   return reply;
 }
 
 void Worker::serve(const Channel& channel) {
+  channel_ = &channel;
   try {
-    while (auto task = deserialise<Task>(channel.receive().value_or(""))) {
+    for (bool first = true; auto task = deserialise<Task>(channel.receive().value_or("")); first = false) {
       if (!channel.send({})) break;
       Reply reply = perform(*task);
       // After a failure of its own, NVRTC's state is not to be trusted.
       reply.retiring = reply.retiring || should_retire() || reply.outcome == Outcome::failed;
       if (!channel.send(serialise(reply)) || reply.retiring || ::chdir("/") != 0) break;
-      if (task->pch_action == PchAction::use && heap_.loaded())
-        heap_.load(task->pch);  // The next task is likely alike.
+      // The next task is likely alike, so its PCH is read now.
+      if (task->pch_action == PchAction::use && heap_.loaded() && !(first && channel.wait(exit_grace)))
+        heap_.load(task->pch);
     }
   } catch (const std::exception&) {
     ::_exit(1);  // Unwinding further would run the parent's clean-up.

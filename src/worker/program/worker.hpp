@@ -25,6 +25,7 @@ class Worker {
   std::optional<Nvrtc> nvrtc_;  // One of the two; or neither, to run tools.
   std::optional<NvJitLink> linker_;
   PchHeap heap_;
+  const Channel* channel_ = nullptr;  ///< To the library, while this copy serves.
   Hello hello_;
 };
 
