@@ -1,4 +1,6 @@
 // The part of a pass that makes a PCH.
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "base/count.hpp"
@@ -27,10 +29,26 @@ bool is_about_pch(std::string_view diagnostic) {
   return contains(line, "PCH file") || contains(line, "PCH creation") || contains(line, "precompiled header");
 }
 
+/// The first line of the first such diagnostic; empty if there is none.
+std::string_view find_pch_diagnostic(std::string_view log) {
+  const std::vector<std::string_view> lines = split(log, '\n');
+  const auto found =
+      std::ranges::find_if(lines, [](std::string_view line) { return !line.starts_with(' ') && is_about_pch(line); });
+  return found == lines.end() ? std::string_view() : *found;
+}
+
+/// False if the log cannot be made that of a plain compile: the flags have turned such a warning into an error, or have
+/// asked for brief diagnostics, which no empty line tells apart.
+bool drop_pch_warnings(std::string& log) {
+  const std::string_view diagnostic = find_pch_diagnostic(log);
+  if (diagnostic.empty()) return true;
+  if (!first_error(diagnostic).empty() || !contains(log, "\n\n")) return false;
+  log = drop_diagnostics(log, is_about_pch);
+  return find_pch_diagnostic(log).empty();
+}
+
 std::string refusal_in(std::string_view log) {
-  for (const std::string_view line : split(log, '\n')) {
-    if (!line.starts_with(' ') && is_about_pch(line)) return std::string(line);
-  }
+  if (const std::string_view diagnostic = find_pch_diagnostic(log); !diagnostic.empty()) return std::string(diagnostic);
   return "NVRTC makes no PCH of this preamble, as when a header uses __DATE__, __TIME__ or #line";
 }
 
@@ -148,7 +166,8 @@ Step Pass::keep(Reply& reply, const Vigil& vigil) {
   unit_.made_pch = true;
   unit_.record.pch = PchStatus::created;  // Should it time out.
   count(&Counters::pch_creations);
-  return {Step::Next::finish, PchStatus::created, with_late_macros("made for this request")};
+  return {Step::Next::finish, PchStatus::created,
+          with_late_macros("made for this request" + (change_.empty() ? "" : ", since " + change_))};
 }
 
 // The entry that this leaves sends other requests straight to a plain compile, for as long as the headers stay so.
@@ -169,7 +188,6 @@ Step Pass::explain_failure(Reply& reply, const Vigil& vigil) {
   entry.headers = std::move(creation.headers);
   const bool published = publish(entry).has_value();
   if (!stands) return published ? Step::again() : write_failed();
-  reply.log = drop_diagnostics(reply.log, is_about_pch);
   return {Step::Next::finish, broken ? PchStatus::skipped : PchStatus::unavailable, entry.reason};
 }
 
@@ -178,9 +196,9 @@ Step Pass::conclude_compile(Step step, Reply reply) {
   if (is_compilers_fault(error)) reply.cause = error;
   if (!reply.cause.empty())
     return Step::plain(PchStatus::fallback, "the compile that made the PCH failed: " + reply.cause);
-  if (reply.creation.incomplete)
-    return step.status == PchStatus::created ? Step::again() : Step::plain(step.status, step.reason);
   if (const std::optional<SplitLog> log = split_at_pch_line(reply.log)) reply.log = log->before + log->after;
+  if (reply.creation.incomplete || !drop_pch_warnings(reply.log))
+    return step.status == PchStatus::created ? Step::again() : Step::plain(step.status, step.reason);
   reply.log = preamble_.restore_log(reply.log, unit_.request.name, {});
   step.reply = std::move(reply);
   return step;

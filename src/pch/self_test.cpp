@@ -124,7 +124,9 @@ Proof run_self_test(Pool& pool, PchMode mode, const fs::path& scratch, const std
   if (hit.outcome != Outcome::compiled || !log) return {.detail = "NVRTC would not use the PCH"};
   if (hit.code != plain.code || join_logs(log->before, log->after) != plain.log)
     return {.detail = "a PCH changed the result"};
-  if (went_on && making.code != plain.code) return {.detail = "making a PCH changed the result"};
+  const SplitLog makers_log = split_at_pch_line(making.log).value_or(SplitLog{});
+  if (went_on && (making.code != plain.code || makers_log.before + makers_log.after != plain.log))
+    return {.detail = "making a PCH changed the result"};
 
   const NameTable names(made.names);
   const bool complete = std::ranges::all_of(read_macros, [&](const char* name) { return names.may_hold(name); });

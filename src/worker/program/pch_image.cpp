@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cctype>
 #include <cstring>
 #include <mutex>
@@ -56,32 +57,37 @@ class NameScan {
   NameScan(std::string_view image, std::uintptr_t address)
       : image_(image), address_(address), pointed_at_((image.size() / word / 8) + 1) {}
 
-  void scan(std::uint64_t begin, std::uint64_t end) {
+  /// The first pass: finds the long names, and notes which words are pointed at.
+  void scan_words(std::uint64_t begin, std::uint64_t end) {
     std::vector<std::uint32_t> hashes;
-    std::vector<std::uint64_t> short_names;
     for (std::uint64_t at = begin; at + word <= end; at += word) {
       std::uint64_t value = 0;
       std::memcpy(&value, &image_[at], word);
-      if (value == 0) continue;
       if (const std::uint64_t target = value - address_; target < image_.size()) mark(target);
+      // Most words are zeros, small numbers or addresses. Those have no sixth byte, and so start no long name.
+      if (image_[at + short_name] <= 0) continue;
       const std::string_view name = name_at(at);
-      if (name.empty()) continue;
       if (name.size() > 16 && is_module_id(name)) holds_module_id_ = true;
-      if (name.size() <= short_name) {
-        short_names.push_back(at);
-      } else if (name[0] != '_') {  // Reserved names are never left out of a PCH.
-        hashes.push_back(NameTable::hash(name));
+      // Reserved names are never left out of a PCH.
+      if (name.size() > short_name && name[0] != '_') hashes.push_back(NameTable::hash(name));
+    }
+    add(std::move(hashes));
+  }
+
+  /// The second pass. `begin` is a multiple of 64.
+  void scan_short_names(std::uint64_t begin, std::uint64_t end) {
+    std::vector<std::uint32_t> hashes;
+    for (std::uint64_t group = begin; group < end; group += 8 * word) {
+      unsigned bits = address_ == 0 ? 0xFFU : pointed_at_[group / word / 8].load(std::memory_order_relaxed);
+      for (; bits != 0; bits &= bits - 1) {
+        const std::string_view name = name_at(group + (word * static_cast<unsigned>(std::countr_zero(bits))));
+        if (!name.empty() && name.size() <= short_name) hashes.push_back(NameTable::hash(name));
       }
     }
-    const std::scoped_lock lock(mutex_);
-    hashes_.insert(hashes_.end(), hashes.begin(), hashes.end());
-    short_names_.insert(short_names_.end(), short_names.begin(), short_names.end());
+    add(std::move(hashes));
   }
 
   void finish(Creation& creation) {
-    for (const std::uint64_t at : short_names_) {
-      if (address_ == 0 || (pointed_at_[at / word / 8] & bit(at)) != 0) hashes_.push_back(NameTable::hash(name_at(at)));
-    }
     creation.names = NameTable::encode(std::move(hashes_));
     creation.holds_module_id = holds_module_id_;
   }
@@ -89,11 +95,17 @@ class NameScan {
  private:
   static constexpr std::size_t short_name = 5;  // An address in the heap has up to six bytes that are not zero.
 
-  static std::uint8_t bit(std::uint64_t at) { return static_cast<std::uint8_t>(1U << (at / word % 8)); }
-
   void mark(std::uint64_t target) {
+    const auto bit = static_cast<std::uint8_t>(1U << (target / word % 8));
     std::atomic<std::uint8_t>& byte = pointed_at_[target / word / 8];
-    if ((byte.load(std::memory_order_relaxed) & bit(target)) == 0) byte |= bit(target);
+    if ((byte.load(std::memory_order_relaxed) & bit) == 0) byte |= bit;
+  }
+
+  void add(std::vector<std::uint32_t> hashes) {
+    std::ranges::sort(hashes);  // Most are repeats, which each thread can drop for itself.
+    hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
+    const std::scoped_lock lock(mutex_);
+    hashes_.insert(hashes_.end(), hashes.begin(), hashes.end());
   }
 
   [[nodiscard]] std::string_view name_at(std::uint64_t at) const {
@@ -108,7 +120,6 @@ class NameScan {
   std::atomic<bool> holds_module_id_{false};
   std::mutex mutex_;
   std::vector<std::uint32_t> hashes_;
-  std::vector<std::uint64_t> short_names_;
 };
 
 }  // namespace
@@ -130,9 +141,11 @@ std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std:
 
 void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation) {
   NameScan names(image, heap_address);
-  parallel_for(units_in(image.size()), [&](std::size_t unit) {
-    names.scan(unit * image_unit, std::min(image.size(), (unit + 1) * image_unit));
-  });
+  for (const auto pass : {&NameScan::scan_words, &NameScan::scan_short_names}) {
+    parallel_for(units_in(image.size()), [&](std::size_t unit) {
+      (names.*pass)(unit * image_unit, std::min(image.size(), (unit + 1) * image_unit));
+    });
+  }
   names.finish(creation);
 }
 

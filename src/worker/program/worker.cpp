@@ -29,9 +29,10 @@ bool should_retire() {
 std::vector<std::string> pch_flags(const Task& task) {
   if (task.pch_action == PchAction::none) return {};
   // By default, templates that the headers use are instantiated before the source's own overloads and specialisations
-  // are seen, and the code differs from that of a plain compile.
+  // are seen, and the code differs from that of a plain compile. Warning 20283 says that a #line or a __DATE__ prevents
+  // a PCH, and comes even after the PCH is written.
   return {(task.pch_action == PchAction::create ? "--create-pch=" : "--use-pch=") + task.pch.path,
-          "--instantiate-templates-in-pch=false"};
+          "--instantiate-templates-in-pch=false", "--diag-suppress=20283"};
 }
 
 }  // namespace
