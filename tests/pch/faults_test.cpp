@@ -24,6 +24,11 @@ class PchFaults : public Sandbox {
     request.reuse_preamble = true;
     return request;
   }
+  /// It runs before the first use of a PCH at the latest.
+  void run_self_test() const {
+    const Request request = reused("1", "#include <h.h>\n#include <h.h>\n");
+    for (const PchStatus status : {created, hit}) EXPECT_THAT(Compiler(settings).compile(request), stores(1, status));
+  }
   /// A header whose PCH needs some 20 MiB.
   void write_large_header() const {
     std::string text;
@@ -200,7 +205,6 @@ TEST_F(PchFaults, ProcessModeLeavesNothingBehind) {
   settings.pch = PchMode::process;
   for (int process = 0; process < 2; ++process) {
     const Compiler compiler(settings);
-    EXPECT_THAT(compiler.compile(storing("VALUE")), stores(11, skipped));
     EXPECT_THAT(compiler.compile(storing("VALUE")), stores(11, created));
     const auto jobs = compiler.submit_all({storing("1"), storing("1"), storing("1")});  // On more than one worker.
     for (const Job& job : jobs) EXPECT_THAT(job.get(), stores(1, hit));
@@ -216,7 +220,7 @@ TEST_F(PchFaults, OffIsOff) {
 }
 
 TEST_F(PchFaults, ACompilerThatFailedTheSelfTestDropsToProcessMode) {
-  EXPECT_THAT(Compiler(settings).compile(reused("VALUE")), stores(11, created));
+  run_self_test();
   write_sealed(cached(".proof").at(0), serialise(Proof{.detail = "a PCH changed the result"}));
   const Compiler compiler(settings);
   EXPECT_THAT(compiler.compile(reused("VALUE")), stores(11, created));
@@ -225,7 +229,7 @@ TEST_F(PchFaults, ACompilerThatFailedTheSelfTestDropsToProcessMode) {
 }
 
 TEST_F(PchFaults, WithNoProofOfWhichMacrosAreReadNoneIsLeftOut) {
-  EXPECT_THAT(Compiler(settings).compile(reused("1", "#include <h.h>\n#include <h.h>\n")), stores(1, created));
+  run_self_test();
   write_sealed(cached(".proof").at(0), serialise(Proof{.pch = true, .detail = "no names"}));
   for (const int value : {1, 2}) {
     Request request = reused("EXTRA");

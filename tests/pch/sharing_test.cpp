@@ -26,9 +26,7 @@ class Sharing : public Sandbox {
   }
 };
 
-TEST_F(Sharing, TheThirdCompileIsAHit) {
-  EXPECT_THAT(compile(storing("VALUE")), stores(11, skipped));
-  EXPECT_THAT(cached(".pch"), IsEmpty());
+TEST_F(Sharing, TheSecondCompileIsAHit) {
   EXPECT_THAT(compile(storing("VALUE + 1")), stores(12, created));
   Request elsewhere = storing("VALUE + 2", "/* A licence. */\n\n#include <h.h>  // A remark.\n");
   elsewhere.name = "other/name.cu";
@@ -46,14 +44,15 @@ TEST_F(Sharing, PrecompilingOnPurpose) {
               HasSubstr("includes no headers"));
 }
 
-TEST_F(Sharing, ABatchCreatesOnlyWhatItShares) {
+TEST_F(Sharing, WhatABatchSharesIsNotSpeculative) {
   settings.jobs = 1;
   const Compiler compiler(settings);
   const auto batch =
       compiler.submit_all({storing("1"), storing("2"), storing("3", "#include <h.h>\n#include <h.h>\n")});
   EXPECT_THAT(batch[0].get(), stores(1, created));
   EXPECT_THAT(batch[1].get(), stores(2, hit));
-  EXPECT_THAT(batch[2].get(), stores(3, skipped));
+  EXPECT_THAT(batch[2].get(), stores(3, created));
+  EXPECT_EQ(cached(".unused").size(), 1U);
 }
 
 TEST_F(Sharing, AnEditedNestedHeaderIsNoticedThoughItKeepsItsSizeAndTime) {
@@ -66,9 +65,8 @@ TEST_F(Sharing, AnEditedNestedHeaderIsNoticedThoughItKeepsItsSizeAndTime) {
   std::fstream(nested, std::ios::in | std::ios::out) << "#define VALUE 22\n";
   fs::last_write_time(nested, time);
   const Artifact edited = compile(storing("VALUE"));
-  EXPECT_THAT(edited, stores(22, skipped));
+  EXPECT_THAT(edited, stores(22, created));
   EXPECT_THAT(edited.record().pch_reason, HasSubstr("nested.h changed"));
-  EXPECT_THAT(compile(storing("VALUE")), stores(22, created));
 
   write("include/deep/nested.h", "#define VALUE 11\n");
   EXPECT_THAT(compile(storing("VALUE")), stores(11, hit));
@@ -140,8 +138,8 @@ TEST_F(Sharing, OptionsTargetAndVariablesEachMakeADomain) {
 
 TEST_F(Sharing, VariantsShareIfNoHeaderReadsTheirMacros) {
   write("include/h.h", "// TILE and BM are only mentioned.\n#define VALUE 11\n");
-  EXPECT_THAT(compile(with({{"TILE", "1"}}, "TILE")), stores(1, skipped));
-  EXPECT_THAT(compile(with({{"TILE", "2"}}, "TILE")), stores(2, created));
+  EXPECT_THAT(compile(with({{"TILE", "1"}}, "TILE")), stores(1, created));
+  EXPECT_THAT(compile(with({{"TILE", "2"}}, "TILE")), stores(2, hit));
   EXPECT_THAT(compile(with({{"BM", "3"}, {"NEW", "4"}}, "BM * NEW")), stores(12, hit));
   EXPECT_THAT(compile(storing("TILE + __LINE__", "#define TILE \\\n 5\n#include <h.h>\n")), stores(9, hit));
   Request with_default = storing("TILE * __LINE__", "#ifndef TILE\n#define TILE 6\n#endif\n#include <h.h>\n");
@@ -152,10 +150,9 @@ TEST_F(Sharing, VariantsShareIfNoHeaderReadsTheirMacros) {
 
 TEST_F(Sharing, AMacroThatAHeaderReadsSplitsTheDomainAndNoOtherDoes) {
   write("include/h.h", "constexpr int value = SIZE;\n");
-  EXPECT_THAT(compile(with({{"SIZE", "10"}, {"OTHER", "1"}}, "value + OTHER")), stores(11, skipped));
-  EXPECT_THAT(compile(with({{"SIZE", "10"}, {"OTHER", "2"}}, "value + OTHER")), stores(12, created));
+  EXPECT_THAT(compile(with({{"SIZE", "10"}, {"OTHER", "1"}}, "value + OTHER")), stores(11, created));
   EXPECT_THAT(compile(with({{"SIZE", "10"}, {"OTHER", "3"}}, "value + OTHER")), stores(13, hit));
-  EXPECT_THAT(compile(with({{"SIZE", "20"}, {"OTHER", "3"}}, "value + OTHER")), stores(23, skipped));
+  EXPECT_THAT(compile(with({{"SIZE", "20"}, {"OTHER", "3"}}, "value + OTHER")), stores(23, created));
 }
 
 TEST_F(Sharing, AMacroThatIsReachedByPastingIsRead) {
@@ -170,7 +167,6 @@ TEST_F(Sharing, AMacroThatIsReachedByPastingIsRead) {
 
 TEST_F(Sharing, APreambleThatNeedsAPastedMacroStillGetsItsPch) {
   write("include/h.h", "#define CAT(a, b) a##b\nconstexpr int value = CAT(MY, VAL);\n");
-  EXPECT_THAT(create(with({{"MYVAL", "5"}}, "value")), stores(5, skipped));
   EXPECT_THAT(create(with({{"MYVAL", "5"}}, "value")), stores(5, created));
 }
 

@@ -71,7 +71,7 @@ TEST_F(Workers, DroppingTheCompilerCancelsItsJobs) {
 
 TEST_F(Workers, ACrashNamesItsSignal) {
   const Compiler compiler(settings);
-  const Job job = compiler.submit(endless());
+  const Job job = compiler.submit(endless("#pragma nv_no_pch\n"));  // With a PCH, a plain compile would take over.
   ::kill(busy_worker(), SIGSEGV);
   EXPECT_EQ(error_in(job).kind(), ErrorKind::crash);
   EXPECT_THAT(error_in(job).message(), HasSubstr("Segmentation fault"));
