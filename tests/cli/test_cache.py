@@ -40,7 +40,7 @@ def test_stats_verify_prune_and_clear(preheat):
     for n in range(4):
         preheat.compile("k.cu", f"-DN={n}")
     stats = preheat.one("cache", "stats")
-    assert (stats["entries"], stats["pch_files"]) == (4, 1)
+    assert (stats["entries"], stats["pch_files"]) == (4, 2)
     entry = next(path for path in preheat.folder.glob("cache/results/??/*") if len(path.name) == 64)
     entry.write_bytes(entry.read_bytes()[:-1])
     assert entry.name in preheat.one("cache", "verify", status=1)["damaged"][0]

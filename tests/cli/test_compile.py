@@ -59,7 +59,7 @@ def test_odd_paths_everywhere(preheat):
     (odd / "tmp").mkdir()
     preheat.env |= {"PREHEAT_CACHE_DIR": str(odd / "cache"), "TMPDIR": str(odd / "tmp")}
     flags = [odd / "k.cu", "-I", odd / "inc", "--emit", "ptx", "-o", odd / "out"]
-    assert [preheat.compile(*flags)["pch"] for _ in range(3)] == ["skipped", "created", "hit"]
+    assert [preheat.compile(*flags)["pch"] for _ in range(3)] == ["created", "hit", "hit"]
     assert b", 42;" in preheat.read(odd / "out")
     assert preheat.compile(*flags, "--pch", "process", "--reuse-preamble")["pch"] == "created"
 
@@ -134,7 +134,7 @@ def test_a_trace_gathers_several_processes_and_spares_other_files(preheat):
     events = json.loads(preheat.read("trace.json"))["traceEvents"]
     assert len({event["pid"] for event in events}) == 2
     assert {"pch_lookup", "pch_create", "compile"} <= {event["name"] for event in events if event.get("dur")}
-    assert [event["args"]["pch"] for event in events if "pch" in event["args"]] == ["skipped", "created"]
+    assert [event["args"]["pch"] for event in events if "pch" in event["args"]] == ["created", "hit"]
     assert sum(event["ph"] == "b" for event in events) == sum(event["ph"] == "e" for event in events)
 
     preheat.env["PREHEAT_TRACE"] = "h.h"

@@ -60,7 +60,7 @@ def test_saxpy(preheat, gpu):
 @pytest.mark.parametrize("name", ["merge_sort", "radix_sort"])
 def test_sorts_with_and_without_a_pch(preheat, gpu, name):
     for status, (kind, dtype) in zip(
-        ["skipped", "created", "hit"], [("float", "f4"), ("long", "i8"), ("short", "i2")], strict=True
+        ["created", "hit", "hit"], [("float", "f4"), ("long", "i8"), ("short", "i2")], strict=True
     ):
         keys = random.integers(-500, 500, (5, 384)).astype(dtype)
         save(preheat, keys=keys)

@@ -28,7 +28,7 @@ TEST_F(Fork, BothGoOnCompiling) {
     ASSERT_TRUE(finished.wait_for(Seconds(60)));
     const Job under_way = compiler->submit(endless());
     EXPECT_TRUE(in_child([&] {
-      const PchStatus status = mode == PchMode::automatic ? PchStatus::hit : PchStatus::skipped;
+      const PchStatus status = mode == PchMode::automatic ? PchStatus::hit : PchStatus::created;
       const bool works = stores(6, status).Matches(compiler->compile(storing("VALUE + 1"))) &&
                          stores(5, PchStatus::hit).Matches(finished.get()) &&
                          error_of([&] { static_cast<void>(under_way.get()); }).kind() == ErrorKind::cancelled;

@@ -69,7 +69,7 @@ for folder, n in [("a", 1), ("b", 2), ("c", 3), ("d", 3), ("shadowing", 3)]:
     for release in ["13.0", "13.5"]:
         lines, summary = served(preheat, *client(script, release), preheat.folder)
         assert lines == ["424001", "424002", "424003", "424003", "424103"]
-        assert (summary["pch"], summary["hits"]) == ({"skipped": 2, "created": 1, "hit": 1}, 1)
+        assert (summary["pch"], summary["hits"]) == ({"created": 2, "hit": 2}, 1)
 
 
 def test_threads_that_start_together_share_a_pch(preheat):
@@ -81,7 +81,7 @@ print(*ThreadPoolExecutor(8).map(lambda n: compile(nvrtc, '#include "h.h"\\n' + 
 """
     lines, summary = served(preheat, *client(script))
     assert lines[0].split() == [f"42400{n}" for n in range(8)]
-    assert summary["pch"]["created"] == 1 and summary["pch"]["hit"] >= 5  # One may look just as the PCH is published.
+    assert summary["pch"] == {"created": 1, "hit": 7}
 
 
 def test_a_users_header_among_cudas_is_still_the_users(preheat):

@@ -47,7 +47,7 @@ def test_language_features_across_a_pch(preheat, release):
 
 def test_cub_across_a_pch(preheat):
     (summary,) = compare(preheat, "13.0", "cub")
-    assert summary["pch"] == {"skipped": 1, "created": 1, "hit": 1}
+    assert summary["pch"] == {"created": 1, "hit": 2}
 
 
 def exports(preheat, path):

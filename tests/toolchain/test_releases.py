@@ -19,7 +19,7 @@ def checks(preheat, status=0):
 
 def test_the_sort_compiles_and_gets_its_pch(preheat, release):
     results = [preheat.compile(KERNELS / "merge_sort.cu", "-k", "merge_sort<int, 2>", "-o", out) for out in "abc"]
-    expected = ["unsupported"] * 3 if release == "12.6" else ["skipped", "created", "hit"]
+    expected = ["unsupported"] * 3 if release == "12.6" else ["created", "hit", "hit"]
     assert [result["pch"] for result in results] == expected
     assert results[0]["compiler"] == f"NVRTC {release}"
     assert preheat.read("a") == preheat.read("b") == preheat.read("c")
