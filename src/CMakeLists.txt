@@ -50,8 +50,13 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS worker/program/*.cpp)
 add_executable(preheat-worker ${sources} device_headers.cpp)
 set_target_properties(preheat-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-# These two define functions of libc, and an enormous table.
-set_source_files_properties(worker/program/libc_wrappers.cpp device_headers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These define functions of libc, code for newer processors, and an enormous table.
+set_source_files_properties(worker/program/libc_wrappers.cpp worker/program/checksum_avx2.cpp device_headers.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(worker/program/checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
+target_include_directories(preheat-worker SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(preheat-worker PRIVATE preheat preheat_internal)
 target_link_options(preheat-worker PRIVATE LINKER:--as-needed
                     "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/worker/program/libc_wrappers.exports")

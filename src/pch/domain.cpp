@@ -129,6 +129,11 @@ std::vector<std::string> Domain::entries(const std::string& variant) const {
   return ids;
 }
 
+std::uint64_t Domain::typical_pch_size() const {
+  const std::vector<std::string> ids = stems("", ".pch");
+  return ids.empty() ? 0 : facts_of(folder_ / (ids.front() + ".pch")).size;
+}
+
 std::optional<Entry> Domain::load(const std::string& id) const {
   auto entry = deserialise<Entry>(read_sealed(folder_ / (id + ".entry")).value_or(""));
   if (entry) entry->file.path = folder_ / (id + ".pch");

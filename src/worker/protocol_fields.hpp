@@ -8,6 +8,6 @@ namespace preheat {
 
 PREHEAT_FIELDS(HeaderFile, path, digest, stamp, place)
 PREHEAT_FIELDS(HeaderSet, files, absent, in_memory)
-PREHEAT_FIELDS(PchFile, path, size, head, heap_bytes, checksum)
+PREHEAT_FIELDS(PchFile, path, size, head, heap_bytes, head_checksum, checksum)
 
 }  // namespace preheat

@@ -7,22 +7,27 @@
 #include <cstddef>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace preheat {
 
-/// Calls `work(i)` for each i below `count`, on a few threads. The work here is bound by memory, which 8 saturate.
+/// The work here is bound by memory, which 8 threads saturate.
+inline int useful_threads() {
+  cpu_set_t mask;
+  return ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? std::min(CPU_COUNT(&mask), 8) : 1;
+}
+
+/// Calls `work(i)` for each i below `count`, on this thread and a few more.
 template <class Work>
-void parallel_for(std::size_t count, const Work& work) {
+void parallel_for(std::size_t count, const Work& work, int threads = useful_threads()) {
   std::atomic<std::size_t> next{0};
   const auto drain = [&] {
     for (std::size_t i = next++; i < count; i = next++) work(i);
   };
-  cpu_set_t mask;
-  const int cores = ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
   std::vector<std::jthread> helpers;
   try {
-    for (int i = 1; i < std::min(cores, 8); ++i) helpers.emplace_back(drain);
+    for (int i = 1; i < threads && std::cmp_less(i, count); ++i) helpers.emplace_back(drain);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
   }
   drain();

@@ -1,16 +1,19 @@
 #include "worker/program/pch_heap.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "base/hash.hpp"
 #include "base/private_files.hpp"
+#include "worker/program/parallel.hpp"
 #include "worker/program/pch_image.hpp"
 
 namespace preheat {
@@ -22,6 +25,10 @@ constexpr std::uintptr_t pinned_address = std::uintptr_t{1} << 37;
 
 /// NVRTC works in the heap's first MiB or two before it turns to the PCH, so that part is not read ahead.
 constexpr std::uint64_t front = 2 * image_unit;
+
+/// What even a small kernel adds to the heap and to malloc's arena after a large PCH.
+constexpr std::size_t heap_growth = 3 * image_unit;
+constexpr std::size_t arena_growth = 15 * image_unit;
 
 }  // namespace
 
@@ -37,6 +44,36 @@ bool PchHeap::reserve(std::uint64_t size, bool pin) {
   ::madvise(wanted, size, MADV_HUGEPAGE);
   pinned_ = {static_cast<char*>(wanted), size};
   return true;
+}
+
+void PchHeap::prefault(std::uint64_t bytes) {
+  if (bytes == 0 || pinned_.empty()) return;
+  prefaulted_ = pinned_.first(std::min(bytes, size_));
+  image_prefault_.emplace(std::vector{prefaulted_}, useful_threads() - 1);  // One core is loading NVRTC.
+}
+
+pid_t PchHeap::fork() {
+  image_prefault_.reset();  // A process with threads cannot be forked safely.
+  const std::span<char> pages = std::exchange(prefaulted_, {});
+  std::array<int, 2> ends{-1, -1};
+  if (!pages.empty()) std::ignore = ::pipe2(ends.data(), O_CLOEXEC);
+  const Fd wait_end(ends[0]);
+  Fd release_end(ends[1]);
+  const pid_t pid = ::fork();
+  // A page that is still shared would be copied at the child's first write, so the child waits until it is the only
+  // owner.
+  if (pid != 0 && !pages.empty()) ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
+  release_end = {};
+  if (char nothing = 0; pid == 0 && wait_end) std::ignore = ::read(wait_end.get(), &nothing, 1);
+  return pid;
+}
+
+// The cores that have read the PCH are free now, and the compile that follows has only one thread.
+void PchHeap::prefault_for_compile() {
+  const std::span<char> beyond = pinned_.subspan(read_ahead_);
+  arena_prefault_.emplace(
+      std::vector{beyond.first(std::min(beyond.size(), heap_growth)), grow_malloc_arena(arena_growth)},
+      std::min(1, useful_threads() - 1));
 }
 
 bool PchHeap::owns(const void* address) const {
@@ -60,16 +97,17 @@ void PchHeap::load(const PchFile& file) {
     stamp_ = current_stamp();
   }
   fresh_ = true;
-  const bool readable = fd_ && std::cmp_equal(::lseek(fd_.get(), 0, SEEK_END), file.size);
-  read_ahead_ = readable && file.head != 0 && file.size - file.head <= pinned_.size() ? file.size - file.head : 0;
+  head_intact_ = fd_ && std::cmp_equal(::lseek(fd_.get(), 0, SEEK_END), file.size);
+  read_ahead_ = head_intact_ && file.head != 0 && file.size - file.head <= pinned_.size() ? file.size - file.head : 0;
   dirty_until_ = std::max(dirty_until_, read_ahead_);
-  loading_ = std::async(std::launch::async | std::launch::deferred, [this, readable, verified] {
+  loading_ = std::async(std::launch::async | std::launch::deferred, [this, readable = head_intact_, verified] {
     return readable && read_image(fd_.get(), file_, pinned_.first(read_ahead_), front, !verified) ==
                            (verified ? 0 : file_.checksum);
   });
+  head_intact_ = head_intact_ && (verified || checksum_head(fd_.get(), file_) == file_.head_checksum);
 }
 
-bool PchHeap::loaded() { return loading_.valid() && loading_.get(); }
+bool PchHeap::loaded() { return loading_.valid() && loading_.get() && head_intact_; }
 
 void PchHeap::begin_compile(bool uses_pch) {
   if (!uses_pch) loaded();  // Nothing may still be writing to the heap.
@@ -83,7 +121,8 @@ void PchHeap::end_compile() { fresh_ = false; }
 
 FILE* PchHeap::open_pch() {
   errno = ENOENT;
-  if (!loaded()) return nullptr;
+  // NVRTC may read the head while the image is still coming in, provided that `map` will see it turn to the image.
+  if (read_ahead_ != 0 ? !head_intact_ : !loaded()) return nullptr;
   // Opened afresh for a position of its own, and through the descriptor, since the file may have been evicted.
   FILE* stream = std::fopen(fmt::format("/proc/self/fd/{}", fd_.get()).c_str(), "rb");
   if (stream == nullptr) stream = std::fopen(file_.path.c_str(), "rb");
@@ -112,7 +151,10 @@ void* PchHeap::map(void* address, std::size_t size, int fd, std::uint64_t offset
   const auto begin = static_cast<std::uint64_t>(static_cast<char*>(address) - pinned_.data());
   const std::span<char> block = pinned_.subspan(begin, std::min<std::uint64_t>(size, size_ - begin));
   const std::uint64_t end = begin + block.size();
+  const bool of_pch = fd >= 0 && fd == pch_stream_;
+  if (of_pch && !loaded()) return MAP_FAILED;
   if (end > front) loaded();
+  if (of_pch && !arena_prefault_) prefault_for_compile();
   if (fd < 0 || fd == scratch_stream_) {
     if (begin < dirty_until_) std::ranges::fill(block, 0);
   } else if (fd != pch_stream_ || begin < intact_from_ || offset != file_.head + begin || end > read_ahead_) {

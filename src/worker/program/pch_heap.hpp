@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <cstdio>
 #include <future>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "base/fd.hpp"
+#include "worker/program/prefault.hpp"
 #include "worker/protocol.hpp"
 
 namespace preheat {
@@ -30,6 +32,11 @@ class PchHeap {
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] bool owns(const void* address) const;
 
+  /// In the parent worker: gets that much of a pinned heap ready in the background, for the first worker.
+  void prefault(std::uint64_t bytes);
+  /// As `::fork`, but the child gets the pages of `prefault` for its own.
+  pid_t fork();
+
   /// Starts to verify and read `file` in the background, unless that is done or under way.
   void load(const PchFile& file);
   /// Waits for that. False if the file is missing, damaged or not private.
@@ -45,12 +52,13 @@ class PchHeap {
   int stat_pch(struct stat& status) const;
   static bool is_scratch(const std::string& path);
   FILE* open_scratch(const char* mode);
-  /// Null if the real mmap should do it.
+  /// Null if the real mmap should do it. It fails if the PCH has turned out to be damaged.
   void* map(void* address, std::size_t size, int fd, std::uint64_t offset);
   void note_mapping(void* address, std::size_t size);
 
  private:
   [[nodiscard]] std::uint64_t current_stamp() const;
+  void prefault_for_compile();
 
   std::uint64_t size_ = 0;
   std::uintptr_t address_ = 0;
@@ -64,9 +72,14 @@ class PchHeap {
   Fd fd_;
   std::uint64_t stamp_ = 0;  ///< Of the file, when it was verified.
   bool fresh_ = false;       ///< No compile has touched the heap since `loading_` began.
+  bool head_intact_ = false;
   std::shared_future<bool> loading_;
   int pch_stream_ = -1;
   int scratch_stream_ = -1;
+
+  std::span<char> prefaulted_;
+  std::optional<Prefault> image_prefault_;
+  std::optional<Prefault> arena_prefault_;
 };
 
 }  // namespace preheat

@@ -15,6 +15,7 @@
 #include "base/strings.hpp"
 #include "model/lexer.hpp"
 #include "worker/name_table.hpp"
+#include "worker/program/checksum_avx2.hpp"
 #include "worker/program/parallel.hpp"
 
 namespace preheat {
@@ -26,6 +27,13 @@ constexpr std::uint64_t word = 8;
 
 std::uint64_t units_in(std::uint64_t bytes) { return (bytes + image_unit - 1) / image_unit; }
 
+std::uint64_t checksum_piece(std::string_view bytes, std::uint64_t seed) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return checksum_avx2(bytes.data(), bytes.size(), seed);
+#endif
+  return checksum(bytes, seed);
+}
+
 /// Reads [begin, end) of the file to `target`, or to nowhere if that is null. Each piece is seeded with its place.
 std::uint64_t read_range(int fd, std::uint64_t begin, std::uint64_t end, char* target, bool verify) {
   std::array<char, piece> discard;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled before it is read
@@ -34,7 +42,7 @@ std::uint64_t read_range(int fd, std::uint64_t begin, std::uint64_t end, char* t
     char* buffer = target != nullptr ? target + (at - begin) : discard.data();
     const std::size_t wanted = std::min(piece, end - at);
     const std::size_t size = read_at(fd, {buffer, wanted}, at);
-    if (verify || size != wanted) sum += checksum({buffer, size}, at);
+    if (verify || size != wanted) sum += checksum_piece({buffer, size}, at);
   }
   return sum;
 }
@@ -124,15 +132,13 @@ class NameScan {
 
 }  // namespace
 
+std::uint64_t checksum_head(int fd, const PchFile& file) { return read_range(fd, 0, file.head, nullptr, true); }
+
 std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std::uint64_t keep_from, bool verify) {
   const std::uint64_t head = file.head;
   std::atomic<std::uint64_t> sum{0};
-  parallel_for(1 + units_in(file.size - head), [&](std::size_t part) {
-    if (part == 0) {
-      sum += read_range(fd, 0, head, nullptr, verify);
-      return;
-    }
-    const std::uint64_t offset = (part - 1) * image_unit;
+  parallel_for(units_in(file.size - head), [&](std::size_t unit) {
+    const std::uint64_t offset = unit * image_unit;
     char* target = heap.empty() || offset < keep_from ? nullptr : &heap[offset];
     sum += read_range(fd, head + offset, std::min(file.size, head + offset + image_unit), target, verify);
   });
@@ -156,6 +162,7 @@ bool seal_image(Creation& creation, std::uintptr_t heap_address) {
   if (size <= 0 || std::cmp_less(size, file.head)) return false;
   file.size = static_cast<std::uint64_t>(size);
 
+  file.head_checksum = checksum_head(fd.get(), file);
   file.checksum = read_image(fd.get(), file, {}, 0, true);
 
   void* mapped = ::mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd.get(), 0);

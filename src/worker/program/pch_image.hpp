@@ -12,7 +12,9 @@ namespace preheat {
 /// The size of a huge page, and the unit in which threads share the reading.
 constexpr std::uint64_t image_unit = 2 << 20;
 
-/// Reads the whole file and returns its checksum, or 0 if not `verify`. The image from `keep_from` on is read straight
+std::uint64_t checksum_head(int fd, const PchFile& file);
+
+/// Reads the whole image and returns its checksum, or 0 if not `verify`. The image from `keep_from` on is read straight
 /// into the same offsets of `heap`, unless that is empty. `keep_from` is a multiple of `image_unit`.
 std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std::uint64_t keep_from, bool verify);
 
