@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/private_files.hpp"
 #include "base/serial.hpp"
+#include "pch/domain.hpp"
 #include "pch/self_test.hpp"
 
 namespace preheat {
@@ -34,10 +35,9 @@ Site Sites::site_for(const std::string& domain, const std::vector<std::string>& 
   const std::scoped_lock lock(mutex_);
   if (mode_ == PchMode::automatic && (lasting_root_.empty() || !is_folder(lasting_root_))) choose_lasting_root();
   const auto grown = heap_sizes_.find(domain);
-  Site site{mode_,
-            pool_.family({mode_, grown != heap_sizes_.end() ? grown->second : config_.pch_heap_size, environment}),
-            {},
-            {}};
+  const FamilyKind kind{mode_, grown != heap_sizes_.end() ? grown->second : config_.pch_heap_size, environment};
+  const std::uint64_t expected = mode_ == PchMode::automatic ? Domain(lasting_root_ / domain).typical_pch_size() : 0;
+  Site site{mode_, pool_.family(kind, expected), {}, {}};
   site.root = mode_ == PchMode::automatic ? lasting_root_ : site.family->private_dir();
   if (site.root.empty()) site.obstacle = "no directory can be written";
   return site;
@@ -107,9 +107,19 @@ void Sites::forget_failure() {
 }
 
 Proof Sites::prove_again(const Site& site) {
-  Proof proof = run_self_test(pool_, site.mode, site.root);
+  Proof proof = run_self_test(pool_, site.mode, site.root, closing_);
   write_sealed(proof_path(site.root), serialise(proof));
   return proof;
+}
+
+std::optional<Proof> Sites::known_proof(const Site& site) {
+  const std::scoped_lock lock(mutex_);
+  const std::shared_future<Proof>& proof = proofs_[site.mode];
+  try {
+    if (proof.valid() && proof.wait_for(Seconds(0)) == std::future_status::ready) return proof.get();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it could not be run here, and may have been elsewhere
+  }
+  return load_proof(proof_path(site.root));
 }
 
 std::shared_future<Proof> Sites::prove(const Site& site) {

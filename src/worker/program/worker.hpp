@@ -15,6 +15,8 @@ class Worker {
   explicit Worker(const Setup& setup);
 
   [[nodiscard]] const Hello& hello() const { return hello_; }
+  /// Makes a copy of this process, which is to `serve`.
+  pid_t fork() { return heap_.fork(); }
   [[noreturn]] void serve(const Channel& channel);
 
  private:
@@ -25,6 +27,7 @@ class Worker {
   std::optional<Nvrtc> nvrtc_;  // One of the two; or neither, to run tools.
   std::optional<NvJitLink> linker_;
   PchHeap heap_;
+  const Channel* channel_ = nullptr;  ///< To the library, while this copy serves.
   Hello hello_;
 };
 
