@@ -7,6 +7,7 @@
 
 #include "base/environment.hpp"
 #include "base/fail.hpp"
+#include "base/file.hpp"
 #include "base/strings.hpp"
 #include "model/lexer.hpp"
 #include "model/request.hpp"
@@ -33,6 +34,25 @@ void require_servable(std::string_view option) {
   for (const auto& [part, why] : left_to_nvrtc) {
     if (contains(name, part)) reject("the option {} {}", name, why);
   }
+}
+
+/// The first release that knows the options of precompiled headers.
+constexpr int first_release_with_pch = 12080;
+
+/// Takes out the options of NVRTC's automatic PCH, which ours replaces: a client that gives them wants a fast compile,
+/// and no particular file. Those that name a PCH file stay, and so do those that NVRTC would refuse.
+std::vector<std::string> without_automatic_pch(std::vector<std::string> options, bool& wants_pch) {
+  std::erase_if(options, [&](const std::string& option) {
+    if (!option.starts_with('-')) return false;
+    const std::size_t equals = option.find('=');
+    const std::string name = option.substr(0, equals).substr(option.starts_with("--") ? 2 : 1);
+    const std::string value = equals == nowhere ? "" : option.substr(equals + 1);
+    if (name == "pch" && equals == nowhere) return wants_pch = true;
+    if (name == "pch-dir") return is_folder(value);
+    return (name == "pch-verbose" || name == "pch-messages" || name == "instantiate-templates-in-pch") &&
+           (value == "true" || value == "false");
+  });
+  return options;
 }
 
 /// Two spellings of an option, each with what joins it to its value.
@@ -111,7 +131,9 @@ std::string_view architecture_in(const std::vector<std::string>& options) {
 
 }  // namespace
 
-void take_nvrtc_options(Request& request, const std::vector<std::string>& options, int release) {
+void take_nvrtc_options(Request& request, const std::vector<std::string>& given, int release) {
+  const std::vector<std::string> options =
+      release >= first_release_with_pch ? without_automatic_pch(given, request.reuse_preamble) : given;
   const std::string appended = environment_variable("NVRTC_APPEND_FLAGS");
   for (const std::string_view option : split(appended, ' ')) require_servable(option);
   for (const std::string& option : options) require_servable(option);

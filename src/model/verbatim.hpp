@@ -17,8 +17,9 @@ inline bool is_verbatim(const Request& request) { return request.backend == verb
 
 /// Makes `request` verbatim, with the options of a call of the NVRTC of this CUDA release. Plain -D and -I options
 /// become typed ones, so that variants share a PCH and trees can move; the rest stay flags. The target and the kind of
-/// code only label the result. Throws, with the reason, if the call is one to leave to NVRTC itself.
-void take_nvrtc_options(Request& request, const std::vector<std::string>& options, int release);
+/// code only label the result. `-pch` becomes `reuse_preamble`. Throws, with the reason, if the call is one to leave to
+/// NVRTC itself.
+void take_nvrtc_options(Request& request, const std::vector<std::string>& given, int release);
 
 /// Whether the compile can surely read no file, so that nobody need watch it.
 bool is_self_contained(const Request& request);

@@ -68,6 +68,8 @@ int preheat_shim_copy(preheat::shim::Nvrtc* nvrtc, const char* function, preheat
                       preheat::shim::Handle handle, char* bytes) noexcept;
 int preheat_shim_lowered(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle, const char* expression,
                          const char** name) noexcept;
+int preheat_shim_pch_status(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle) noexcept;
+int preheat_shim_pch_bytes(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle, std::size_t* size) noexcept;
 /// Calls a function that we do not know, with eight arguments, once any program among them is wholly the real one's.
 preheat::shim::Word preheat_shim_unknown(preheat::shim::Nvrtc* nvrtc, const char* function,
                                          const preheat::shim::Word* arguments) noexcept;

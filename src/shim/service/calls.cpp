@@ -120,6 +120,20 @@ int preheat_shim_lowered(Nvrtc* nvrtc, Handle handle, const char* expression, co
   });
 }
 
+// Unless we have made a PCH for the program, the real one has the right answers: it has attempted none.
+int preheat_shim_pch_status(Nvrtc* nvrtc, Handle handle) noexcept {
+  const Program* program = find_program(handle);
+  if (program != nullptr && program->created_pch_bytes() != 0) return result::success;
+  return nvrtc->call("nvrtcGetPCHCreateStatus", handle);
+}
+
+int preheat_shim_pch_bytes(Nvrtc* nvrtc, Handle handle, std::size_t* size) noexcept {
+  const int status = nvrtc->call("nvrtcGetPCHHeapSizeRequired", handle, size);
+  const Program* program = status == result::success ? find_program(handle) : nullptr;
+  if (program != nullptr && program->created_pch_bytes() != 0) *size = program->created_pch_bytes();
+  return status;
+}
+
 Word preheat_shim_unknown(Nvrtc* nvrtc, const char* function, const Word* arguments) noexcept {
   const auto real = reinterpret_cast<Word (*)(Word, Word, Word, Word, Word, Word, Word, Word)>(nvrtc->find(function));
   if (real == nullptr) return result::internal_error;

@@ -132,6 +132,7 @@ std::optional<Artifact> Program::serve() {
   if (!environment_variable("PREHEAT_REMOTE").empty() && is_called_by_loader())
     reject("it came from a library's constructor, where no server can be reached");
 
+  const bool asks_for_pch = request.reuse_preamble;
   const Job job = nvrtc_.submit(std::move(request), callback_ == nullptr);
   for (bool done = callback_ == nullptr; !done;) {
     done = job.wait_for(callback_interval);
@@ -144,6 +145,7 @@ std::optional<Artifact> Program::serve() {
   if (contents_of(artifact).status == result::invalid_option) reject("NVRTC refuses the options");
   if (artifact.cuda_version() != nvrtc_.release())
     fail(ErrorKind::toolchain, "{} has been replaced since the program loaded it", nvrtc_.path().native());
+  if (asks_for_pch && artifact.record().pch == PchStatus::created) created_pch_bytes_ = artifact.record().pch_bytes;
   return artifact;
 }
 

@@ -26,6 +26,8 @@ class Program {
   /// As NVRTC gives it, so text has a final NUL.
   [[nodiscard]] std::string_view output(Output output) const;
   int lowered_name(const char* expression, const char** name) const;
+  /// The heap that its PCH needed, if the client asked for a PCH with `-pch` and this compile made one; otherwise 0.
+  [[nodiscard]] std::size_t created_pch_bytes() const { return served_ ? created_pch_bytes_ : 0; }
 
   /// Brings the real program to where this one is, by compiling it if need be, and leaves any later compile to it.
   void hand_over(std::string reason);
@@ -46,6 +48,7 @@ class Program {
   std::string obstacle_;  ///< Why its next compile is the real library's; empty if it is not.
 
   Artifact::Contents result_;  ///< It outlives `served_`, since the client holds pointers to its names.
+  std::size_t created_pch_bytes_ = 0;
   bool served_ = false;
   bool real_is_behind_ = false;
 };

@@ -76,8 +76,10 @@ PREHEAT_FOREIGN_OUTPUT(OptiXIR)
 
 int nvrtcGetPCHHeapSize(std::size_t* size) { return pass(__func__, size); }
 int nvrtcSetPCHHeapSize(std::size_t size) { return pass(__func__, size); }
-int nvrtcGetPCHCreateStatus(Handle program) { return pass(__func__, program); }
-int nvrtcGetPCHHeapSizeRequired(Handle program, std::size_t* size) { return pass(__func__, program, size); }
+int nvrtcGetPCHCreateStatus(Handle program) { return preheat_shim_pch_status(nvrtc(), program); }
+int nvrtcGetPCHHeapSizeRequired(Handle program, std::size_t* size) {
+  return preheat_shim_pch_bytes(nvrtc(), program, size);
+}
 
 PREHEAT_UNDOCUMENTED(__nvrtcCPEx)
 
