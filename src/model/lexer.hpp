@@ -1,4 +1,4 @@
-// As much of C++'s lexical rules as it takes to find directives and names. The text has been through `decode_text`.
+// As much of C++'s lexical rules as it takes to find directives and names. Lines end in LF or CR LF.
 #pragma once
 
 #include <cstddef>
@@ -30,11 +30,15 @@ struct Directive {
   std::size_t end = 0;    ///< Past its last line.
   int line = 0;
   int last_line = 0;
-  std::string keyword;  ///< Such as "include".
-  std::string rest;     ///< Trimmed, with lines joined and a space for each comment.
+  std::string keyword;   ///< Such as "include".
+  std::string rest;      ///< Trimmed, with lines joined and a space for each comment.
+  bool is_code = false;  ///< It is no directive, but all the code between two of them, which `rest` holds.
 };
 
 /// The directives that come before any code.
 std::vector<Directive> leading_directives(std::string_view source);
+/// The directives, and the code between them, up to the first code that starts at or after the offset `code_limit`. The
+/// list ends early at anything whose extent is not certain.
+std::vector<Directive> directives_and_code(std::string_view source, std::size_t code_limit);
 
 }  // namespace preheat

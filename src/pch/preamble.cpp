@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "base/fields.hpp"
 #include "base/strings.hpp"
 #include "model/log.hpp"
-#include "model/request.hpp"
 #include "model/verbatim.hpp"
+#include "pch/extent.hpp"
+#include "pch/flag_effects.hpp"
 
 namespace preheat {
 namespace {
@@ -20,39 +22,6 @@ constexpr int command_line = 2'000'000'000;
 /// Internal names hold a module ID, which NVRTC takes from the first external definition. It notices one in a PCH only
 /// when it meets some definition after it. This one leaves nothing in the code.
 std::string first_definition() { return fmt::format("inline __attribute__((device)) void {}() {{}}", resume_function); }
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-int nesting_change(const Directive& directive) {
-  if (is_one_of(directive.keyword, {"if", "ifdef", "ifndef"})) return 1;
-  return directive.keyword == "endif" ? -1 : 0;
-}
-
-/// How many of the leading directives are the preamble.
-std::size_t preamble_length(std::span<const Directive> directives) {
-  std::size_t length = 0;
-  int depth = 0;
-  bool includes = false;
-  for (std::size_t i = 0; i < directives.size() && depth >= 0; ++i) {
-    const Directive& directive = directives[i];
-    const bool known =
-        nesting_change(directive) != 0 ||
-        is_one_of(directive.keyword, {"include", "define", "undef", "pragma", "elif", "else", "error", "warning"});
-    // What these do depends on the source's own name or lines, or ends precompiling.
-    const bool tied =
-        directive.keyword != "define" && (contains(directive.rest, "__LINE__") || contains(directive.rest, "hdrstop"));
-    if (!known || tied || contains(directive.rest, "__BASE_FILE__")) break;
-    depth += nesting_change(directive);
-    includes = includes || directive.keyword == "include";
-    if (depth == 0 && includes) {
-      length = i + 1;
-      includes = false;
-    }
-  }
-  return length;
-}
 
 bool includes_itself(const Request& request) {
   const std::string name = std::filesystem::path(request.name).filename();
@@ -81,21 +50,29 @@ bool draws_warning(const Directive& define) {
   return !rest.empty() && !contains(" \t(", rest.substr(0, 1));
 }
 
-std::string find_obstacle(const Request& request, std::span<const Directive> leading, std::size_t length,
-                          const std::string& other_flags) {
-  for (const std::string_view flag : split(other_flags, ' ')) {
-    const std::string_view name = flag.substr(0, flag.find('='));
-    if (name.starts_with('-') && (contains(name, "pch") || is_timing_flag(name))) {
-      return fmt::format("the flag {} rules out a PCH of ours", name);
-    }
-  }
-  if (std::ranges::any_of(leading, [](const Directive& d) { return d.keyword == "pragma" && d.rest == "nv_no_pch"; })) {
+std::string find_obstacle(const Request& request, const FlagEffects& flags, std::span<const Directive> preamble) {
+  if (!flags.rules_out_pch.empty()) return fmt::format("the flag {} rules out a PCH of ours", flags.rules_out_pch);
+  const auto opts_out = [](const Directive& it) { return it.keyword == "pragma" && it.rest == "nv_no_pch"; };
+  if (std::ranges::any_of(leading_directives(request.source), opts_out) || std::ranges::any_of(preamble, opts_out))
     return "the source says #pragma nv_no_pch";
-  }
-  if (includes_itself(request)) return "the source includes itself";
-  if (length != 0) return {};
   if (!contains(request.source, "include")) return "the source includes no headers";
-  return "no #include stands ahead of all code and of #line, and outside an #if that holds code";
+  if (includes_itself(request)) return "the source includes itself";
+  if (preamble.empty()) return "no #include stands ahead of the code that cannot be precompiled";
+  // Evening out the count of lines would change the plain compile, which must be the client's own.
+  if (is_verbatim(request) && flags.debug) return "a PCH would rename lambdas in debug information";
+  return {};
+}
+
+/// Line information would name the header that holds the code. A header that a flag includes may define any macro.
+CodeAhead code_allowed(const FlagEffects& flags, bool counts_lines) {
+  if (counts_lines) return CodeAhead::none;
+  return flags.line_info || flags.names_headers ? CodeAhead::aliases : CodeAhead::declarations;
+}
+
+/// A macro that tells, after the PCH, what became of a conditional group that was open at the preamble's end. Groups
+/// are numbered from the innermost, so that the names do not depend on whether an include guard was left out.
+std::string group_macro(std::string_view state, std::size_t number) {
+  return fmt::format("{}_{}_{}", resume_function, state, number);
 }
 
 /// Reserved names belong to the compiler, which may look them up by other ways.
@@ -123,23 +100,45 @@ std::string empty_lines(int count) { return std::string(static_cast<std::size_t>
 
 }  // namespace
 
-Preamble::Preamble(const Request& request, const std::string& other_flags)
-    : directives_(leading_directives(request.source)),
-      defines_(request.options.defines),
-      counts_lines_(request.options.debug || request.emit == Emit::ltoir || contains(other_flags, "-G") ||
-                    contains(other_flags, "debug") || contains(other_flags, "lto") ||
-                    contains(other_flags, "link-time")) {
-  const std::size_t length = preamble_length(directives_);
-  obstacle_ = find_obstacle(request, directives_, length, other_flags);
-  directives_.resize(length);
-  if (obstacle_.empty() && is_verbatim(request)) {
-    // Both would take changes to the source that show in the result.
-    if (counts_lines_) obstacle_ = "a PCH would rename lambdas in debug information and LTO-IR";
-    if (request.source.find('\r') < size()) obstacle_ = "the preamble's lines end in carriage returns";
-  }
+bool shows_rewrite(const Reply& reply) {
+  const auto shows = [](const auto& code) { return contains(code.second, resume_function); };
+  return contains(reply.log, resume_function) || contains(reply.code, resume_function) ||
+         std::ranges::any_of(reply.other_code, shows);
+}
+
+Preamble::Preamble(const Request& request, const std::string& other_flags) : defines_(request.options.defines) {
+  const FlagEffects flags(request, other_flags);
+  // Another program's LTO-IR may name its lambdas otherwise than a plain compile does: the linked code is the same.
+  counts_lines_ = flags.debug || (flags.lto && !is_verbatim(request));
+  directives_ = find_preamble(request, code_allowed(flags, counts_lines_));
+  obstacle_ = find_obstacle(request, flags, directives_);
   if (!obstacle_.empty()) return;
-  next_line_ = 1 + count_lines(std::string_view(request.source).substr(0, size()));
+  if (std::ranges::any_of(directives_, [](const Directive& it) { return it.is_code || sets_line(it); })) {
+    // A quoted #include looks beside the file that holds it, so this header has to seem to lie beside the source.
+    const std::string folder = request.name.substr(0, looks_beside_source() ? request.name.rfind('/') + 1 : 0);
+    header_name_ = fmt::format("{}{}.h", folder, resume_function);
+    if (folder.find_first_of(">\n") != nowhere) obstacle_ = "no #include can spell the name of the source's folder";
+  }
+  find_open_groups();
   find_movable(other_flags);
+}
+
+void Preamble::find_open_groups() {
+  for (std::size_t i = 0; i < directives_.size(); ++i) {
+    const Directive& directive = directives_[i];
+    if (nesting_change(directive) > 0) open_groups_.push_back({i, i});
+    if (nesting_change(directive) < 0) open_groups_.pop_back();
+    if (directive.keyword == "elif" || directive.keyword == "else") open_groups_.back().branch = i;
+  }
+}
+
+bool Preamble::opens_guard(std::size_t index) const {
+  if (counts_lines_ || open_groups_.empty() || open_groups_[0].opener != index || open_groups_[0].branch != index)
+    return false;
+  const Directive& test = directives_[index];
+  const Directive& next = directives_[index + 1];  // At least an #include follows.
+  return test.keyword == "ifndef" && next.keyword == "define" && test.rest == leading_identifier(next.rest) &&
+         !draws_warning(next) && !defines_.contains(test.rest);
 }
 
 void Preamble::find_movable(const std::string& other_flags) {
@@ -156,19 +155,26 @@ void Preamble::find_movable(const std::string& other_flags) {
     if (!is_plain_name(name) || !is_plain_value(value)) fixed.emplace(leading_identifier(name));
   }
   owners_.resize(directives_.size());
-  int depth = 0;
+  std::size_t depth = 0;
   for (std::size_t i = 0; i < directives_.size(); ++i) {
     const Directive& directive = directives_[i];
     const std::string name(leading_identifier(directive.rest));
-    if (depth == 0 && is_default(std::span(directives_).subspan(i))) {
+    // Only the branches that the preamble ends in are entered again after the PCH.
+    const bool replayed = depth == 0 || (depth <= open_groups_.size() && i > open_groups_[depth - 1].branch);
+    if (replayed && is_default(std::span(directives_).subspan(i))) {
       movable_.insert(name);
       std::fill_n(owners_.begin() + static_cast<std::ptrdiff_t>(i), 3, name);
       i += 2;
-    } else if (depth == 0 && directive.keyword == "define") {
-      if (!movable_.insert(name).second || draws_warning(directive)) fixed.insert(name);
+    } else if (opens_guard(i)) {
+      if (!movable_.insert(name).second) fixed.insert(name);
+      guard_ = owners_[i] = owners_[i + 1] = name;
+      ++depth;
+      ++i;
+    } else if (replayed && directive.keyword == "define") {
+      if (!movable_.insert(name).second || draws_warning(directive) || name == guard_) fixed.insert(name);
       owners_[i] = name;
     } else {
-      depth += nesting_change(directive);
+      depth += static_cast<std::size_t>(nesting_change(directive));
       if (directive.keyword != "include" || !directive.rest.starts_with('<')) fix_all_in(directive.rest);
     }
   }
@@ -203,9 +209,10 @@ std::map<std::string, std::string> Preamble::early_defines(const Names& late) co
 
 std::string Preamble::digest(const Names& late) const {
   Fields key;
+  if (!header_name_.empty()) key.add("header", header_name_);
   for (const auto& [name, value] : early_defines(late)) key.add("-D", name).add("=", value);
   for (std::size_t i = 0; i < directives_.size(); ++i) {
-    if (late.contains(owners_[i])) continue;
+    if (late.contains(owners_[i]) || sets_line(directives_[i])) continue;
     key.add("#" + directives_[i].keyword, directives_[i].rest);
     if (counts_lines_ || may_read_its_line(directives_[i]))
       key.add("lines", fmt::format("{} to {}", directives_[i].line, directives_[i].last_line));
@@ -213,39 +220,94 @@ std::string Preamble::digest(const Names& late) const {
   return key.digest();
 }
 
-std::pair<std::string, std::string> Preamble::separate(const std::string& source, const Names& late) const {
-  std::string kept;
-  std::string moved;
-  for (const auto& [name, value] : defines_) {
-    if (late.contains(name)) moved += fmt::format("#line {}\n#define {} {}\n", command_line, name, value);
-  }
+std::string Preamble::early_part(std::string_view source, const Names& late) const {
+  std::string text;
   std::size_t copied = 0;
   for (std::size_t i = 0; i < directives_.size(); ++i) {
-    if (!late.contains(owners_[i])) continue;
     const Directive& directive = directives_[i];
-    const std::string_view lines = std::string_view(source).substr(directive.begin, directive.end - directive.begin);
-    kept.append(source, copied, directive.begin - copied).append(empty_lines(count_lines(lines)));
-    moved += fmt::format("#line {}\n{}", directive.line, lines);
+    if (!late.contains(owners_[i]) && !sets_line(directive)) continue;  // NVRTC makes no PCH after a #line.
+    text.append(source.substr(copied, directive.begin - copied));
+    text.append(empty_lines(count_lines(source.substr(directive.begin, directive.end - directive.begin))));
     copied = directive.end;
   }
-  kept.append(source, copied, size() - copied);
-  if (!kept.ends_with('\n')) kept += '\n';
-  return {kept, moved};
+  text.append(source.substr(copied, size() - copied));
+  if (!text.ends_with('\n')) text += '\n';
+
+  for (std::size_t number = 0; number < open_groups_.size() - (late.contains(guard_) ? 1 : 0); ++number) {
+    const Group& group = open_groups_[open_groups_.size() - 1 - number];
+    text += fmt::format("#define {}\n", group_macro("taken", number));
+    if (directives_[group.branch].keyword == "elif")
+      text += fmt::format("#else\n#define {}\n", group_macro("undecided", number));
+    text += "#endif\n";
+  }
+  return text;
 }
 
-std::string Preamble::rewrite(const std::string& source, const Names& late, PchAction action) const {
-  if (!obstacle_.empty() || (late.empty() && action == PchAction::none && !counts_lines_)) return source;
-  const auto [kept, moved] = separate(source, late);
-  std::string added = moved;
-  if (action == PchAction::create)
-    added.insert(0, fmt::format("#pragma nv_hdrstop\n#include <{}>\n", checkpoint_header));
-  if (action == PchAction::use) added.insert(0, fmt::format("#pragma nv_hdrstop\n{}\n", first_definition()));
+std::map<std::size_t, std::string> Preamble::reopenings() const {
+  std::map<std::size_t, std::string> lines;
+  for (std::size_t number = 0; number < open_groups_.size(); ++number) {
+    const auto [opener, branch] = open_groups_[open_groups_.size() - 1 - number];
+    const std::string taken = group_macro("taken", number);
+    if (branch == opener) {
+      lines[opener] = "#ifdef " + taken;
+    } else if (directives_[branch].keyword == "else") {
+      lines[opener] = "#ifndef " + taken;
+      lines[branch] = "#else";
+    } else {  // The branches that follow in the source count only if no earlier one was taken.
+      lines[opener] = fmt::format("#if !defined({}) && !defined({})", taken, group_macro("undecided", number));
+      lines[branch] = fmt::format("#elif defined({})", taken);
+    }
+  }
+  return lines;
+}
+
+// A #line would be skipped along with a branch that is not taken, so empty lines keep each directive on its own line.
+std::string Preamble::late_part(std::string_view source, const Names& late) const {
+  std::string text;
+  for (const auto& [name, value] : defines_) {
+    if (late.contains(name)) text += fmt::format("#line {}\n#define {} {}\n", command_line, name, value);
+  }
+  text += "#line 1\n";
+  const std::map<std::size_t, std::string> reopened = reopenings();
+  int line = 1;
+  for (std::size_t i = 0; i < directives_.size(); ++i) {
+    const Directive& directive = directives_[i];
+    const bool is_copied = late.contains(owners_[i]) || sets_line(directive);
+    if (!is_copied && !reopened.contains(i)) continue;
+    // A diagnostic quotes the line with its indentation.
+    const std::size_t begin = directive.begin == 0 ? 0 : source.find_last_not_of(" \t", directive.begin - 1) + 1;
+    const std::string lines =
+        is_copied ? std::string(source.substr(begin, directive.end - begin)) : reopened.at(i) + '\n';
+    text += empty_lines(directive.line - line) + lines;
+    line = directive.line + count_lines(lines);
+  }
+  return text + empty_lines(1 + count_lines(source.substr(0, size())) - line);
+}
+
+Preamble::Rewritten Preamble::rewrite(const std::string& source, const Names& late, PchAction action) const {
+  if (!obstacle_.empty() || (late.empty() && action == PchAction::none && !counts_lines_)) return {source};
+  Rewritten result{early_part(source, late)};
+  std::string& text = result.source;
+  if (!header_name_.empty()) result.header = std::exchange(text, fmt::format("#include <{}>\n", header_name_));
+  const int early_lines = count_lines(text);
+  if (action == PchAction::create) text += fmt::format("#pragma nv_hdrstop\n#include <{}>\n", checkpoint_header);
+  if (action == PchAction::use) text += fmt::format("#pragma nv_hdrstop\n{}\n", first_definition());
+  const std::string rest = late_part(source, late);
   if (counts_lines_) {
     // Always as many as if every macro were late; and with a PCH, the compiler counts the preamble's lines twice.
-    const int room = 2 + count_lines(separate(source, movable_).second);
-    added += empty_lines(room - count_lines(added) + (action == PchAction::use ? 0 : count_lines(kept)));
+    const int room = 2 + count_lines(late_part(source, movable_));
+    const int added = count_lines(text) - early_lines + count_lines(rest);
+    text += empty_lines(room - added + (action == PchAction::use ? 0 : early_lines));
   }
-  return fmt::format("{}{}#line {}\n{}", kept, added, next_line_, std::string_view(source).substr(size()));
+  text.append(rest).append(source, size());
+  return result;
+}
+
+std::string Preamble::as_source(const std::string& source) const {
+  // The empty declaration keeps the #endif lines out of the preamble, as the source's own code did.
+  std::string text = source.substr(0, size()) + (open_groups_.empty() ? "" : ";\n");
+  for (std::size_t i = 0; i < open_groups_.size(); ++i) text += "#endif\n";
+  return text;
 }
 
 std::map<std::string, int> Preamble::macro_lines() const {

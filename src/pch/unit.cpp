@@ -7,7 +7,9 @@
 #include "base/hash.hpp"
 #include "base/strings.hpp"
 #include "model/dtypes.hpp"
+#include "model/signature.hpp"
 #include "model/verbatim.hpp"
+#include "pch/flag_effects.hpp"
 #include "toolchain/target.hpp"
 #include "worker/invocation.hpp"
 
@@ -30,6 +32,15 @@ bool lies_alone(const Request& request) {
   return !error || error == std::errc::no_such_file_or_directory;
 }
 
+/// Whether an #include of `name` may be behind any of the paths that were tried.
+bool was_sought(const HeaderSet& headers, const std::string& name) {
+  const std::string file = '/' + name.substr(name.rfind('/') + 1);
+  const auto matches = [&](const std::string& path) { return ('/' + path).ends_with(file); };
+  return std::ranges::any_of(headers.files, matches, &HeaderFile::path) ||
+         std::ranges::any_of(headers.absent, matches) ||
+         std::ranges::any_of(headers.in_memory, [&](const auto& header) { return matches(header.first); });
+}
+
 }  // namespace
 
 void Unit::analyse(const Toolchain& toolchain) {
@@ -43,19 +54,26 @@ void Unit::analyse(const Toolchain& toolchain) {
   Fields key;
   key.add("preheat", worker_version()).add("compiler", toolchain.build_id);
   for (const std::string& variable : environment) key.add("variable", variable);
-  for (const std::string& flag : compiler_flags(request, toolchain, {})) key.add("flag", flag);
-  // Any of these may shadow a file. The text of those that the preamble reads is checked along with the files.
-  for (const auto& header : request.headers) key.add("in-memory header", header.first);
+  for (const std::string& flag : compiler_flags(request, toolchain, {})) {
+    if (!acts_after_parsing(flag)) key.add("flag", flag);
+  }
+  // A new in-memory header may be found where a search had failed. `find_change` sees that in the paths that were
+  // tried, but with no folder to search there are none.
+  if (is_verbatim(request) && request.options.include_dirs.empty()) {
+    for (const auto& header : request.headers) key.add("in-memory header", header.first);
+  }
   key.add("preamble", preamble->digest(preamble->late_macros({})));
 
   // Where the search for headers starts is part of the domain only if it matters: most sources can lie anywhere.
   const fs::path beside_source = fs::path(request.name).parent_path();
-  alone = preamble->looks_beside_source() && preamble->looks_only_below() && lies_alone(request);
+  alone = preamble->looks_beside_source() && preamble->looks_only_below() && preamble->header_name().empty() &&
+          lies_alone(request);
   if (alone) key.add("source directory", "with no headers");
   const bool beside = preamble->looks_beside_source() && !alone;
   if (beside) key.add("source directory", beside_source.native());
-  if ((beside && beside_source.is_relative()) || !request.headers.empty() || contains(other_flags, "-include") ||
-      contains(other_flags, "-I") || std::ranges::any_of(request.options.include_dirs, &fs::path::is_relative)) {
+  if ((beside && beside_source.is_relative()) || !request.headers.empty() ||
+      FlagEffects(request, other_flags).names_headers ||
+      std::ranges::any_of(request.options.include_dirs, &fs::path::is_relative)) {
     key.add("working directory", request.directory.native());
   }
   domain = key.digest().substr(0, 32);
@@ -63,11 +81,32 @@ void Unit::analyse(const Toolchain& toolchain) {
 
 Task Unit::task(const Toolchain& toolchain, PchAction action, const Names& late) const {
   Task task = bare_task(request, measure_pointees);
-  task.source = preamble->rewrite(request.source, late, action);
+  auto [source, header] = preamble->rewrite(request.source, late, action);
+  task.source = std::move(source);
+  if (!header.empty()) task.headers[preamble->header_name()] = std::move(header);
   if (!task.verbatim) task.source += includes_for(request.kernels, request.source);
   task.flags = compiler_flags(request, toolchain, preamble->early_defines(late));
   task.pch_action = action;
   return task;
+}
+
+std::vector<std::string> Unit::header_names() const {
+  std::vector<std::string> names;
+  names.reserve(request.headers.size());
+  for (const auto& header : request.headers) names.push_back(header.first);
+  return names;
+}
+
+std::string Unit::find_change(HeaderSet headers, const std::vector<std::string>& offered) const {
+  for (const auto& header : request.headers) {
+    const std::string& name = header.first;
+    if (!std::ranges::binary_search(offered, name) && was_sought(headers, name))
+      return "the in-memory header " + name + " is new, and would be found first";
+  }
+  // What the preamble's own header holds is settled by the variant, and the probe by preheat's version.
+  headers.in_memory.erase(preamble->header_name());
+  if (!is_verbatim(request)) headers.in_memory.erase(probe_header_name);
+  return preheat::find_change(headers, request.directory, request.headers);
 }
 
 HeaderSet Unit::as_own(HeaderSet headers, const std::string& maker) const {

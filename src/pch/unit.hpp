@@ -23,6 +23,11 @@ struct Unit {
   void analyse(const Toolchain& toolchain);
   /// A call of the compiler, with the macros of `late` set after the preamble.
   [[nodiscard]] Task task(const Toolchain& toolchain, PchAction action, const Names& late) const;
+  /// The names of its in-memory headers, sorted.
+  [[nodiscard]] std::vector<std::string> header_names() const;
+  /// Why a preamble that read and missed `headers`, with the in-memory headers `offered` to it, would now read
+  /// something else; empty if it would not.
+  [[nodiscard]] std::string find_change(HeaderSet headers, const std::vector<std::string>& offered) const;
   /// What the preamble would have read and missed here, given what it did in the source named `maker`.
   [[nodiscard]] HeaderSet as_own(HeaderSet headers, const std::string& maker) const;
 
