@@ -92,7 +92,7 @@ Record Compiler::precompile(Request request) const {
   if (is_link(request)) request = part_of(request, nullptr);
   const Preamble preamble(request, {});
   if (!preamble.obstacle().empty()) reject("{} has nothing to precompile: {}", request.name, preamble.obstacle());
-  request.source.resize(preamble.size());
+  request.source = preamble.as_source(request.source);
   request.kernels.clear();
   request.facts.clear();
   request.reuse_preamble = true;

@@ -117,6 +117,7 @@ Step Pass::keep(Reply& reply, const Vigil& vigil) {
   Entry entry;
   entry.file = creation.file;
   entry.headers = std::move(creation.headers);
+  entry.offered = unit_.header_names();
   entry.log = split_at_pch_line(reply.log).value_or(SplitLog{}).before;
   entry.maker = unit_.request.name;
   entry.macro_lines = preamble_.macro_lines();
@@ -126,6 +127,9 @@ Step Pass::keep(Reply& reply, const Vigil& vigil) {
   if (creation.includes_source) {
     entry.kind = EntryKind::refused;
     entry.reason = "its headers include the source itself";
+  } else if (contains(entry.log, resume_function)) {
+    entry.kind = EntryKind::refused;
+    entry.reason = "the code ahead of its includes draws a warning";
   } else if (creation.holds_module_id) {
     entry.kind = EntryKind::refused;
     entry.reason = "its headers fix names that depend on the rest of the source";
@@ -167,6 +171,7 @@ Step Pass::explain_failure(Reply& reply, const Vigil& vigil) {
   entry.kind = broken ? EntryKind::broken : EntryKind::refused;
   entry.reason = broken ? "the preamble does not compile" : refusal_in(reply.log);
   entry.headers = std::move(creation.headers);
+  entry.offered = unit_.header_names();
   const bool published = publish(entry).has_value();
   if (!stands) return published ? Step::again() : write_failed();
   reply.log = drop_diagnostics(reply.log, is_about_pch);
@@ -180,6 +185,7 @@ Step Pass::conclude_compile(Step step, Reply reply) {
     return Step::plain(PchStatus::fallback, "the compile that made the PCH failed: " + reply.cause);
   if (reply.creation.incomplete)
     return step.status == PchStatus::created ? Step::again() : Step::plain(step.status, step.reason);
+  if (shows_rewrite(reply)) return Step::plain(step.status, step.reason);
   if (const std::optional<SplitLog> log = split_at_pch_line(reply.log)) reply.log = log->before + log->after;
   reply.log = preamble_.restore_log(reply.log, unit_.request.name, {});
   step.reply = std::move(reply);

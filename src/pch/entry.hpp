@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "model/header_set.hpp"
 #include "worker/protocol.hpp"
@@ -22,7 +23,8 @@ struct Entry {
   std::string reason;  ///< For all but `ready`.
   PchFile file;
   HeaderSet headers;
-  std::string log;    ///< The preamble's warnings, which a compile that uses the PCH does not print.
+  std::vector<std::string> offered;  ///< The names of the in-memory headers, read or not, in order.
+  std::string log;                   ///< The preamble's warnings, which a compile that uses the PCH does not print.
   std::string maker;  ///< The name of the source that made it, and the lines of its macros: the compiler may cite them.
   std::map<std::string, int> macro_lines;
   /// If the PCH or its log holds the name or the lines of the source that made it: a digest of those.

@@ -8,7 +8,6 @@
 #include "base/fields.hpp"
 #include "base/strings.hpp"
 #include "model/log.hpp"
-#include "model/signature.hpp"
 
 namespace preheat {
 namespace {
@@ -21,22 +20,12 @@ constexpr int most_strikes = 3;
 /// come twice: a header is under edit, or the headers read a macro that varies.
 constexpr int most_sightings = 2;
 
-std::map<std::string, std::string> in_memory_headers(const Request& request, const HeaderSet& wanted) {
-  std::map<std::string, std::string> headers{{probe_header_name, std::string(probe_header())}};
-  for (const auto& header : wanted.in_memory) {
-    if (const auto found = request.headers.find(header.first); found != request.headers.end()) headers.insert(*found);
-  }
-  return headers;
-}
-
 /// Why a compile with a PCH cannot be taken for a plain one; empty if it can. An error in the user's source can.
 std::string find_fault(const Reply& reply, bool used_pch) {
   if (reply.outcome != Outcome::compiled && reply.outcome != Outcome::rejected) return reply.cause;
   if (!used_pch) return fmt::format("NVRTC did not take it: {}", reply.log.substr(0, reply.log.find('\n')));
-  const auto shows_resume = [](const auto& code) { return contains(code.second, resume_function); };
-  if (contains(reply.log, resume_function) || contains(reply.code, resume_function) ||
-      std::ranges::any_of(reply.other_code, shows_resume))
-    return "its headers define a macro such as `inline` or `device`";
+  if (shows_rewrite(reply))
+    return "the result cites the preamble's code, or its headers define a macro such as `inline` or `device`";
   const std::string_view error = first_error(reply.log);
   return is_compilers_fault(error) ? std::string(error) : std::string();
 }
@@ -79,8 +68,7 @@ std::optional<Pass::Found> Pass::find() {
       continue;
     }
     if (!entry->tied_to.empty() && entry->tied_to != tie()) continue;
-    const Request& request = unit_.request;
-    std::string change = find_change(entry->headers, request.directory, in_memory_headers(request, entry->headers));
+    std::string change = unit_.find_change(entry->headers, entry->offered);
     if (change.empty()) return Found{id, std::move(*entry)};
     if (change_.empty()) {
       change_ = std::move(change);
@@ -182,9 +170,7 @@ Step Pass::miss() {
 std::string Pass::sighting() const {
   if (change_.empty()) return variant_;
   const Request& request = unit_.request;
-  return variant_ + "-" +
-         digest_changes(changed_headers_, request.directory, in_memory_headers(request, changed_headers_))
-             .substr(0, 16);
+  return variant_ + "-" + digest_changes(changed_headers_, request.directory, request.headers).substr(0, 16);
 }
 
 Step Pass::defer(const std::string& sighting) {
