@@ -77,7 +77,7 @@ std::vector<std::string> library_folders(const Request& request, const Roots& ro
 class Surveyor {
  public:
   Surveyor(const Request& request, const Roots& roots, const HeaderSet& headers)
-      : request_(request), roots_(roots), mentions_(request) {
+      : request_(request), roots_(roots), mentions_(request, is_verbatim(request) ? &headers.in_memory : nullptr) {
     const std::vector<std::string> libraries = library_folders(request, roots);
     for (const HeaderFile& file : headers.files) {
       const std::string path = roots.absolute(file.path);

@@ -8,10 +8,10 @@
 
 namespace preheat {
 
-Mentions::Mentions(const Request& request) {
+Mentions::Mentions(const Request& request, const std::map<std::string, std::string>* read) {
   add_text(request.source);
   for (const auto& [name, text] : request.headers) {
-    add_text(text);
+    if (read == nullptr || read->contains(name)) add_text(text);
     directives_ += name + '\n';
   }
   for (const auto& define : request.options.defines) add_text("#" + define.second);

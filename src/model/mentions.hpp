@@ -11,7 +11,8 @@ namespace preheat {
 /// What a request and the user's own headers mention, of that which makes a result depend on when or where it is made.
 class Mentions {
  public:
-  explicit Mentions(const Request& request);
+  /// If it is known which in-memory headers were `read`, the text of the others is not searched.
+  explicit Mentions(const Request& request, const std::map<std::string, std::string>* read = nullptr);
   void add_file(const std::string& path);
 
   /// Such as "__TIME__"; empty if there is none.

@@ -21,6 +21,7 @@
 
 #include <preheat/request.hpp>
 
+#include "base/serial.hpp"
 #include "binary/formats.hpp"
 #include "model/header_set.hpp"
 
@@ -96,6 +97,11 @@ struct Task {
 
   bool counted = true;  ///< Whether it adds to `Counters::compiles`. The worker is not told.
 };
+
+template <>
+std::string serialise(const Task& task);
+template <>
+std::optional<Task> deserialise(std::string_view bytes);
 
 /// How the making of a PCH went.
 struct Creation {

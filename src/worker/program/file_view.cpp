@@ -168,9 +168,12 @@ bool FileView::is_spelling_of(const std::string& path, const std::string& name) 
 bool FileView::note_if_in_memory(const std::string& path) {
   bool in_memory = is_spelling_of(path, "__nv_nvrtc_builtin_header.h") || is_spelling_of(path, "__nv_name_map");
   for (const auto& [name, text] : task_.headers) {
-    if (!is_spelling_of(path, name)) continue;
+    // This runs for each path and each of perhaps thousands of names, so most pairs must be told apart at once.
+    if (!path.ends_with(std::string_view(name).substr(name.rfind('/') + 1)) || !is_spelling_of(path, name)) continue;
     in_memory = true;
-    if (headers_.in_memory.emplace(name, digest(text)).second) search(text);
+    if (headers_.in_memory.contains(name)) continue;
+    headers_.in_memory.emplace(name, digest(text));
+    search(text);
   }
   return in_memory && !is_file(path);  // A file of that name may be included by another spelling.
 }
