@@ -160,14 +160,18 @@ void take_nvrtc_options(Request& request, const std::vector<std::string>& given,
   request.options.arch = Target::parse(arch.substr(arch.starts_with("lto_") ? 4 : 0)).real();
 }
 
+bool may_read_files(std::string text) {
+  // A word may be spliced from two lines, or pasted from two tokens.
+  std::erase_if(text, [](char c) { return c == '\\' || c == '\n' || c == '\r' || c == ' ' || c == '\t'; });
+  return std::ranges::any_of(std::array{"include", "embed", "##", "%:", "??", "-optf", "-file"},
+                             [&](const char* sign) { return contains(text, sign); });
+}
+
 bool is_self_contained(const Request& request) {
   std::string text = request.source + join(request.options.flags, " ") + environment_variable("NVRTC_APPEND_FLAGS");
   for (const auto& define : request.options.defines) text += define.second;
   text += join(request.kernels, " ");
-  // A word may be spliced from two lines, or pasted from two tokens.
-  std::erase_if(text, [](char c) { return c == '\\' || c == '\n' || c == '\r' || c == ' ' || c == '\t'; });
-  return std::ranges::none_of(std::array{"include", "embed", "##", "%:", "??", "-optf", "-file"},
-                              [&](const char* sign) { return contains(text, sign); });
+  return !may_read_files(std::move(text));
 }
 
 }  // namespace preheat

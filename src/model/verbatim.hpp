@@ -21,6 +21,9 @@ inline bool is_verbatim(const Request& request) { return request.backend == verb
 /// NVRTC itself.
 void take_nvrtc_options(Request& request, const std::vector<std::string>& given, int release);
 
+/// Whether some source, or options, could make the compiler read a file, in however roundabout a way.
+bool may_read_files(std::string text);
+
 /// Whether the compile can surely read no file, so that nobody need watch it.
 bool is_self_contained(const Request& request);
 

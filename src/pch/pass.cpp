@@ -112,7 +112,7 @@ Step Pass::follow(const Found& found) {
 
 Step Pass::use(const Found& found) {
   if (!unit_.made_pch) domain_.mark_reused(found.id);
-  Task task = unit_.task(shop_.toolchain, PchAction::use, late_);
+  Task task = unit_.task(shop_.toolchain, PchAction::use, late_, &found.entry.headers);
   task.pch = found.entry.file;
   const Timeline::Phase phase(unit_.timeline, "compile");
   unit_.record.pch = unit_.made_pch ? PchStatus::created : PchStatus::hit;  // Should it time out.

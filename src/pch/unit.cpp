@@ -79,8 +79,15 @@ void Unit::analyse(const Toolchain& toolchain) {
   domain = key.digest().substr(0, 32);
 }
 
-Task Unit::task(const Toolchain& toolchain, PchAction action, const Names& late) const {
+Task Unit::task(const Toolchain& toolchain, PchAction action, const Names& late, const HeaderSet* precompiled) const {
   Task task = bare_task(request, measure_pointees);
+  // nvmath-python offers 130 MB of in-memory headers and reads a tenth. With no #include after the PCH, the others
+  // cannot be read, and only their names need travel. Those in the PCH are still quoted by diagnostics.
+  const bool may_read_more =
+      precompiled == nullptr || !is_verbatim(request) || may_read_files(request.source.substr(preamble->size()));
+  for (const auto& [name, text] : request.headers)
+    task.headers.try_emplace(name,
+                             may_read_more || precompiled->in_memory.contains(name) ? std::string_view(text) : "");
   auto [source, header] = preamble->rewrite(request.source, late, action);
   task.source = std::move(source);
   if (!header.empty()) task.headers[preamble->header_name()] = std::move(header);

@@ -21,8 +21,10 @@ class Batch;
 struct Unit {
   /// Finds the preamble and the domain of `request`, which is normalised and has its target.
   void analyse(const Toolchain& toolchain);
-  /// A call of the compiler, with the macros of `late` set after the preamble.
-  [[nodiscard]] Task task(const Toolchain& toolchain, PchAction action, const Names& late) const;
+  /// A call of the compiler, with the macros of `late` set after the preamble. If it uses a PCH, `precompiled` is what
+  /// that was made of.
+  [[nodiscard]] Task task(const Toolchain& toolchain, PchAction action, const Names& late,
+                          const HeaderSet* precompiled = nullptr) const;
   /// The names of its in-memory headers, sorted.
   [[nodiscard]] std::vector<std::string> header_names() const;
   /// Why a preamble that read and missed `headers`, with the in-memory headers `offered` to it, would now read

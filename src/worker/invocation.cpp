@@ -64,7 +64,6 @@ Task bare_task(const Request& request, bool measure_pointees) {
   Task task;
   task.name = request.name;
   task.directory = request.directory;
-  task.headers = request.headers;
   task.expressions = request.kernels;
   task.emit = request.emit;
   task.verbatim = is_verbatim(request);

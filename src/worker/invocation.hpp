@@ -17,8 +17,8 @@ using Defines = std::map<std::string, std::string>;
 /// The flags for a normalised request whose target is set, with `defines` in place of its own.
 std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines);
 
-/// A task with all but its source and flags. Its expressions are the request's kernels, the probes of each, and its
-/// facts.
+/// A task with all but its source, its flags and the request's in-memory headers. Its expressions are the request's
+/// kernels, the probes of each, and its facts.
 Task bare_task(const Request& request, bool measure_pointees);
 
 /// The request's kernels, from the symbols that a worker returned for such a task.
