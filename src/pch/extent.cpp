@@ -1,8 +1,10 @@
 #include "pch/extent.hpp"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "base/strings.hpp"
 
@@ -59,6 +61,9 @@ class CodeReader {
  public:
   /// `macros` are those of the command line and of the source so far: the code may hide anything behind one.
   void read(std::string_view code, const std::map<std::string, std::string>& macros) {
+    for (const char bracket : std::string_view("(){};")) {  // Each character of a literal passes for a token.
+      if (contains(code, std::string{'\'', bracket, '\''})) needs_.reset();
+    }
     for_each_token(code, [&](std::string_view token) {
       if (const auto macro = macros.find(std::string(token)); macro != macros.end()) read_macro(macro->second, macros);
       read_token(token);
@@ -83,7 +88,7 @@ class CodeReader {
     // Inside a class, a function or a list of parameters, `static` and `const` say nothing about linkage.
     const bool outer = std::ranges::count(scopes_, Scope::inner) == 0;
     if (outer) statement_.emplace_back(token);
-    const std::string_view first = statement_.empty() ? "" : statement_.front();
+    const std::string_view first = statement_.empty() ? std::string_view() : std::string_view(statement_.front());
     const bool is_alias = is_one_of(first, {"typedef", "using"});
     const bool is_template =
         first == "template" && statement_.size() > 2 && statement_[1] == "<" && statement_[2] != ">";

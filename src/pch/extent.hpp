@@ -3,7 +3,7 @@
 // if it must: an #if that is still open, such as an include guard, a #line, or some declarations.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include <preheat/request.hpp>

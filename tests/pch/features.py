@@ -87,3 +87,68 @@ FEATURES = {
 # They stand ahead of the include, and on the command line, in every case.
 AHEAD = "#define LATE 2\n#define __EARLY 1\n"
 DEFINES = {"DASH_D": 3, "TEXT": '"a  b", c'}
+
+# The header of each source below. It reads a macro and a type only if the source says that it has them.
+SHAPE_HEADER = """#pragma once
+#ifdef __HAS_REAL
+__device__ inline real twice(real x) { return x + x; }
+#endif
+template <class T> __device__ __noinline__ int first(T x) { return [=] { return x + 1; }(); }
+"""
+INCLUDE = "#include <shape.h>\n"
+# Its warning and its strings show the line and the file that the compiler takes it to be in.
+BODY = kernel('int unused; *p = first(*p) + VARIANT + __LINE__; printf("%s", __FILE__);')
+OTHER = kernel("int other; *p = __LINE__ + VARIANT;")
+
+# Sources whose includes stand inside an #if that holds code. VARIANT is replaced by a number, and all variants of one
+# source share a PCH.
+OPEN_GROUPS = {
+    "guard": f"#ifndef K_VARIANT_H\n#define K_VARIANT_H\n  #define TILE_SIZE VARIANT\n{INCLUDE}{BODY}#endif\n",
+    "reserved_guard": f"// A licence.\n#if !defined(__K_H__)\n#define __K_H__\n{INCLUDE}{BODY}#endif  // __K_H__\n",
+    "guard_that_is_set": f"#ifndef DASH_D\n#define DASH_D\n{INCLUDE}#error skipped\n#else\n{OTHER}#endif\n",
+    "nested": f"#ifndef K_H\n#define K_H\n#ifdef __CUDACC__\n#define AGAIN 1\n{INCLUDE}{BODY}#define AGAIN 2\n"
+    "#else\n#error skipped\n#endif\n#warning between\n#endif\n#warning after\n",
+    "not_taken": f"#ifdef __ABSENT\n#define SKIPPED 1\n{INCLUDE}skipped\n#elif !defined(SKIPPED)\n{OTHER}#endif\n"
+    "__device__ int line = __LINE__;\n#if 0\nx\n#endif\n",
+    "in_else": f"#ifdef __ABSENT\n#error skipped\n#else\n{INCLUDE}{BODY}#endif\n",
+    "in_elif": f"#if 0\n#elif 1\n{INCLUDE}{BODY}#else\nskipped\n#endif\n",
+    "earlier_branch_taken": f"#if 1\n#elif 1\n{INCLUDE}skipped\n#else\nskipped\n#endif\n{OTHER}",
+    "later_branch_taken": f"#if 0\n#elif 0\n{INCLUDE}skipped\n#else\n{OTHER}#endif\n",
+    "cr_lf": f"#ifndef K_H\n#define K_H\n#define LONG \\\n VARIANT\n// \\\nx\n{INCLUDE}{BODY}#endif\n".replace(
+        "\n", "\r\n"
+    ),
+}
+
+# Sources with #line or aliases ahead of their includes. They get no PCH where lambdas are named by line.
+LINES_AND_ALIASES = {
+    "line": f'#line 100 "kernel_VARIANT.py"\n#define AGAIN 1\n{INCLUDE}{BODY}#define AGAIN 2\n',
+    "line_marker": f'# 7 "kernel.py"\n#ifndef K_H\n#define K_H\n#line 50\n{INCLUDE}{BODY}#endif\n',
+    "typedefs": "#ifdef __CUDACC_RTC__\ntypedef float real;  // VARIANT\n#else\n#include <cmath>\n#endif\n"
+    f"using text = const char*;\n#define __HAS_REAL\n{INCLUDE}{BODY}__device__ real f(real x) {{ return twice(x); }}\n",
+    "beside": f'typedef int word;\n#include "beside.h"\n{BODY}',
+}
+
+# Sources with other declarations there. They get none with line information either.
+DECLARATIONS = {
+    "struct": "#ifndef K_H\n#define K_H\nnamespace n {\ntemplate <class T> constexpr bool no = false;\n"
+    "struct Real { static constexpr int size = 1; float x; };\n}\nusing real = n::Real;\n"
+    "__device__ inline real operator+(const real& a, real b) { return {a.x + b.x + '#'}; }\n"
+    f'extern "C" {{ __device__ int counter; }}\n#define __HAS_REAL\n{INCLUDE}{BODY}'
+    "__device__ real f(real x) { return twice(x); }\n#endif\n",
+}
+
+# Sources whose diagnostics or code would give a PCH away. They must come out as a plain compile has them.
+TRAPS = {
+    "unused_constant": f"constexpr int never = 1;\n{INCLUDE}{BODY}",
+    "unused_function": f"#define LOCAL static\nLOCAL __device__ void never() {{}}\n{INCLUDE}{BODY}",
+    "unnamed_namespace": f"namespace {{ __device__ int never() {{ return 1; }} }}\n{INCLUDE}{BODY}",
+    "warning_ahead": f"__device__ inline void f() {{ int unused; }}\n{INCLUDE}{BODY}",
+    "file_ahead": f"__device__ void f() {{ printf(__FILE__); }}\n{INCLUDE}{BODY}",
+    "cited_later": f"typedef int word;\n{INCLUDE}{BODY}typedef char word;\n",
+    "error_ahead": f"typedef nothing word;\n{INCLUDE}{BODY}",
+    "missing_after_line": f'#line 40 "kernel.py"\n#include <missing.h>\n{BODY}',
+    "no_endif": f"#ifdef __CUDACC__\n{INCLUDE}{BODY}",
+    "in_a_namespace": f"namespace n {{\n{INCLUDE}{BODY}}}\n",
+    "line_in_a_branch": f"#if 0\n#line 90\n#endif\n{INCLUDE}{BODY}",
+}
+SHAPES = OPEN_GROUPS | LINES_AND_ALIASES | DECLARATIONS | TRAPS

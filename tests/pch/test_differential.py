@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from features import AHEAD, DEFINES, FEATURES
+from features import AHEAD, DECLARATIONS, DEFINES, FEATURES, LINES_AND_ALIASES, OPEN_GROUPS, SHAPE_HEADER, SHAPES
 from harness import DATA, KERNELS, release_root
 
 OPTIONS = {
@@ -59,6 +59,42 @@ def test_language_features(preheat, release, options):
     assert [name for name, result in results.items() if result["pch"] != "hit"] == ["open_namespace"]
     assert "from the header" in results["warnings"]["log"]
     assert results["macros"]["log"].count("redefinition") == 4
+
+
+@pytest.mark.parametrize(
+    ("release", "options", "served"),
+    [
+        ("13.0", "cubin", OPEN_GROUPS | LINES_AND_ALIASES | DECLARATIONS),
+        ("12.9", "ptx-20-fast", OPEN_GROUPS | LINES_AND_ALIASES),
+        ("13.5", "debug", OPEN_GROUPS),
+        ("13.0", "ltoir", OPEN_GROUPS),
+    ],
+    ids=["cubin", "lines", "debug", "ltoir"],
+)
+def test_what_stands_ahead_of_the_includes(preheat, release, options, served):
+    preheat.env["PREHEAT_CUDA_ROOT"] = str(release_root(release))
+    preheat.write("include/shape.h", SHAPE_HEADER)
+    preheat.write("src/beside.h", "#include <shape.h>\n")
+    # With these outputs an include guard stays in the PCH, so two sources share one only if their guards agree.
+    fixed = "K_VARIANT_H" if options in ["debug", "ltoir"] else "K_H"
+
+    def jobs(variant):
+        texts = {name: text.replace(fixed, "K_H").replace("VARIANT", str(variant)) for name, text in SHAPES.items()}
+        files = [preheat.write(f"src/{name}{variant}.cu", text) for name, text in texts.items()]
+        return [{"file": file, "defines": DEFINES, "include_dirs": ["include"]} for file in files]
+
+    results = dict(zip(SHAPES, compare(preheat, jobs(1), jobs(2), OPTIONS[options]), strict=True))
+    assert {name for name, result in results.items() if result["pch"] == "hit"} == set(served)
+    failed = [name for name, result in results.items() if not result["ok"]]
+    assert failed == ["cited_later", "error_ahead", "missing_after_line", "no_endif"]
+    assert "kernel_2.py(103)" in results["line"]["log"]
+
+
+def test_precompile_finds_the_preamble_inside_a_guard(preheat):
+    preheat.write("shape.h", SHAPE_HEADER)
+    source = preheat.write("k.cu", OPEN_GROUPS["nested"].replace("VARIANT", "1"))
+    preheat.text("precompile", source, "-I", preheat.folder, "--arch", "sm_90")
+    assert preheat.compile(source, "-I", preheat.folder)["pch"] == "hit"
 
 
 @pytest.mark.parametrize("options", ["cubin", "debug", "ltoir"])

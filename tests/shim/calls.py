@@ -4,12 +4,13 @@ import ctypes
 import hashlib
 import json
 import os
+import re
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "pch"))
-from features import AHEAD, DEFINES, FEATURES
+from features import AHEAD, DEFINES, FEATURES, SHAPE_HEADER, SHAPES
 
 LIBRARY = Path(sys.argv[1])
 for builtins in LIBRARY.parent.glob("libnvrtc-builtins.so.*"):
@@ -26,6 +27,7 @@ OUTPUTS = [
 ]
 KERNEL = "__global__ void k(int* p) { *p = VALUE; }\n"
 PLAIN = KERNEL.replace("VALUE", "1")
+LTOIR_INPUT = 3
 Callback = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 
 
@@ -46,6 +48,20 @@ def write(name, text):
     if not os.path.exists(name):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(raw(text))
+
+
+def linked(*units):
+    """What nvJitLink makes of LTO-IR, as PTX. A PCH may change the bytes of LTO-IR, and must not change this."""
+    linker = ctypes.CDLL(str(next(LIBRARY.parents[2].glob("*/lib/libnvJitLink.so.1?"))))
+    handle, size, options = c_void_p(), c_size_t(), ["-arch=sm_90", "-lto", "-ptx"]
+    assert linker.nvJitLinkCreate(byref(handle), len(options), strings(options)) == 0
+    for unit in units:
+        assert linker.nvJitLinkAddData(handle, LTOIR_INPUT, unit, c_size_t(len(unit)), b"unit") == 0
+    assert linker.nvJitLinkComplete(handle) == linker.nvJitLinkGetLinkedPtxSize(handle, byref(size)) == 0
+    ptx = ctypes.create_string_buffer(size.value)
+    linker.nvJitLinkGetLinkedPtx(handle, ptx)
+    linker.nvJitLinkDestroy(byref(handle))
+    return ptx.value
 
 
 class Program:
@@ -70,6 +86,10 @@ class Program:
             self.call(f"Get{output}Size", byref(size))
             room = ctypes.create_string_buffer(b"#" * (size.value + 8))
             self.call(f"Get{output}", room)
+            if output in ["LTOIR", "NVVM"] and size.value > 1 and HAS_PCH:
+                self.ltoir = room.raw[: size.value]
+                say(self.label, output, room.raw[size.value :], hashlib.sha1(linked(self.ltoir)).hexdigest())
+                continue
             say(self.label, output, size.value, room.raw if "Log" in output else hashlib.sha1(room.raw).hexdigest())
         for expression in [*self.names, "absent", "k "]:
             name = c_char_p(b"unset")
@@ -169,9 +189,13 @@ def passed():
     say(nvrtc.nvrtcGetNumSupportedArchs(byref(count)), count.value, nvrtc.nvrtcGetSupportedArchs(archs), list(archs))
     say([nvrtc.nvrtcGetErrorString(status) for status in range(-1, 20)], OUTPUTS)
     if not HAS_PCH:
+        check("no PCH in this release", PLAIN, "-pch")
         return
     write("own.h", "#define VALUE 12\n")
     check("its own PCH", '#include "own.h"\n' + KERNEL, SM, "--create-pch=own.pch")
+    check("its own PCH again", '#include "own.h"\n' + KERNEL, SM, "--use-pch=own.pch")
+    for options in [["-pch", "--pch-dir=no/such/folder"], ["-pch=true"], ["-pch", "--pch-messages=maybe"]]:
+        check(f"wrong {options}", '#include "own.h"\n' + KERNEL, SM, *options)
     for answer, source in [(0, PLAIN), (1, PLAIN), (1, "wrong")]:
         program, payloads = Program(f"callback says {answer}", source), set()
         callback = Callback(lambda payload, _, seen=payloads, answer=answer: seen.add(payload) or answer)
@@ -191,6 +215,59 @@ def features():
             kernels = ["k<>" if name == "module_id" else "k"]
             text = f"{AHEAD}#include <{name}.h>\n{source}\n__device__ int variant = VARIANT;"
             check(f"{name} {variant}", text, *options, name=f"{name}{variant}.cu", names=kernels)
+
+
+def features_in_lto():
+    """Two variants of each feature; then three units of one preamble, whose internal variables must stay apart."""
+    for name, (header, source) in FEATURES.items():
+        write(f"include/{name}.h", header + "\n")
+        for variant in range(2):
+            options = [SM, "-default-device", "-Iinclude", *(f"-D{macro}={value}" for macro, value in DEFINES.items())]
+            options += ["-rdc=true", "-dlto", *(["-lineinfo"] if len(name) % 2 else [])]
+            text = f"{AHEAD}#include <{name}.h>\n{source}\n__device__ int variant = {variant};"
+            check(f"{name} {variant}", text, *options, names=["k<>" if name == "module_id" else "k"])
+    write("include/counts.h", "namespace { __device__ int n; }\nstatic __device__ int next() { return ++n; }\n")
+    units = []
+    for name in "abc":  # As numba-cuda does, they have one name and no seed.
+        source = f'#include <counts.h>\nextern "C" __global__ void {name}(int* p) {{ *p = next(); }}'
+        program, size = Program(name, source, names=()), c_size_t()
+        program.call("CompileProgram", 4, strings([SM, "-Iinclude", "-rdc=true", "-dlto"]))
+        nvrtc.nvrtcGetLTOIRSize(program.handle, byref(size))
+        units.append(ctypes.create_string_buffer(size.value))
+        program.call("GetLTOIR", units[-1])
+    say("counters", len(set(re.findall(rb"\.global [^;]*?(\w+1nE)", linked(*units)))))
+
+
+def shapes():
+    """Two variants of each way of hiding the includes, with options and names that differ as well."""
+    write("include/shape.h", SHAPE_HEADER)
+    write("src/beside.h", "#include <shape.h>\n")
+    for name, text in SHAPES.items():
+        for variant in [1, 2]:
+            options = [SM, f"-I{os.path.abspath('include')}", "-DDASH_D=3", f"--maxrregcount={32 * variant}"]
+            source, headers = text.replace("VARIANT", str(variant)), [(f"unread{variant}.h", "")]
+            program = Program(name, source, f"src/{name}{variant}.cu", headers, names=())
+            program.compile(*options, f"-frandom-seed={variant}").end()
+
+
+def in_memory():
+    """As nvmath-python does, it offers many headers, and reads a few."""
+    unread = [(f"tables/{size}.h", f"#define SIZE {size}\n" + "// A table.\n" * 1000) for size in range(200)]
+    library = [("library.h", '#include "detail/f.h"\n'), ("detail/f.h", FEATURES["warnings"][0])]
+    for index, rest in enumerate(["1", "narrow(1)", "\n#include <tables/7.h>\nSIZE"]):
+        source = "#include <library.h>\n" + KERNEL.replace("VALUE", rest)
+        check(f"offered {index}", source, SM, "-dlto", "-rdc=true", name=f"{index}.cu", headers=unread + library)
+    # The second shares the first one's PCH. The third must not, since its header is found ahead of the file.
+    write("disk/value.h", "#define VALUE 1\n")
+    for headers in [[("a.h", "")], [("b.h", "")], [("value.h", "#define VALUE 2\n")]]:
+        check(f"shadowed by {headers}", "#include <value.h>\n" + KERNEL, SM, "-Idisk", headers=headers)
+    for value in [1, 2]:
+        source, headers = (
+            f'#include <shape.h>\n#include "sizes{value}.h"\n',
+            [(f"sizes{value}.h", f"#define VALUE {value}")],
+        )
+        write("disk/shape.h", SHAPE_HEADER)
+        check(f"generated {value}", source + KERNEL, SM, "-Idisk", headers=headers)
 
 
 def cub():
