@@ -10,6 +10,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from client_rows import new_kernel
+from client_setup import CLIENTS
 from ours import BIN, Preheat, from_cold, require
 from table import row, skip
 
@@ -80,6 +82,8 @@ class Clients:
         row("the same, results on disk", ALONE, again, theirs)
 
     def all(self, cores: int, has_gpu: bool) -> None:
+        for client in CLIENTS:
+            new_kernel(client, max(1, self.repeats // 3), has_gpu)
         if find_spec("cuda") is None or find_spec("cuda.core") is None:
             skip("clients under `exec`", "cuda.core is missing")
             return

@@ -1,0 +1,34 @@
+"""The real clients that ask for LTO-IR or pass -pch get PCH hits under `exec`, and the code that they get alone.
+
+They are large and slow, so only `make test-clients` installs and runs them. With a GPU, each kernel also runs.
+"""
+
+import os
+import shutil
+import sys
+
+import pytest
+from clients import plainly, served
+from harness import ROOT
+
+sys.path.append(str(ROOT / "bench"))
+from client_setup import CLIENTS
+
+pytestmark = pytest.mark.skipif(not os.environ.get("PREHEAT_TEST_CLIENTS"), reason="`make test-clients` runs these")
+
+
+@pytest.mark.parametrize("client", CLIENTS, ids=lambda client: client.work)
+def test_a_new_kernel_in_a_new_process(caching, client):
+    has_gpu = shutil.which("nvidia-smi") is not None
+    caching.env = client.environment(caching.env, caching.folder / "tmp", has_gpu)
+    if obstacle := client.obstacle(caching.env, has_gpu):
+        pytest.skip(obstacle)
+    run = ["--run"] if has_gpu else []
+
+    _, first = served(caching, *client.command(0))
+    assert first["pch"]["created"] >= 1
+    lines, second = served(caching, *client.command(1), *run)
+    assert set(second["pch"]) == {"hit"}
+    assert (second["passed_through"], second["warnings"]) == (0, [])
+    alone = plainly(caching, *client.command(1)).stdout.splitlines()
+    assert lines[-1].split()[1] == alone[-1].split()[1]
