@@ -42,7 +42,9 @@ def install() -> None:
             continue
         print(f"Installing into {folder.relative_to(ROOT)}: {package}", flush=True)
         with tempfile.TemporaryDirectory(dir=CORPUS) as scratch:
-            subprocess.run([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", scratch, package], check=True)
+            subprocess.run(
+                [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", scratch, package], check=True
+            )
             (archive,) = Path(scratch).iterdir()
             shutil.unpack_archive(archive, scratch, "zip" if archive.suffix == ".whl" else "gztar")
             next(Path(scratch).glob(pattern)).rename(folder)
@@ -108,7 +110,9 @@ def units() -> list[Unit]:
         f'#include "{SGLANG}/csrc/elementwise/qknorm.cuh"',
         "TVM_FFI_DLL_EXPORT_TYPED_FUNC(run, (sglang::QKNormKernel<128, true, __nv_bfloat16>::run));",
     )
-    sglang = flags("-std=c++20 --expt-relaxed-constexpr -DSGL_CUDA_ARCH=900 -Xcompiler -fPIC", SGLANG / "include", TVM_FFI)
+    sglang = flags(
+        "-std=c++20 --expt-relaxed-constexpr -DSGL_CUDA_ARCH=900 -Xcompiler -fPIC", SGLANG / "include", TVM_FFI
+    )
     return [
         *found,
         Unit("SGLang qknorm", qknorm, sglang),

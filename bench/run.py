@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import chart
+import corpus
 import fusions
 import links
 import package
@@ -135,6 +136,9 @@ class Bench:
     def clients(self) -> None:
         Clients(self.include_dirs, self.repeats).all(len(self.cores), self.has_gpu)
 
+    def corpus(self) -> None:
+        corpus.rows(self.repeats)
+
     def python(self) -> None:
         package.importing(self.repeats)
         package.launching(self.has_gpu)
@@ -188,6 +192,7 @@ class Bench:
 def main() -> None:
     parts = ["new_process", "running_process", "batches", "no_gain", "launch", "memory", "disk_hit", "stampede"]
     parts += ["crowded", "linking", "facts", "python", "clients", "providers", "fusion_compile", "fusion_speed"]
+    parts += ["corpus"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts)
     parser.add_argument("--repeats", type=int, default=9)

@@ -124,8 +124,10 @@ bool is_relocatable(const Options& options) {
   return relocatable;
 }
 
-bool has_line_tables(const Options& options) {
-  const auto makes_tables = [](const Flag& flag) {
+bool has_line_tables(const Request& request) {
+  const Options& options = request.options;
+  const auto makes_tables = [&](const Flag& flag) {
+    if (flag.has(trait::nvcc_only) && request.emit != Emit::library) return false;  // -g is for host code.
     const auto for_assembler = flag.is("--ptxas-options") ? assembler_options(flag) : std::vector<std::string>();
     return flag.has(trait::line_tables) || find_flag(parse_flags(for_assembler), trait::line_tables) != nullptr;
   };

@@ -38,7 +38,7 @@ std::vector<std::string> system_include_dirs(const Options& options);
 bool is_relocatable(const Options& options);
 
 /// Whether the options or their flags put the names of files into the code.
-bool has_line_tables(const Options& options);
+bool has_line_tables(const Request& request);
 
 /// The value of an option that takes true or false.
 inline bool is_true(const Flag& flag) { return flag.value == "true" || flag.value == "1"; }

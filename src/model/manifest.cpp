@@ -112,7 +112,7 @@ class Surveyor {
         manifest.add(label, fmt::format("{} {} {}", file->digest, twin, path));
       }
     }
-    if (is_verbatim(request_) && has_line_tables(request_.options)) {
+    if (is_verbatim(request_) && has_line_tables(request_)) {
       manifest.add("tie", "times " + times_digest(parse_fields(manifest.text()), request_, roots_));
       result.stamps.push_back(0);
     }
@@ -143,7 +143,7 @@ class Surveyor {
   }
 
   [[nodiscard]] std::vector<const char*> ties(std::string_view code) const {
-    if (unexplained_ || has_line_tables(request_.options)) return {"name", "headers", "toolchain", "directory"};
+    if (unexplained_ || has_line_tables(request_)) return {"name", "headers", "toolchain", "directory"};
     const bool has_ptx = request_.emit == Emit::ptx || is_verbatim(request_);
     const auto in_code = [&](const std::string& text) { return holds_text(code, has_ptx, text); };
     const bool opaque = request_.emit == Emit::ltoir;  // It is compressed, and holds the source's name.

@@ -125,8 +125,6 @@ void check_one_line(std::string_view text, std::string_view what) {
   }
 }
 
-bool is_timing_flag(std::string_view name) { return contains(name, "-time") && !contains(name, "link-time"); }
-
 std::string_view int64_advice(bool long_int64) {
   return long_int64 ? "int64_t is long with --long-int64 (Options::long_int64), and long long under NVRTC without it"
                     : "int64_t is long long under NVRTC and long under nvcc; if that is the cause, --long-int64 "

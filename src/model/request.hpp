@@ -15,9 +15,6 @@ Emit parse_emit(std::string_view text, std::string_view what);
 std::string_view to_string(Backend backend);
 Backend parse_backend(std::string_view text, std::string_view what);
 
-/// Whether the flag of this name makes the compiler report where its time went.
-bool is_timing_flag(std::string_view name);
-
 /// Rejects a line break or a NUL. NVRTC takes C strings and pastes some into lines of source, so these would silently
 /// cut a value short.
 void check_one_line(std::string_view text, std::string_view what);

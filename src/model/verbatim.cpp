@@ -10,29 +10,22 @@
 #include "base/file.hpp"
 #include "base/strings.hpp"
 #include "model/lexer.hpp"
-#include "model/request.hpp"
+#include "toolchain/options.hpp"
 #include "toolchain/target.hpp"
 
 namespace preheat {
 namespace {
 
-/// Part of an option's name, and why NVRTC itself must see that option.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> left_to_nvrtc{{
-    {"pch", "manages NVRTC's own precompiled headers"},
-    {"optix", "asks for OptiX IR"},
-    {"tile", "asks for Tile IR"},
-    {"-keep", "keeps the compiler's files"},
-    {"bundled", "installs NVRTC's own headers"},
-}};
-
-void require_servable(std::string_view option) {
-  option = trim(option);
-  if (!option.starts_with('-') || option.starts_with("-D") || option.starts_with("-U") || option.starts_with("-I"))
-    return;
-  const std::string_view name = option.substr(0, option.find_first_of("= "));
-  if (is_timing_flag(name)) reject("the option {} times the compiler", name);
-  for (const auto& [part, why] : left_to_nvrtc) {
-    if (contains(name, part)) reject("the option {} {}", name, why);
+/// Throws if NVRTC itself must see one of these options.
+void require_servable(std::span<const std::string> options) {
+  for (const Flag& flag : parse_flags(options)) {
+    if (flag.has(trait::nvcc_only)) continue;  // NVRTC refuses those, in words of its own.
+    if (flag.is("--optix-ir")) reject("the option {} asks for OptiX IR", flag.spelling());
+    if (flag.is("--use-bundled-headers")) reject("the option {} installs NVRTC's own headers", flag.spelling());
+    if (flag.has(trait::other_result)) reject("the option {} asks for Tile IR", flag.spelling());
+    if (!flag.has(trait::no_pch)) continue;
+    reject("the option {} {}", flag.spelling(),
+           flag.has(trait::nvrtc_only) ? "manages NVRTC's own precompiled headers" : "times the compiler");
   }
 }
 
@@ -43,14 +36,11 @@ constexpr int first_release_with_pch = 12080;
 /// and no particular file. Those that name a PCH file stay, and so do those that NVRTC would refuse.
 std::vector<std::string> without_automatic_pch(std::vector<std::string> options, bool& wants_pch) {
   std::erase_if(options, [&](const std::string& option) {
-    if (!option.starts_with('-')) return false;
-    const std::size_t equals = option.find('=');
-    const std::string name = option.substr(0, equals).substr(option.starts_with("--") ? 2 : 1);
-    const std::string value = equals == nowhere ? "" : option.substr(equals + 1);
-    if (name == "pch" && equals == nowhere) return wants_pch = true;
-    if (name == "pch-dir") return is_folder(value);
-    return (name == "pch-verbose" || name == "pch-messages" || name == "instantiate-templates-in-pch") &&
-           (value == "true" || value == "false");
+    const Flag flag = parse_flags({&option, 1}).front();
+    if (flag.is("--pch") && option == flag.spelling()) return wants_pch = true;
+    if (flag.is("--pch-dir")) return is_folder(flag.value);
+    return (flag.is("--pch-verbose") || flag.is("--pch-messages") || flag.is("--instantiate-templates-in-pch")) &&
+           (flag.value == "true" || flag.value == "false");
   });
   return options;
 }
@@ -113,30 +103,13 @@ void take_include_dirs(Options& options) {
   std::erase_if(options.flags, [](const std::string& option) { return include_option.name(option); });
 }
 
-/// The value of the last -arch; empty if there is none.
-std::string_view architecture_in(const std::vector<std::string>& options) {
-  std::string_view found;
-  for (std::size_t i = 0; i < options.size(); ++i) {
-    const std::string_view option = trim(options[i]);
-    const std::size_t end = option.find_first_of("= ");
-    if (option.substr(0, end) != "-arch" && option.substr(0, end) != "--gpu-architecture") continue;
-    if (end != nowhere) {
-      found = trim(option.substr(end + 1));
-    } else if (i + 1 < options.size()) {
-      found = options[i + 1];
-    }
-  }
-  return found;
-}
-
 }  // namespace
 
 void take_nvrtc_options(Request& request, const std::vector<std::string>& given, int release) {
   const std::vector<std::string> options =
       release >= first_release_with_pch ? without_automatic_pch(given, request.reuse_preamble) : given;
-  const std::string appended = environment_variable("NVRTC_APPEND_FLAGS");
-  for (const std::string_view option : split(appended, ' ')) require_servable(option);
-  for (const std::string& option : options) require_servable(option);
+  require_servable(split_command_line(environment_variable("NVRTC_APPEND_FLAGS")));
+  require_servable(options);
 
   request.backend = verbatim_backend;
   request.options = {.flags = options};
@@ -152,11 +125,12 @@ void take_nvrtc_options(Request& request, const std::vector<std::string>& given,
     take_include_dirs(request.options);
   }
 
-  std::string_view arch = architecture_in(options);
+  const std::vector<Flag> flags = parse_flags(options);
+  const Flag* arch_flag = find_flag(flags, "--gpu-architecture");
+  std::string_view arch = arch_flag != nullptr ? trim(arch_flag->value) : "";
   if (arch.empty()) arch = release < 13000 ? "compute_52" : "compute_75";
-  const auto is_lto = [](const std::string& option) { return option == "-dlto" || option == "--dlink-time-opt"; };
   request.emit = arch.starts_with("sm_") ? Emit::cubin : Emit::ptx;
-  if (arch.starts_with("lto_") || std::ranges::any_of(options, is_lto)) request.emit = Emit::ltoir;
+  if (arch.starts_with("lto_") || find_flag(flags, "--dlink-time-opt") != nullptr) request.emit = Emit::ltoir;
   request.options.arch = Target::parse(arch.substr(arch.starts_with("lto_") ? 4 : 0)).real();
 }
 

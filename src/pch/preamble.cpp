@@ -106,8 +106,8 @@ bool shows_rewrite(const Reply& reply) {
          std::ranges::any_of(reply.other_code, shows);
 }
 
-Preamble::Preamble(const Request& request, const std::string& other_flags) : defines_(request.options.defines) {
-  const FlagEffects flags(request, other_flags);
+Preamble::Preamble(const Request& request, const std::string& appended_flags) : defines_(request.options.defines) {
+  const FlagEffects flags(request, appended_flags);
   // Another program's LTO-IR may name its lambdas otherwise than a plain compile does: the linked code is the same.
   counts_lines_ = flags.debug || (flags.lto && !is_verbatim(request));
   directives_ = find_preamble(request, code_allowed(flags, counts_lines_));
@@ -120,7 +120,7 @@ Preamble::Preamble(const Request& request, const std::string& other_flags) : def
     if (folder.find_first_of(">\n") != nowhere) obstacle_ = "no #include can spell the name of the source's folder";
   }
   find_open_groups();
-  find_movable(other_flags);
+  find_movable(join(request.options.flags, " ") + " " + appended_flags);
 }
 
 void Preamble::find_open_groups() {

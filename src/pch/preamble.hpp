@@ -33,8 +33,8 @@ bool shows_rewrite(const Reply& reply);
 /// include guard moves together with its #ifndef.
 class Preamble {
  public:
-  /// `request` is normalised. `other_flags` are those that reach the compiler beside its typed options.
-  Preamble(const Request& request, const std::string& other_flags);
+  /// `request` is normalised. `appended_flags` are those that NVRTC takes from its environment.
+  Preamble(const Request& request, const std::string& appended_flags);
 
   /// Why there can be no PCH; empty if there can.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }

@@ -44,11 +44,11 @@ bool was_sought(const HeaderSet& headers, const std::string& name) {
 }  // namespace
 
 void Unit::analyse(const Toolchain& toolchain) {
-  std::string other_flags = join(request.options.flags, " ");
+  std::string appended_flags;
   for (const std::string& variable : environment) {
-    if (variable.starts_with("NVRTC_APPEND_FLAGS=")) other_flags += " " + variable.substr(variable.find('=') + 1);
+    if (variable.starts_with("NVRTC_APPEND_FLAGS=")) appended_flags = variable.substr(variable.find('=') + 1);
   }
-  preamble = std::make_shared<Preamble>(request, other_flags);
+  preamble = std::make_shared<Preamble>(request, appended_flags);
   if (!preamble->obstacle().empty()) return;
 
   Fields key;
@@ -72,7 +72,7 @@ void Unit::analyse(const Toolchain& toolchain) {
   const bool beside = preamble->looks_beside_source() && !alone;
   if (beside) key.add("source directory", beside_source.native());
   if ((beside && beside_source.is_relative()) || !request.headers.empty() ||
-      FlagEffects(request, other_flags).names_headers ||
+      FlagEffects(request, appended_flags).names_headers ||
       std::ranges::any_of(request.options.include_dirs, &fs::path::is_relative)) {
     key.add("working directory", request.directory.native());
   }

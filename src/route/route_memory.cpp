@@ -101,7 +101,8 @@ std::string write_note(const Request& request, const Roots& roots, const Route& 
   return note.text();
 }
 
-std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots, RouteEvidence& evidence) {
+std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots,
+                               RouteEvidence& evidence) {
   const std::vector<Field> note = parse_fields(text);
   if (value_of(note, "macros") != steering_macros(request, NameTable(value_of(note, "steering names"))))
     return std::nullopt;
@@ -142,7 +143,7 @@ RouteMemory::RouteMemory(const Config& config) : memory_(most_note_bytes / 8) {
 }
 
 std::optional<Route> RouteMemory::recall(const Request& request, const Roots& roots, std::string_view compiler,
- RouteEvidence& evidence) {
+                                         RouteEvidence& evidence) {
   for (const std::string& key : note_keys(request, roots, compiler)) {
     for (Store* store : std::array<Store*, 2>{&memory_, disk_.get()}) {
       try {

@@ -41,6 +41,8 @@ constexpr unsigned other_result = 1U << 8;
 constexpr unsigned build_step = 1U << 9;
 /// It asks nvcc for a file that preheat will not write, which is worth a warning.
 constexpr unsigned unwritten = 1U << 10;
+/// It has no effect until the source has been parsed, so requests that differ in it can share a PCH.
+constexpr unsigned after_parsing = 1U << 11;
 }  // namespace trait
 
 struct OptionSpec {

@@ -109,13 +109,22 @@ def test_a_value_that_looks_like_a_flag_does_not_stop_caching(caching):
     [
         ("64b325ed04a2b100", "--arch sm_90"),
         ("2d5df1ad950beda2", "-- -arch=sm_90 -DVALUE=1 -U OTHER -std=c++20 -I include"),
-        ("becb838a121323d4", "--arch sm_90 -- -lineinfo --use_fast_math -Xptxas -O2 -rdc=true --diag-suppress=177,550 "
-"--pre-include=/opt/x/first.h"),
+        (
+            "becb838a121323d4",
+            "--arch sm_90 -- -lineinfo --use_fast_math -Xptxas -O2 -rdc=true --diag-suppress=177,550 "
+            "--pre-include=/opt/x/first.h",
+        ),
         ("48bbfd292fb4eae2", "--arch sm_90 --emit ltoir -- -dlto"),
         ("ad4ecfd919599778", "--arch sm_90 --lto -- -dlto --device-stack-protector=true"),
-        ("bd84e79cfea60377", "--arch sm_90 --backend nvcc -- -O3 -gencode=arch=compute_90,code=sm_90 -isystem /opt/x "
-"-Xcompiler -fPIC -optf flags.txt"),
-        ("c855300587007df2", "--arch sm_90 --backend nvcc --emit library -- -gencode arch=compute_80,code=sm_80 -lcuda"),
+        (
+            "bd84e79cfea60377",
+            "--arch sm_90 --backend nvcc -- -O3 -gencode=arch=compute_90,code=sm_90 -isystem /opt/x "
+            "-Xcompiler -fPIC -optf flags.txt",
+        ),
+        (
+            "c855300587007df2",
+            "--arch sm_90 --backend nvcc --emit library -- -gencode arch=compute_80,code=sm_80 -lcuda",
+        ),
     ],
 )
 def test_requests_keep_the_keys_that_released_packs_have(preheat, key, words):

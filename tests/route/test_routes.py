@@ -105,7 +105,8 @@ def test_a_route_is_remembered_for_as_long_as_its_reason_holds(caching):
 def test_names_that_nvcc_declares_need_no_include(caching):
     uses = "__global__ void k(float* out, uint a, ushort b, ssize_t c, uint8_t d) {\n"
     uses += "  cudaGridDependencySynchronize();\n"
-    uses += "  *out = INFINITY + M_PI + INT_MAX + sqrt(2) + std::exp(*out) + std::extent_v<int[3]> + int(__int128(a) * c);\n}\n"
+    uses += "  *out = INFINITY + M_PI + INT_MAX + sqrt(2) + std::exp(*out);\n"
+    uses += "  *out += std::extent_v<int[3]> + int(__int128(a) * c);\n}\n"
     uses += "static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__);\n"
     caching.write("k.cu", uses)
     result, _ = compile_traced(caching, "k.cu", "--backend", "nvrtc", "-k", "k")
@@ -147,7 +148,9 @@ def test_nvcc_needs_no_nvrtc(preheat):
 
 def test_a_request_that_names_nvrtc_never_gets_nvccs_code(caching):
     caching.write("k.cu", KERNEL + "__host__ void launch() {}\n")
-    caching.text("pack", "build", caching.jobs([{"file": "k.cu"}, {"file": "k.cu", "lto": True}]), "--arch=90", "-o", "p")
+    caching.text(
+        "pack", "build", caching.jobs([{"file": "k.cu"}, {"file": "k.cu", "lto": True}]), "--arch=90", "-o", "p"
+    )
     caching.env["PREHEAT_PACK"] = "p"
     for lto in ([], ["--lto"]):
         assert caching.compile("k.cu", *lto)["origin"] == "pack"
@@ -174,7 +177,9 @@ def test_a_kernel_that_launches_kernels_gets_the_device_runtime(preheat, words):
 
 
 def test_an_error_that_may_come_of_int64_names_the_option(preheat):
-    preheat.write("k.cu", "#include <cstdint>\n__device__ void wide(int64_t*);\n__global__ void k(long* p) { wide(p); }")
+    preheat.write(
+        "k.cu", "#include <cstdint>\n__device__ void wide(int64_t*);\n__global__ void k(long* p) { wide(p); }"
+    )
     assert "--long-int64" in preheat.compile("k.cu", "--", "-rdc=true", status=1)["error"]
 
     preheat.write("k.cu", "#include <cstdint>\n__device__ void wide(int64_t);\n__global__ void k() { wide(1); }")
