@@ -69,13 +69,18 @@ class Forecast {
     };
     ScopeTracker scopes;
     std::string_view previous;
+    bool skipped_code = false;  // Part of this declaration stands under a condition, and may be its __device__.
     const auto visit_token = [&](std::string_view token) {
+      skipped_code = skipped_code || depth != guards;
       if (depth != guards || !reason.empty()) return;
       scopes.see(token);
       const bool launches = std::string_view(token.begin(), text.end()).starts_with("<<<") && previous != "operator";
       if (launches && !may_launch_ && !scopes.in_device_function() && !scopes.in_template())
         found(token, "launches a kernel from host code");
+      if (token == "(" && scopes.is_marked_host_only() && !macros_.contains("__host__") && !skipped_code)
+        found(token, "has a host function");
       previous = token;
+      if (token == ";" || token == "}") skipped_code = false;
     };
     walk_source(text, visit_directive, visit_token);
     return reason;

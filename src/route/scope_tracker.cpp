@@ -9,10 +9,13 @@
 namespace preheat {
 namespace {
 
+bool looks_like_macro(std::string_view token) {
+  return token.size() > 1 && std::ranges::none_of(token, [](char c) { return c >= 'a' && c <= 'z'; });
+}
+
 bool marks_device_code(std::string_view token) {
-  const bool is_macro = std::ranges::none_of(token, [](char c) { return c >= 'a' && c <= 'z'; });
   return token == "__global__" || token == "__device__" || token == "__launch_bounds__" ||
-         (is_macro && (contains(token, "DEVICE") || contains(token, "GLOBAL") || token.ends_with("KERNEL")));
+         (looks_like_macro(token) && (contains(token, "DEVICE") || contains(token, "GLOBAL") || token.ends_with("KERNEL")));
 }
 
 }  // namespace
@@ -22,6 +25,9 @@ void ScopeTracker::see(std::string_view token) {
   if (token == "}" && open_.size() > 1) open_.pop_back();
   if (token == "{" || token == "}" || token == ";") head_ = {};
   head_.device = head_.device || marks_device_code(token);
+  head_.host = head_.host || token == "__host__";
+  head_.unknown_macro = head_.unknown_macro || looks_like_macro(token) ||
+                        (token.starts_with('_') && token != "__host__" && !contains(token, "inline"));
   head_.templated = head_.templated || token == "template" || token == "auto";
 }
 

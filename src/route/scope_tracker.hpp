@@ -17,11 +17,15 @@ class ScopeTracker {
   [[nodiscard]] bool in_device_function() const { return open_.back().device || head_.device; }
   /// Likewise for a template, which the compiler need not look into until it is used.
   [[nodiscard]] bool in_template() const { return open_.back().templated || head_.templated; }
+  /// Whether the declaration that is being read has `__host__`, and so far nothing that could stand for `__device__`.
+  [[nodiscard]] bool is_marked_host_only() const { return head_.host && !head_.device && !head_.unknown_macro; }
 
  private:
   struct Marks {
     bool device = false;
     bool templated = false;
+    bool host = false;
+    bool unknown_macro = false;
   };
   std::vector<Marks> open_{{}};  ///< For each open brace, with what it inherits.
   Marks head_;                   ///< Of the declaration or statement that is being read.

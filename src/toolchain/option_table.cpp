@@ -53,7 +53,7 @@ constexpr auto make_option_table() {
       {"--include-path", "-I", value, joined | path | changes_code},
       {"--system-include", "-isystem", list, joined | path | changes_code},
       {"--pre-include", "-include", list, path | changes_code},
-      {"--options-file", "-optf", list, path | needs_nvcc | no_cache},
+      {"--options-file", "-optf", list, path | needs_nvcc},
       {"--std", "-std", value, changes_code},
       {"--restrict", "-restrict", nothing, changes_code},
       {"--expt-relaxed-constexpr", "-expt-relaxed-constexpr", nothing, host},

@@ -25,7 +25,8 @@ def compile_traced(preheat, *words, status=0):
         ("#include <stdexcept>", "k.cu(2) includes <stdexcept>", 1),
         ("#if 1\n#include <unistd.h>\n#endif", "k.cu(3) includes <unistd.h>", 2),
         ("void launch(int* out) {\n  fill<<<1, 1>>>(out, 0);\n}", "k.cu(3) launches a kernel from host code", 1),
-        ("__host__ int blocks() { return 1; }", "k.cu(2) has a host function", 2),
+        ("__host__ int blocks() { return 1; }", "k.cu(2) has a host function", 1),
+        ("#define ON_HOST __host__\nON_HOST int blocks() { return 1; }", "k.cu(3) has a host function", 2),
         ("void copy(int* a) { cudaMemcpy(a, a, 4, cudaMemcpyDefault); }", "k.cu(2) uses cudaMemcpy", 2),
         ("void check(bool ok) { if (!ok) throw 1; }", "k.cu(2) has host code", 2),
         ("#ifndef __GNUC__\n#error unknown compiler\n#endif", "k.cu(3) does not compile under NVRTC", 2),
@@ -49,6 +50,7 @@ def test_host_code_goes_to_nvcc(caching, host_code, reason, compiles):
         "template <class T> void launch(T* out) { fill<<<1, 1>>>(out, 0); }",
         '#define HOST_H\n#include "host.h"',
         "#include <string>",
+        "#define DEV __device__\n__host__ DEV int f(); __host__\n#if 1\n__device__\n#endif\nint g();",
         "typedef short uint; constexpr float M_PI = 3; __device__ void cudaGridDependencySynchronize() {}",
     ],
 )
@@ -91,14 +93,14 @@ def test_a_route_is_remembered_for_as_long_as_its_reason_holds(caching):
     caching.write("host.h", "#if WITH_HOST\n__device__ void launch() {}\n#endif\n")
     assert route("-DWITH_HOST=1") == ("NVRTC", 1)
 
-    caching.write("k.cu", KERNEL + "__host__ void launch() {}\n")
+    caching.write("k.cu", KERNEL + "void launch() { throw 1; }\n")
     assert route() == ("nvcc", 2)
-    caching.write("k.cu", KERNEL + "// __host__ void launch() {}\n")
+    caching.write("k.cu", KERNEL + "// void launch() { throw 1; }\n")
     assert route() == ("NVRTC", 1)
 
     for note in (caching.folder / "cache/routes").glob("*/*"):
         note.write_bytes(note.read_bytes()[:-9])
-    caching.write("k.cu", KERNEL + "__host__ void launch() {}\n")
+    caching.write("k.cu", KERNEL + "void launch() { throw 1; }\n")
     assert route("-k", "fill<char>") == ("nvcc", 2)
 
 
