@@ -1,5 +1,5 @@
 # `make`, `make demo` and `make test` install what they need. `make test-gpu` and `make bench` need only a built tree.
-.PHONY: all demo test test-unit test-cli build-sanitizers test-sanitizers lint format test-gpu bench corpus fuzz setup-test clean
+.PHONY: all demo test test-unit test-cli build-sanitizers test-sanitizers lint format test-clients test-gpu bench corpus fuzz setup-test clean
 .NOTPARALLEL:
 
 PYTHON ?= $(firstword $(wildcard .venv/bin/python3) python3)
@@ -50,6 +50,10 @@ test-gpu:
 
 bench:
 	PYTHONPATH=$(CURDIR)/build/python $(PYTHON) bench/run.py $(BENCH_FLAGS)
+
+test-clients: setup-test all
+	scripts/setup_clients.sh
+	PREHEAT_TEST_CLIENTS=1 .venv/bin/python3 -m pytest tests/shim/test_generating_clients.py
 
 corpus: all
 	$(PYTHON) bench/corpus.py $(CORPUS_FLAGS)

@@ -177,6 +177,7 @@ std::string Engine::advance(Order& order, Job::State& job) {
     std::optional<Answer> answer = find_or_build(order, job);
     if (!answer && order.nvcc && !was_for_nvcc) answer = find_or_build(order, job);  // It has other keys now.
     if (answer) {
+      if (order.unproven_note) routes_.remember(*order.unproven_note);
       job.succeed(deliver(order, std::move(*answer)));
       return {};
     }
@@ -260,6 +261,8 @@ void Engine::prepare_for_compiler(Order& order) {
   const Timeline::Phase phase(order.unit.timeline, "prepare");
   const Request& request = order.unit.request;
   if (is_link(request)) {
+    if (find_flag(parse_flags(request.options.flags), "--nvlink-options") != nullptr)
+      warnings_.once("--nvlink-options", "the flag -Xnvlink is ignored, since nvJitLink links; see --link-flag");
     order.roots = Roots(request, workshop().toolchain.include_dirs);
     return;
   }

@@ -7,16 +7,18 @@
 #include "binary/fatbin.hpp"
 #include "jit/engine.hpp"
 #include "model/flags.hpp"
+#include "model/request.hpp"
 
 namespace preheat {
 namespace {
 
 /// A launch looks its kernel up by one symbol and checks its arguments against one list, whichever image is loaded.
 void require_same_answers(const Request& request, const Artifact& first, const Artifact& other) {
+  const bool mixed = first.record().backend_reason.empty() != other.record().backend_reason.empty();
   const auto differs = [&](std::string_view what, const std::string& expression) {
     reject(
-        "the {} '{}' of {} differs between {} and {}, so one fatbin cannot answer for both; ask for each target apart",
-        what, expression, request.name, first.arch(), other.arch());
+        "the {} '{}' of {} differs between {} and {}, so one fatbin cannot answer for both; ask for each target apart{}",
+        what, expression, request.name, first.arch(), other.arch(), mixed ? fmt::format(". Only one went to nvcc: {}", int64_advice(false)) : "");
   };
   for (const auto& [expression, symbol] : first.kernels()) {
     if (other.kernels().at(expression) != symbol) differs("kernel", expression);

@@ -12,7 +12,7 @@
 #include "model/roots.hpp"
 #include "nvcc/tools.hpp"
 #include "pch/unit.hpp"
-#include "route/route.hpp"
+#include "route/route_memory.hpp"
 
 namespace preheat {
 
@@ -53,6 +53,9 @@ struct Order {
 
   Route route;
   RouteEvidence evidence;
+  /// Of a request that NVRTC's errors have sent to nvcc: their log, and the note to keep if nvcc does better.
+  std::string nvrtc_log;
+  std::optional<RouteNote> unproven_note;
 
   Roots roots;
   std::string key_fields;  ///< Of the build key; empty if the caches are passed by.

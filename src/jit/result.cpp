@@ -70,23 +70,6 @@ const std::string* blamed_fact(const Request& request, std::string_view log) {
   return found == request.facts.end() ? nullptr : &*found;
 }
 
-[[noreturn]] void report_rejection(const Request& request, const Toolchain& toolchain, const std::string& log) {
-  blame_macro(request, log);
-  const std::string_view error = first_error(log);
-  std::string message = fmt::format("{} did not compile for {}", request.name, request.options.arch);
-  if (const std::string* fact = blamed_fact(request, log)) {
-    fail(ErrorKind::compile, "{} cannot give the fact '{}': {}", request.name, *fact,
-         error.substr(error.find("): ") + 3));
-  }
-  if (const std::string_view kernel = blamed_expression(log); !kernel.empty()) {
-    message = fmt::format("{} has no kernel '{}': {}", request.name, kernel, error.substr(error.find("): ") + 3));
-  } else if (!error.empty()) {
-    message += fmt::format(": {}", error);
-  }
-  if (const std::string hint = advice(log, request, toolchain); !hint.empty()) message += "; " + hint;
-  throw Error(ErrorKind::compile, message, log);
-}
-
 bool only_questions_failed(const Request& request, const Reply& reply) {
   return reply.outcome == Outcome::rejected && !first_error(reply.log).empty() &&
          first_error(without_probe_diagnostics(request, reply.log)).empty();
@@ -107,6 +90,23 @@ Artifact::Contents read_verbatim(const Unit& unit, Reply reply) {
 }
 
 }  // namespace
+
+void report_rejection(const Request& request, const Toolchain& toolchain, const std::string& log) {
+  blame_macro(request, log);
+  const std::string_view error = first_error(log);
+  std::string message = fmt::format("{} did not compile for {}", request.name, request.options.arch);
+  if (const std::string* fact = blamed_fact(request, log)) {
+    fail(ErrorKind::compile, "{} cannot give the fact '{}': {}", request.name, *fact,
+         error.substr(error.find("): ") + 3));
+  }
+  if (const std::string_view kernel = blamed_expression(log); !kernel.empty()) {
+    message = fmt::format("{} has no kernel '{}': {}", request.name, kernel, error.substr(error.find("): ") + 3));
+  } else if (!error.empty()) {
+    message += fmt::format(": {}", error);
+  }
+  if (const std::string hint = advice(log, request, toolchain); !hint.empty()) message += "; " + hint;
+  throw Error(ErrorKind::compile, message, log);
+}
 
 bool only_probes_failed(const Request& request, const Reply& reply) {
   return !request.kernels.empty() && only_questions_failed(request, reply) &&

@@ -76,6 +76,7 @@ void Engine::send_to_nvcc(Order& order, const std::string& reason, const std::st
   }
   request.backend = Backend::nvcc;
   order.route = {};
+  order.nvrtc_log = log;
   order.unit.record = {.cache_reason = order.unit.record.cache_reason, .backend_reason = reason};
 }
 
@@ -133,8 +134,12 @@ std::optional<Reply> Engine::compile_on_route(Order& order, const Vigil& vigil) 
         Router(unit.request, shop.toolchain, reply->log).next_route(order.route, order.evidence);
     if (!route) return reply;
     order.evidence.headers.add(reply->headers);
-    if (route->nvcc_reason.empty() || unit.request.backend == Backend::automatic)
-      routes_.remember(unit.request, order.roots, shop.toolchain.build_id, *route, order.evidence);
+    RouteNote note(unit.request, order.roots, shop.toolchain.build_id, *route, order.evidence);
+    if (route->nvcc_reason.empty()) {
+      routes_.remember(note);
+    } else {
+      order.unproven_note = std::move(note);
+    }
     unit.made_pch = false;
     take_route(order, std::move(*route), without_probe_diagnostics(unit.request, reply->log));
     if (order.nvcc) return std::nullopt;
@@ -152,6 +157,11 @@ NvccResult Engine::compile_with_nvcc(Order& order, const NvccTools& nvcc, const 
     } catch (const Error& error) {
       if (needs_device_runtime(error.log()) && !std::exchange(request.options.relocatable, true)) continue;
       if (error.kind() != ErrorKind::compile || record.backend_reason.empty()) throw;
+      // If both reject one line, it is a typo after all, and nvcc's words for it may only confuse.
+      const std::vector<Diagnostic> earlier = errors_in(order.nvrtc_log);
+      const std::vector<Diagnostic> later = errors_in(error.log());
+      if (!earlier.empty() && !later.empty() && earlier[0].place() == later[0].place())
+        report_rejection(request, tools().toolchain, order.nvrtc_log);
       throw Error(error.kind(), fmt::format("{} (nvcc was chosen since {})", error.message(), record.backend_reason),
                   error.log());
     }

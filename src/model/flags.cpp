@@ -51,6 +51,19 @@ void choose_emit(Request& request, const Flag& flag) {
   }
 }
 
+// nvcc splits a -D or an -I at its commas, and NVRTC does not. A flag keeps NVRTC's meaning wherever it has one.
+
+std::vector<std::string> definitions_in(const Flag& flag) {
+  const bool is_list = flag.value.substr(leading_identifier(flag.value).size()).starts_with(',');
+  return is_list ? split_at_commas(flag.value) : std::vector{flag.value};
+}
+
+std::vector<std::string> folders_in(const Flag& flag, const fs::path& directory) {
+  const std::vector<std::string> items = split_at_commas(flag.value);
+  const auto exists = [&](const std::string& folder) { return is_folder(directory / folder); };
+  return items.size() > 1 && !exists(flag.value) && std::ranges::any_of(items, exists) ? items : std::vector{flag.value};
+}
+
 /// -Xcudafe is nearly always used to steer diagnostics, which changes no code.
 bool only_steers_diagnostics(const Flag& flag) {
   return flag.is("--cudafe-options") && std::ranges::all_of(flag.items(), [](std::string_view item) {
@@ -74,12 +87,14 @@ void absorb_flags(Request& request) {
   absorb_targets(request, flags);
   for (const Flag& flag : flags) {
     if (flag.is("--define-macro")) {
-      add_define(options, flag.value);
-      std::erase(options.flags, fmt::format("-U{}", leading_identifier(flag.value)));  // The later of the two wins.
+      for (const std::string& definition : definitions_in(flag)) {
+        add_define(options, definition);
+        std::erase(options.flags, fmt::format("-U{}", leading_identifier(definition)));  // The later of the two wins.
+      }
     } else if (flag.is("--undefine-macro")) {
       options.flags.push_back("-U" + flag.value);
     } else if (flag.is("--include-path")) {
-      options.include_dirs.emplace_back(flag.value);
+      std::ranges::copy(folders_in(flag, request.directory), std::back_inserter(options.include_dirs));
     } else if (flag.is("--std")) {
       options.std = parse_standard(flag.value);
     } else if (!flag.words.front().empty()) {
@@ -96,6 +111,10 @@ std::string flag_needing_nvcc(const Options& options) {
   for (const Flag& flag : flags) {
     if (flag.has(trait::nvcc_only) && flag.has(trait::changes_code) && !only_steers_diagnostics(flag))
       return join(flag.words, " ");
+  }
+  // Reproducible builds define these, which NVRTC forbids.
+  for (const char* macro : {"__DATE__", "__TIME__", "__TIMESTAMP__"}) {
+    if (options.defines.contains(macro)) return fmt::format("-D{}", macro);
   }
   const std::vector<Flag> host_flags = host_compiler_flags(flags);
   const Flag* host_flag = find_flag(host_flags, trait::nvcc_only);
@@ -132,6 +151,11 @@ bool has_line_tables(const Request& request) {
     return flag.has(trait::line_tables) || find_flag(parse_flags(for_assembler), trait::line_tables) != nullptr;
   };
   return options.debug || options.line_info || std::ranges::any_of(parse_flags(options.flags), makes_tables);
+}
+
+std::string macro_value(std::string value) {
+  for (std::size_t at = 0; !contains(value, "\"") && (at = value.find("\\,", at)) != nowhere;) value.erase(at, 1);
+  return value;
 }
 
 std::vector<std::string> assembler_options(const Flag& flag) {

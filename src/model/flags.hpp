@@ -43,6 +43,9 @@ bool has_line_tables(const Request& request);
 /// The value of an option that takes true or false.
 inline bool is_true(const Flag& flag) { return flag.value == "true" || flag.value == "1"; }
 
+/// The value of a -D as the preprocessor is to see it. For nvcc's sake, builds write a comma in one as "\,".
+std::string macro_value(std::string value);
+
 /// The assembler's options in an -Xptxas, which NVRTC and nvJitLink take only one at a time.
 std::vector<std::string> assembler_options(const Flag& flag);
 

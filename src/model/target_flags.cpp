@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/strings.hpp"
 #include "model/flags.hpp"
+#include "model/image_choice.hpp"
 
 namespace preheat {
 namespace {
@@ -53,8 +54,9 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
   for (const Flag& flag : flags) {
     if (!flag.is("--gpu-architecture")) continue;
     // Of all the GPUs that there are, a lone cubin can only be for the one at hand.
-    const bool all =
-        (flag.value == "all" || flag.value == "all-major") && emit != Emit::fatbin && emit != Emit::library;
+    const bool all = flag.value == "all" || flag.value == "all-major";
+    if (all && (emit == Emit::fatbin || emit == Emit::library))
+      reject("a {} needs its targets named, and not -arch={}; say --arch sm_80,sm_90 or the like", to_string(emit), flag.value);
     const std::string named = all ? "native" : flag.value;
     if (!arch.empty() && parse_targets(arch).at(0).target != parse_targets(named).at(0).target)
       reject("the target is {}, but a flag asks for {}", arch, named);
@@ -102,7 +104,16 @@ void absorb_targets(Request& request, std::vector<Flag>& flags) {
     std::erase_if(flags, [&](const Flag& flag) {
       if (!flag.is("--generate-code")) return false;
       const Gencode gencode = parse_gencode(flag.value);
+      if (request.emit == Emit::fatbin && contains(flag.value, "lto_"))
+        reject("the flag -gencode {} asks for LTO-IR, which preheat's fatbins do not hold; see --emit ltoir", flag.value);
       std::ranges::copy(gencode.codes, std::back_inserter(flagged));
+      // A build that ships PTX means it for later GPUs as well.
+      for (const ListedTarget& given : request.emit == Emit::fatbin ? std::vector<ListedTarget>() : targets) {
+        const auto serves = [&](const ListedTarget& code) {
+          return code.ptx && ImageKind{code.target, Emit::ptx}.runs_on(given.target.capability);
+        };
+        if (std::ranges::any_of(gencode.codes, serves)) flagged.push_back(given);
+      }
       // The key of a request that names nvcc has always held these flags.
       return !gencode.crosses_architectures() && (request.backend != Backend::nvcc || request.emit == Emit::fatbin);
     });

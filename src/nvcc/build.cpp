@@ -8,6 +8,7 @@
 #include "base/strings.hpp"
 #include "binary/ptx.hpp"
 #include "model/dtypes.hpp"
+#include "model/flags.hpp"
 #include "model/lexer.hpp"
 #include "model/log.hpp"
 #include "model/signature.hpp"
@@ -88,7 +89,7 @@ void set_up(const fs::path& scratch, const Request& request, const NvccTools& to
   for (const auto& [name, value] : request.options.defines) {
     const bool undefined =
         std::ranges::count(request.options.flags, fmt::format("-U{}", leading_identifier(name))) != 0;
-    if (!undefined) macros += fmt::format("#define {} {}\n", name, value);
+    if (!undefined) macros += fmt::format("#define {} {}\n", name, macro_value(value));
   }
   write_file(scratch / NvccCommand::macros_file, macros);
   write_file(scratch / command.unit, fmt::format("#line 1 {}\n{}\n{}{}", string_literal(request.name), request.source,

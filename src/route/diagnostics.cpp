@@ -22,7 +22,7 @@ Diagnostic parse_error(std::string_view text) {
 
 }  // namespace
 
-std::string Diagnostic::place() const { return fmt::format("{}({})", file, line); }
+std::string Diagnostic::place() const { return file.empty() ? "it" : fmt::format("{}({})", file, line); }
 
 std::string_view Diagnostic::quoted_after(std::string_view words) const {
   const std::size_t at = message.find(fmt::format("{}\"", words));

@@ -11,6 +11,7 @@
 #include "model/flags.hpp"
 #include "model/lexer.hpp"
 #include "route/host_names.hpp"
+#include "route/route.hpp"
 #include "route/scope_tracker.hpp"
 #include "route/source_walk.hpp"
 #include "worker/invocation.hpp"
@@ -49,12 +50,14 @@ class Forecast {
     const auto found = [&](std::string_view where, const std::string& what) {
       reason = fmt::format("{}({}) {}", name.native(), 1 + std::count(text.begin(), where.begin(), '\n'), what);
     };
+    ScopeTracker scopes;
     // An include guard is no condition, unless its macro is set already. Any other group hides all that it holds.
     int depth = 0;
     int guards = 0;
     bool is_first = true;
     std::string_view tested;
     const auto visit_directive = [&](const DirectiveLine& directive) {
+      scopes.see(directive);
       const std::string_view macro = leading_identifier(directive.rest);
       const bool is_new = directive.keyword == "define" && macros_.emplace(macro).second;
       if (is_new && macro == tested && macro == directive.rest && depth == 1) guards = 1;
@@ -67,7 +70,6 @@ class Forecast {
       if (!follow(header, directive.rest[0] == '"' ? name : fs::path(), reason))
         found(directive.rest, fmt::format("includes <{}>, a header of the host's", header));
     };
-    ScopeTracker scopes;
     std::string_view previous;
     bool skipped_code = false;  // Part of this declaration stands under a condition, and may be its __device__.
     const auto visit_token = [&](std::string_view token) {
@@ -119,9 +121,36 @@ class Forecast {
   std::set<fs::path> read_;
 };
 
+/// NVRTC would compile a source whose kernels all stand under `#ifdef __NVCC__` without an error, to an empty module.
+std::string kernels_for_nvcc_alone(const Request& request) {
+  if (!contains(request.source, "__NVCC__") || request.options.defines.contains("__NVCC__")) return {};
+  std::vector<bool> hidden{false};  // For each open group, whether only nvcc reads it.
+  std::string_view first_hidden;
+  bool any_visible = false;
+  const auto visit_directive = [&](const DirectiveLine& directive) {
+    const std::string condition = tokens_of(directive.rest);
+    const bool needs_nvcc = directive.keyword == "ifdef" ? condition == "__NVCC__ "
+                                                         : directive.keyword == "if" && (condition == "defined ( __NVCC__ ) " ||
+                                                                                         condition == "defined __NVCC__ ");
+    const bool ends_group = directive.keyword == "endif" || directive.keyword.starts_with("el");
+    if (ends_group && hidden.size() > 1) hidden.pop_back();
+    if (directive.keyword.starts_with("if") || directive.keyword.starts_with("el")) hidden.push_back(hidden.back() || needs_nvcc);
+    any_visible = any_visible || (directive.keyword == "define" && has_identifier(directive.rest, "__NVCC__"));
+  };
+  walk_source(request.source, visit_directive, [&](std::string_view token) {
+    if (token != "__global__") return;
+    any_visible = any_visible || !hidden.back();
+    if (first_hidden.empty()) first_hidden = token;
+  });
+  if (any_visible || first_hidden.empty()) return {};
+  return fmt::format("{}({}) is compiled only if __NVCC__ is defined", request.name,
+                     1 + std::count(request.source.data(), first_hidden.data(), '\n'));
+}
+
 }  // namespace
 
 std::string foreseen_host_code(const Request& request, const Toolchain& toolchain) {
+  if (std::string reason = kernels_for_nvcc_alone(request); !reason.empty()) return reason;
   // A file that is included first could define any include guard.
   if (find_flag(parse_flags(request.options.flags), "--pre-include") != nullptr) return {};
   return Forecast(request, toolchain).read(request.name, request.source);

@@ -28,7 +28,13 @@ constexpr std::string_view compilers_headers =
 
 /// Macros and types of the C library, which its table of symbols does not show.
 constexpr std::string_view c_library_names =
-    " BUFSIZ CLOCKS_PER_SEC CLOCK_MONOTONIC FILE RAND_MAX time_t timespec timeval ";
+    " BUFSIZ CLOCKS_PER_SEC CLOCK_MONOTONIC FILE alloca errno stderr stdin stdout time_t timespec timeval ";
+
+/// What nvcc's sources get from C++'s library by way of other headers.
+constexpr std::string_view host_std_names =
+    " allocator bad_alloc cerr chrono cout endl exception exit fflush fprintf function getenv hash invalid_argument"
+    " logic_error make_shared make_unique map mutex ostringstream out_of_range rand runtime_error shared_ptr snprintf"
+    " string string_view stringstream terminate to_string unique_ptr unordered_map vector ";
 
 bool is_listed(std::string_view list, std::string_view name) { return contains(list, " " + std::string(name) + " "); }
 
@@ -46,10 +52,17 @@ bool is_host_header(std::string_view name) {
          std::ranges::any_of(split_paths(folders, ':'), [&](const fs::path& folder) { return is_file(folder / name); });
 }
 
-bool is_host_name(std::string_view name) {
+bool is_host_name(std::string_view name, bool called) {
   if (name.starts_with("cuda") || is_listed(c_library_names, name)) return true;
-  static void* const c_library = ::dlopen(LIBC_SO, RTLD_LAZY);
-  return ::dlsym(c_library, std::string(name).c_str()) != nullptr;
+  static void* const libraries = ::dlopen(LIBM_SO, RTLD_LAZY);  // It depends on libc, so both are searched.
+  return called && ::dlsym(libraries, std::string(name).c_str()) != nullptr;
+}
+
+bool is_host_std_name(std::string_view name) { return !name.empty() && is_listed(host_std_names, name); }
+
+bool is_host_runtime_function(std::string_view name) {
+  return name.size() > 4 && name.starts_with("cuda") && name[4] >= 'A' && name[4] <= 'Z' &&
+         name != "cudaGridDependencySynchronize" && name != "cudaTriggerProgrammaticLaunchCompletion";
 }
 
 }  // namespace preheat

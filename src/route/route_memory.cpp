@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::uint64_t most_note_bytes = 16 << 20;
 
-/// A note is kept under a key for its very source, and under one for all sources with the same directives. The first
+/// A note is kept under a key for its very request, and under one for all sources with the same directives. The first
 /// keeps two sources that have no directives from taking each other's place.
 std::array<std::string, 2> note_keys(const Request& request, const Roots& roots, std::string_view compiler) {
   const Options& options = request.options;
@@ -36,10 +36,13 @@ std::array<std::string, 2> note_keys(const Request& request, const Roots& roots,
     const auto& [keyword, rest] = directive;
     if (keyword != "define" && keyword != "pragma") key.add("directive", keyword).add("text", rest);
   });
-  return {Fields(key).add("source", request.source).digest(), key.digest()};
+  Fields own = key;
+  own.add("source", request.source).add("kernels", join(request.kernels, "\n")).add("facts", join(request.facts, "\n"));
+  for (const auto& [name, value] : options.defines) own.add("-D", name).add("=", value);
+  return {own.digest(), key.digest()};
 }
 
-/// Each name that can steer the preprocessor, since some directive has it, and each that was undefined.
+/// Each name that can steer the preprocessor, since some directive has it, and each that had a part in an error.
 std::string steering_names(const Request& request, const RouteEvidence& evidence) {
   std::vector<std::uint32_t> hashes{0};  // An empty table would hold every name.
   const auto add_name = [&](std::string_view name) { hashes.push_back(NameTable::hash(name)); };
@@ -51,6 +54,7 @@ std::string steering_names(const Request& request, const RouteEvidence& evidence
     });
   };
   std::ranges::for_each(evidence.names, add_name);
+  for (const std::string& line : evidence.lines) for_each_identifier(line, add_name);
   add_directives(request.source);
   for (const auto& header : request.headers) add_directives(header.second);
   for (const auto& define : request.options.defines) for_each_identifier(define.second, add_name);
@@ -159,11 +163,16 @@ std::optional<Route> RouteMemory::recall(const Request& request, const Roots& ro
   return std::nullopt;
 }
 
-void RouteMemory::remember(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
-                           const RouteEvidence& evidence) {
-  const std::string note = write_note(request, roots, route, evidence);
-  for (const std::string& key : note_keys(request, roots, compiler)) {
-    const std::string bytes = wrap(key, note);
+RouteNote::RouteNote(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
+                     const RouteEvidence& evidence)
+    : text(write_note(request, roots, route, evidence)) {
+  const auto [own, shared] = note_keys(request, roots, compiler);
+  keys = evidence.blames_whole_request ? std::vector{own} : std::vector{own, shared};
+}
+
+void RouteMemory::remember(const RouteNote& note) {
+  for (const std::string& key : note.keys) {
+    const std::string bytes = wrap(key, note.text);
     memory_.put(key, bytes);
     try {
       if (disk_) disk_->put(key, bytes);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/config.hpp"
 #include "model/roots.hpp"
@@ -11,6 +12,16 @@
 #include "store/memory_store.hpp"
 
 namespace preheat {
+
+/// A route and what it rests on, ready to be stored under each of its keys.
+struct RouteNote {
+  /// `compiler` tells NVRTC's build from others.
+  RouteNote(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
+            const RouteEvidence& evidence);
+
+  std::vector<std::string> keys;
+  std::string text;
+};
 
 /// Remembers routes, across processes, so that only the first variant of a source pays for a failed compile.
 ///
@@ -21,13 +32,12 @@ class RouteMemory {
  public:
   explicit RouteMemory(const Config& config);
 
-  /// `compiler` tells NVRTC's build from others. What the route rests on is added to `evidence`, in case it has to be
+  /// What the route rests on is added to `evidence`, in case it has to be
   /// extended; but for the headers, which the compile that shows the need reads again.
   std::optional<Route> recall(const Request& request, const Roots& roots, std::string_view compiler,
                               RouteEvidence& evidence);
   /// Never fails: a note that cannot be written costs only time.
-  void remember(const Request& request, const Roots& roots, std::string_view compiler, const Route& route,
-                const RouteEvidence& evidence);
+  void remember(const RouteNote& note);
 
  private:
   MemoryStore memory_;

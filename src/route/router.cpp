@@ -62,6 +62,30 @@ bool asks_about_platform(std::string_view text, int line) {
   return groups.back();
 }
 
+/// Whether an error is about one of GCC's extensions, which nvcc takes over from the host compiler.
+bool uses_gnu_extension(const Diagnostic& error) {
+  const std::string code = tokens_of(error.whole.substr(std::min(error.whole.find('\n'), error.whole.size())));
+  return undefined_name(error).starts_with("__builtin_") || contains(code, "( { ") ||
+         (contains(code, "case ") && contains(code, ". . . ")) ||
+         (says_any(error, {"size of an array"}) && contains(code, "[ 0 ] "));
+}
+
+/// Whether a text has `main`, or launches a kernel or calls CUDA's runtime outside device code. It counts also in a
+/// template or under a condition, so it is a hint and no proof.
+bool has_host_code(std::string_view text) {
+  ScopeTracker scopes;
+  bool found = false;
+  const auto visit = [&](std::string_view token) {
+    scopes.see(token);
+    const std::string_view rest(token.begin(), text.end());
+    const bool is_call = rest.substr(token.size()).starts_with('(');
+    if (!scopes.in_device_function())
+      found = found || rest.starts_with("<<<") || (is_call && (token == "main" || is_host_runtime_function(token)));
+  };
+  walk_source(text, [&](const DirectiveLine& directive) { scopes.see(directive); }, visit);
+  return found;
+}
+
 }  // namespace
 
 bool needs_device_runtime(std::string_view log) {
@@ -82,6 +106,7 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
     const std::string host_code = host_code_in(error);
     if (host_code.empty()) continue;
     note(error, evidence);
+    evidence.blames_whole_request = contains(error.whole, "detected during");
     return Route{.nvcc_reason = fmt::format("{} {}", error.place(), host_code)};
   }
 
@@ -96,13 +121,28 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
   if (route != tried) return route;
 
   const Diagnostic& first = errors_.front();
-  // The stand-ins have only what those libraries mention, so any error outside a kernel may be their fault.
-  const bool stand_ins_at_fault = tried.hosted && missing_header(first).empty() &&
-                                  !says_any(first, {"static assertion"}) &&
-                                  (lies_in(first, hosted_libraries) || !in_device_code(first));
-  if (!stand_ins_at_fault && !is_librarys_fault(first)) return std::nullopt;
-  evidence.blames_any_macro = true;
+  if (is_librarys_fault(first)) {
+    evidence.blames_any_macro = true;
+    note(first, evidence);
+  } else if (may_suit_nvcc(first, tried)) {
+    evidence.blames_whole_request = true;
+  } else {
+    return std::nullopt;
+  }
   return Route{.nvcc_reason = fmt::format("{} does not compile under NVRTC ({})", first.place(), first.message)};
+}
+
+bool Router::may_suit_nvcc(const Diagnostic& error, const Route& tried) const {
+  if (error.file.empty()) {
+    // With -G, even the host's functions are kept, and what they call is then missing.
+    const bool debug = request_.options.debug || find_flag(parse_flags(request_.options.flags), "--device-debug") != nullptr;
+    return debug && says_any(error, {"Unresolved extern function"});
+  }
+  if (!missing_header(error).empty() || says_any(error, {"static assertion", "#error directive"})) return false;
+  if (uses_gnu_extension(error)) return true;
+  if (tried.hosted && lies_in(error, hosted_libraries)) return true;  // The stand-ins have only the commonest names.
+  // Host code can break the rules for device code in too many ways to list.
+  return !in_device_code(error) && (has_host_code(request_.source) || has_host_code(text_at(error, request_)));
 }
 
 bool Router::wants_stand_ins() const {
@@ -133,13 +173,16 @@ std::string Router::host_code_in(const Diagnostic& error) const {
   if (is_about_launch(error) && !(request_.backend == Backend::nvrtc && is_relocatable(request_.options))) {
     sign = "launches a kernel from host code";
   } else if (says_any(error, {"device code does not support", "is not allowed in device code", "thread_local specifier",
-                              "dynamic initialization is not supported", "asm operand", "an asm"})) {
+                              "dynamic initialization is not supported"})) {
     sign = fmt::format("has host code ({})", error.message);
   } else if (const std::string_view name = undefined_name(error); !name.empty()) {
-    if (is_host_name(name) && header_for_global_name(name, toolchain_.cuda).empty())
+    // A kernel may call much of the runtime too, but outside a kernel the host's is meant.
+    const bool is_called = contains(tokens_of(error.whole), fmt::format("{} ( ", name));
+    if ((is_called && is_host_runtime_function(name)) ||
+        (is_host_name(name, is_called) && header_for_global_name(name, toolchain_.cuda).empty()))
       sign = fmt::format("uses {}, which only host code has", name);
-  } else if (const std::string_view member = missing_std_name(error); !member.empty()) {
-    if (header_for_std_name(member).empty()) sign = fmt::format("uses std::{}, which NVRTC lacks", member);
+  } else if (const std::string_view member = missing_std_name(error); is_host_std_name(member)) {
+    sign = fmt::format("uses std::{}, which only host code has", member);
   }
   return sign.empty() || in_device_code(error) ? "" : sign;
 }
@@ -168,8 +211,8 @@ void Router::mend(const Diagnostic& error, const Route& tried, Route& route) con
 
 bool Router::is_librarys_fault(const Diagnostic& error) const {
   if (!missing_header(error).empty() || contains(error.whole, "detected during")) return false;
-  if (says_any(error, {"invalid redeclaration of type name"}))
-    return false;  // Of int64_t, for which there is an option.
+  // That is about int64_t, for which there is an option.
+  if (says_any(error, {"invalid redeclaration of type name"})) return false;
   if (says_any(error, {"#error directive"})) return asks_about_platform(text_at(error, request_), error.line);
   if (error.file.starts_with(virtual_root) || error.file.starts_with("/usr/include/")) return true;
   return lies_in(error, hosted_libraries) || lies_in(error, device_libraries) ||

@@ -23,6 +23,8 @@ class Router {
   std::optional<Route> next_route(const Route& tried, RouteEvidence& evidence) const;
 
  private:
+  /// Whether nvcc may well take what an error of no known kind is about.
+  [[nodiscard]] bool may_suit_nvcc(const Diagnostic& error, const Route& tried) const;
   /// Whether the errors lie in a library that `Route::hosted` is for.
   [[nodiscard]] bool wants_stand_ins() const;
   /// In words, the host code that an error shows; empty if it shows none.

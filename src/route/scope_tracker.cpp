@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/strings.hpp"
+#include "model/lexer.hpp"
 #include "route/diagnostics.hpp"
-#include "route/source_walk.hpp"
 
 namespace preheat {
 namespace {
@@ -24,11 +24,16 @@ void ScopeTracker::see(std::string_view token) {
   if (token == "{") open_.push_back({in_device_function(), in_template()});
   if (token == "}" && open_.size() > 1) open_.pop_back();
   if (token == "{" || token == "}" || token == ";") head_ = {};
-  head_.device = head_.device || marks_device_code(token);
+  head_.device = head_.device || marks_device_code(token) || device_macros_.contains(token);
   head_.host = head_.host || token == "__host__";
   head_.unknown_macro = head_.unknown_macro || looks_like_macro(token) ||
                         (token.starts_with('_') && token != "__host__" && !contains(token, "inline"));
   head_.templated = head_.templated || token == "template" || token == "auto";
+}
+
+void ScopeTracker::see(const DirectiveLine& directive) {
+  if (directive.keyword == "define" && (contains(directive.rest, "__device__") || contains(directive.rest, "__global__")))
+    device_macros_.insert(leading_identifier(directive.rest));
 }
 
 bool is_in_device_function(std::string_view text, int line) {
@@ -40,7 +45,7 @@ bool is_in_device_function(std::string_view text, int line) {
     found = found || (is_on_line && scopes.in_device_function());
     scopes.see(token);
   };
-  if (!wanted.empty()) walk_source({text.begin(), wanted.end()}, [](const DirectiveLine&) {}, visit);
+  if (!wanted.empty()) walk_source({text.begin(), wanted.end()}, [&](const DirectiveLine& directive) { scopes.see(directive); }, visit);
   return found;
 }
 

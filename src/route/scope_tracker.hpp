@@ -2,15 +2,20 @@
 // a device function.
 #pragma once
 
+#include <set>
 #include <string_view>
 #include <vector>
 
+#include "route/source_walk.hpp"
+
 namespace preheat {
 
-/// Follows the braces of a text, one token at a time. The tokens of directives must be left out.
+/// Follows the braces of a text, one token at a time. The text must outlive it.
 class ScopeTracker {
  public:
   void see(std::string_view token);
+  /// Learns of a macro that stands for `__device__` or `__global__`.
+  void see(const DirectiveLine& directive);
 
   /// Whether the last token lies in a kernel or a device function, or in the declaration of one. The mark may be a
   /// macro with a name such as CUTLASS_DEVICE.
@@ -28,6 +33,7 @@ class ScopeTracker {
     bool unknown_macro = false;
   };
   std::vector<Marks> open_{{}};  ///< For each open brace, with what it inherits.
+  std::set<std::string_view> device_macros_;
   Marks head_;                   ///< Of the declaration or statement that is being read.
 };
 

@@ -76,9 +76,12 @@ std::string_view Flag::spelling() const {
 }
 
 std::vector<std::string> Flag::items() const {
-  if (spec == nullptr || spec->takes != Takes::list) return {value};
+  return spec != nullptr && spec->takes == Takes::list ? split_at_commas(value) : std::vector{value};
+}
+
+std::vector<std::string> split_at_commas(std::string_view list) {
   std::vector<std::string> items;
-  for (const std::string_view item : split(value, ',')) {
+  for (const std::string_view item : split(list, ',')) {
     if (!items.empty() && items.back().ends_with('\\')) {  // nvcc's way of writing a comma that does not split.
       items.back().back() = ',';
       items.back() += item;
@@ -113,16 +116,25 @@ const Flag* find_flag(std::span<const Flag> flags, std::string_view name) {
   return last;
 }
 
+bool forwards_unknown_flags(std::span<const Flag> flags) {
+  return find_flag(flags, "--forward-unknown-to-host-compiler") != nullptr ||
+         find_flag(flags, "--forward-unknown-opts") != nullptr;
+}
+
 std::vector<Flag> host_compiler_flags(std::span<const Flag> flags) {
-  const bool forwards = find_flag(flags, "--forward-unknown-to-host-compiler") != nullptr ||
-                        find_flag(flags, "--forward-unknown-opts") != nullptr;
   std::vector<std::string> words;
   for (const Flag& flag : flags) {
-    if (flag.spec == nullptr && forwards) words.push_back(flag.words.front());
+    if (flag.spec == nullptr && forwards_unknown_flags(flags)) words.push_back(flag.words.front());
     if (!flag.is("--compiler-options")) continue;
     for (const std::string& item : flag.items()) std::ranges::move(split_command_line(item), std::back_inserter(words));
   }
-  return parse_with(host_compiler_options, words);
+  std::vector<std::string> unwrapped;
+  for (const std::string& word : words) {
+    // -Wp hands a list on to the preprocessor.
+    const auto items = word.starts_with("-Wp,") ? split(std::string_view(word).substr(4), ',') : std::vector<std::string_view>{word};
+    unwrapped.insert(unwrapped.end(), items.begin(), items.end());
+  }
+  return parse_with(host_compiler_options, unwrapped);
 }
 
 std::vector<std::string> split_command_line(std::string_view text) {

@@ -85,10 +85,16 @@ const Flag* find_flag(std::span<const Flag> flags, unsigned traits);
 /// The last flag of this name, since that is the one that counts; null if there is none.
 const Flag* find_flag(std::span<const Flag> flags, std::string_view name);
 
+/// Whether nvcc is told to take the flags that it does not know for the host compiler's, as CMake tells it.
+bool forwards_unknown_flags(std::span<const Flag> flags);
+
 /// What a command line hands to the host compiler, with -Xcompiler or by forwarding unknown flags. That compiler also
 /// preprocesses the device code, so its -D, -I and -funsigned-char count; those come with a `spec`, and the rest with
 /// none.
 std::vector<Flag> host_compiler_flags(std::span<const Flag> flags);
+
+/// Splits a list as nvcc does.
+std::vector<std::string> split_at_commas(std::string_view list);
 
 /// Splits text into words as a shell would, with quotes and backslashes but no expansion.
 std::vector<std::string> split_command_line(std::string_view text);

@@ -50,6 +50,10 @@ void add_translation(std::vector<std::string>& words, const Flag& flag, const Re
     words.emplace_back("-Xptxas=-v");
   } else if (flag.is("--cudafe-options")) {
     add_diagnostic_controls(words, flag);
+  } else if (flag.is("--expt-relaxed-constexpr")) {
+    words.emplace_back("-D__CUDACC_RELAXED_CONSTEXPR__=1");  // NVRTC needs neither option, but sources test these.
+  } else if (flag.is("--extended-lambda") || flag.is("--expt-extended-lambda")) {
+    words.emplace_back("-D__CUDACC_EXTENDED_LAMBDA__=1");
   } else if (flag.is("--lto")) {
     words.emplace_back("-dlto");
   } else if (!flag.has(trait::nvcc_only) && !flag.is("--system-include") && !flag.is("--include-path")) {
@@ -63,11 +67,6 @@ void add_translation(std::vector<std::string>& words, const Flag& flag, const Re
 std::vector<std::string> nvrtc_flags(const Request& request, int release) {
   const std::vector<Flag> flags = parse_flags(request.options.flags);
   const std::vector<Flag> host_flags = host_compiler_flags(flags);
-  const auto is_forwarded = [&](const Flag& flag) {
-    return flag.spec == nullptr && std::ranges::any_of(host_flags, [&](const Flag& host_flag) {
-             return std::ranges::count(host_flag.words, flag.words[0]) != 0;
-           });
-  };
   std::vector<std::string> words;
   for (const Flag& flag : host_flags) {
     if (flag.is("--define-macro") || flag.is("--undefine-macro"))
@@ -75,7 +74,7 @@ std::vector<std::string> nvrtc_flags(const Request& request, int release) {
     if (flag.is("--pre-include")) words.push_back("--pre-include=" + flag.value);
   }
   for (const Flag& flag : flags) {
-    if (!is_forwarded(flag)) add_translation(words, flag, request, release);
+    if (flag.spec != nullptr || !forwards_unknown_flags(flags)) add_translation(words, flag, request, release);
   }
   return words;
 }

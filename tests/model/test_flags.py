@@ -153,3 +153,13 @@ def test_the_table_has_each_option_of_nvcc_and_knows_which_nvrtc_takes(preheat):
         assert rows[name][1] == short
         if re.search("host|needs_nvcc", rows[name][3]):
             assert is_unknown_to_nvrtc(f"{name}=1" if value else name), name
+
+
+def test_macros_come_as_they_would_under_nvcc(preheat):
+    preheat.write("one/one.h", "#define ONE 1\n")
+    preheat.write("two/two.h", "#define TWO 2\n")
+    value = "ONE + TWO + A + B + max(PAIR) + HANDED + __CUDACC_RELAXED_CONSTEXPR__ + __CUDACC_EXTENDED_LAMBDA__"
+    source = "#include <one.h>\n#include <two.h>\n" + STORE.replace("VALUE", value)
+    flags = ["-Ione,two", "-DA,B=10", r"-DPAIR=3\,100", r"-Xcompiler=-Wp\,-DHANDED=1000"]
+    assert stored(preheat, source, *flags, "--expt-relaxed-constexpr", "--extended-lambda") == ("NVRTC", 1116)
+    assert stored(preheat, STORE, "-DVALUE=sizeof(__DATE__)", '-D__DATE__="redacted"') == ("nvcc", 9)

@@ -29,6 +29,9 @@ def compile_traced(preheat, *words, status=0):
         ("#define ON_HOST __host__\nON_HOST int blocks() { return 1; }", "k.cu(3) has a host function", 2),
         ("void copy(int* a) { cudaMemcpy(a, a, 4, cudaMemcpyDefault); }", "k.cu(2) uses cudaMemcpy", 2),
         ("void check(bool ok) { if (!ok) throw 1; }", "k.cu(2) has host code", 2),
+        ("void wait() { cudaDeviceSynchronize(); }", "k.cu(2) uses cudaDeviceSynchronize", 2),
+        ("int main(int count, char**) { int sizes[count]; }", "k.cu(2) does not compile under NVRTC", 2),
+        ("__device__ int gnu() { return ({ 1; }); }", "k.cu(2) does not compile under NVRTC", 2),
         ("#ifndef __GNUC__\n#error unknown compiler\n#endif", "k.cu(3) does not compile under NVRTC", 2),
     ],
 )
@@ -69,6 +72,8 @@ def test_what_nvrtc_takes_stays_with_it(preheat, harmless):
         STORE.replace("VALUE", "std::sqrtt(1.0f)"),
         STORE.replace("VALUE", "cudaNoSuchThing()"),
         "#include <vectr>\n",
+        "using Index = std::uint32;\nint helper() { return index; }\n",
+        "#define DI __device__ inline\nDI void f() { throw 1; }\n",
         "#ifndef COUNT\n#error COUNT must be set\n#endif\n",
         "struct Unended {}\n__global__ void k() {}\n",
     ],
@@ -106,7 +111,7 @@ def test_a_route_is_remembered_for_as_long_as_its_reason_holds(caching):
 
 def test_names_that_nvcc_declares_need_no_include(caching):
     uses = "__global__ void k(float* out, uint a, ushort b, ssize_t c, uint8_t d) {\n"
-    uses += "  cudaGridDependencySynchronize();\n"
+    uses += '  cudaGridDependencySynchronize();\n  __asm__ __volatile__("pmevent 1;");\n' 
     uses += "  *out = INFINITY + M_PI + INT_MAX + sqrt(2) + std::exp(*out);\n"
     uses += "  *out += std::extent_v<int[3]> + int(__int128(a) * c);\n}\n"
     uses += "static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__);\n"
@@ -200,3 +205,33 @@ def test_a_macro_that_breaks_the_built_in_header_is_named_in_one_line(preheat):
 def test_cubs_device_wide_algorithms_go_to_nvcc(preheat):
     preheat.write("k.cu", "#include <cub/cub.cuh>\nvoid f(int* a, size_t n) { cub::DeviceReduce::Sum(a, n, a, a, 9); }")
     assert "k.cu(2) uses a device-wide algorithm" in preheat.compile("k.cu")["backend_reason"]
+
+
+@pytest.mark.parametrize(
+    ("source", "first", "second"),
+    [
+        ("void set_up(int* p) { SET_UP; }", "-DSET_UP=cudaMemset(p,0,4)", "-DSET_UP=*p=0"),
+        (
+            "template <bool B> void f() { if constexpr (B) fill<<<1, 1>>>((int*)0, B); }\n"
+            "template void f<ON_HOST>();",
+            "-DON_HOST=true",
+            "-DON_HOST=false",
+        ),
+    ],
+)
+def test_a_route_serves_no_request_that_would_not_need_it(caching, source, first, second):
+    caching.write("k.cu", KERNEL + source + "\n")
+    assert [caching.compile("k.cu", macro)["compiler"].split()[0] for macro in (first, second)] == ["nvcc", "NVRTC"]
+
+
+def test_a_typo_that_nvcc_rejects_too_leaves_no_route(caching):
+    source = KERNEL + "using Count = TYPE;\nCount zero = 0;\nint main() {}\n"
+    caching.write("k.cu", source.replace("TYPE", "void"))
+    assert "k.cu did not compile for sm_90: k.cu(3)" in caching.compile("k.cu", status=1)["error"]
+    caching.write("k.cu", source.replace("TYPE", "int"))
+    assert caching.compile("k.cu")["backend_reason"] == ""
+
+
+def test_kernels_that_only_nvcc_would_see_are_not_lost(preheat):
+    preheat.write("k.cu", f"#ifdef __NVCC__\n{KERNEL}#endif\n")
+    assert preheat.compile("k.cu", "-k", "fill<int>")["kernels"] == FILL

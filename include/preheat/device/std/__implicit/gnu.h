@@ -59,6 +59,10 @@ struct __no_payload {
 #define __builtin_trap ::__trap
 
 #define __extension__
+#define __asm__ asm
+#define __asm asm
+#define __volatile__ volatile
+#define typeof __typeof__
 #define __typeof__(...) typename ::__preheat::__unreferenced<decltype(__VA_ARGS__)>::type
 
 namespace __preheat {
