@@ -6,6 +6,7 @@ kernel also runs on the GPU, and the program fails if its result is wrong.
 """
 
 import hashlib
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -55,6 +56,17 @@ def linked(*units: bytes) -> bytes:
     ptx = bytearray(nvjitlink.get_linked_ptx_size(linker))
     nvjitlink.get_linked_ptx(linker, ptx)
     return bytes(ptx)
+
+
+def instructions(holder: bytes) -> bytes:
+    """The machine code of the cubin inside `holder`. The rest has internal names, which differ from run to run."""
+    elf = holder[holder.index(b"\x7fELF") :]
+    table, entry_size, count = struct.unpack_from("<Q10xHH", elf, 0x28)
+    sections = [struct.unpack_from("<8xQ8xQQ", elf, table + index * entry_size) for index in range(count)]
+    executable = 4  # SHF_EXECINSTR
+    code = b"".join(elf[offset : offset + size] for flags, offset, size in sections if flags & executable)
+    assert code
+    return code
 
 
 def started_numba() -> Any:
@@ -107,7 +119,7 @@ def with_compute(variant: int) -> Work:
         like = compute.ProxyArray(dtype)
         reducer = compute.make_reduce_into(d_in=like, d_out=like, op=op, h_init=start, compute_capability=CAPABILITY)
         reducers.append(reducer)
-        return bytes(reducer.serialize())
+        return instructions(bytes(reducer.serialize()))
 
     def check() -> None:
         import cupy

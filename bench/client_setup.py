@@ -1,4 +1,4 @@
-"""Where the clients of client_kernels.py are installed, and how to start one. The tests of those clients use this too."""
+"""Where the clients of client_kernels.py are installed, and how to start one. Their tests use this too."""
 
 import os
 import subprocess
