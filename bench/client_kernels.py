@@ -250,9 +250,9 @@ def with_tilelang(variant: int) -> Work:
     target, size = tilelang.tvm.target.Target({"kind": "cuda", "arch": "sm_90a"}), 256 + 128 * variant
 
     def gemm(size: int) -> Any:
-        matrix: Any = tl.Tensor((size, size), "float16")
+        matrix, shape = tl.Tensor, (size, size)
 
-        def main(a: matrix, b: matrix, c: matrix) -> None:
+        def main(a: matrix(shape, "float16"), b: matrix(shape, "float16"), c: matrix(shape, "float16")) -> None:  # type: ignore[valid-type]
             with tl.Kernel(size // 64, size // 64, threads=THREADS) as (column, row):
                 a_tile, b_tile = tl.alloc_shared((64, 32), "float16"), tl.alloc_shared((32, 64), "float16")
                 sums = tl.alloc_fragment((64, 64), "float32")
@@ -277,7 +277,8 @@ def with_tilelang(variant: int) -> Work:
         import torch
 
         a, b = (torch.from_numpy(random_floats(2, size, size)[i]).half().cuda() for i in range(2))
-        c = tilelang.compile(gemm(size), out_idx=[2], target=target, execution_backend="nvrtc")(a, b)
+        with target:
+            c = tilelang.compile(gemm(size), out_idx=[2], target=target, execution_backend="nvrtc")(a, b)
         np.testing.assert_allclose(c.float().cpu().numpy(), (a.float() @ b.float()).cpu().numpy(), rtol=2e-3)
 
     lower(128)

@@ -64,7 +64,7 @@ std::optional<std::string> read_directive(std::string_view source, std::size_t& 
 /// directive or pass for one: a raw string, a literal with no end, a spliced line or a digraph.
 std::optional<std::string> read_code(std::string_view source, std::size_t& at) {
   std::string text;
-  for (bool starts_line = false; at < source.size() && !(starts_line && source[at] == '#');) {
+  for (bool starts_line = false; at < source.size() && (!starts_line || source[at] != '#');) {
     const std::string_view rest = source.substr(at);
     std::size_t length = comment_length(rest);
     if (length != 0) {

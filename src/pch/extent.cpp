@@ -95,7 +95,10 @@ class CodeReader {
     const bool harmless = is_one_of(token, {"static", "const", "constexpr"}) && (!outer || is_alias || is_template);
     if (depends_on_main_file(token) && !harmless) needs_.reset();
     if (needs_) needs_ = std::max(*needs_, is_alias && token != "{" ? CodeAhead::aliases : CodeAhead::declarations);
+    follow_scopes(token, outer, is_alias);
+  }
 
+  void follow_scopes(std::string_view token, bool outer, bool is_alias) {
     if (token == "{" && outer && (std::ranges::count(statement_, "namespace") != 0 || is_linkage_block())) {
       if (statement_[statement_.size() - 2] == "namespace") needs_.reset();  // It is unnamed.
       scopes_.push_back(Scope::name_space);
@@ -150,56 +153,80 @@ struct Cut {
   std::size_t run = 0;  ///< How many stretches of code and #line directives stand ahead of it.
 };
 
-std::vector<Cut> find_cuts(std::span<const Directive> directives, const Request& request, CodeAhead allowed) {
+/// Goes through the directives and the code in order, and lists the places where the preamble could end.
+class CutFinder {
+ public:
+  CutFinder(const Request& request, CodeAhead allowed)
+      : request_(request), allowed_(allowed), macros_(request.options.defines) {}
+
+  std::vector<Cut> find(std::span<const Directive> directives) && {
+    for (const Directive& directive : directives) {
+      ++length_;
+      if (!(directive.is_code ? take_code(directive.rest) : take_directive(directive))) break;
+    }
+    return std::move(cuts_);
+  }
+
+ private:
+  // Each of these three returns false if the preamble must end ahead of what it was given.
+
+  bool take_code(std::string_view text) {
+    code_.read(text, macros_);
+    // Nothing is known of the macros of other headers, and one of them may stand for `static` or for __FILE__.
+    if (std::ranges::any_of(cuts_, [](const Cut& cut) { return cut.weight != Weight::light; }))
+      allowed_ = std::min(allowed_, CodeAhead::aliases);
+    ++run_;
+    return code_.needs().value_or(CodeAhead::none) != CodeAhead::none && code_.needs() <= allowed_;
+  }
+
+  bool take_directive(const Directive& directive) {
+    if (sets_line(directive)) {
+      groups_.back().sets_line = true;
+      ++run_;
+      return allowed_ != CodeAhead::none && is_plain_line(directive);
+    }
+    if (!can_be_precompiled(directive)) return false;
+    if (is_one_of(directive.keyword, {"elif", "else", "endif"})) return end_branch(directive.keyword == "endif");
+    if (nesting_change(directive) > 0) groups_.emplace_back();
+    if (directive.keyword == "include") add_cut(weigh(directive, request_));
+    if (directive.keyword == "define") {
+      const std::string name(leading_identifier(directive.rest));
+      macros_[name] += ' ' + directive.rest.substr(name.size());
+    }
+    if (directive.keyword != "pragma" || !contains(directive.rest, "system_header")) return true;
+    allowed_ = CodeAhead::none;  // A header may heed this pragma where the main file does not.
+    return run_ == 0;
+  }
+
+  bool end_branch(bool ends_group) {
+    // After a branch that holds a #line, the numbering depends on whether that branch was taken.
+    if (groups_.size() == 1 || groups_.back().sets_line) return false;
+    if (!ends_group) return true;
+    const std::optional<Weight> heaviest = groups_.back().heaviest;
+    groups_.pop_back();
+    if (heaviest) add_cut(*heaviest);
+    return true;
+  }
+
+  void add_cut(Weight weight) {
+    groups_.back().heaviest = std::max(groups_.back().heaviest.value_or(weight), weight);
+    if (code_.is_complete()) cuts_.push_back({length_, weight, groups_.size() - 1, run_});
+  }
+
   struct Group {
     std::optional<Weight> heaviest;
     bool sets_line = false;
   };
-  std::vector<Group> groups(1);  // The first stands for the file.
-  std::vector<Cut> cuts;
-  std::map<std::string, std::string> macros = request.options.defines;
-  CodeReader code;
-  std::size_t run = 0;
-  for (std::size_t i = 0; i < directives.size(); ++i) {
-    const Directive& directive = directives[i];
-    std::optional<Weight> weight;
-    if (directive.is_code) {
-      code.read(directive.rest, macros);
-      // Nothing is known of the macros of other headers, and one of them may stand for `static` or for __FILE__.
-      if (std::ranges::any_of(cuts, [](const Cut& cut) { return cut.weight != Weight::light; }))
-        allowed = std::min(allowed, CodeAhead::aliases);
-      if (code.needs().value_or(CodeAhead::none) == CodeAhead::none || code.needs() > allowed) break;
-      ++run;
-    } else if (sets_line(directive)) {
-      if (allowed == CodeAhead::none || !is_plain_line(directive)) break;
-      groups.back().sets_line = true;
-      ++run;
-    } else if (!can_be_precompiled(directive)) {
-      break;
-    } else if (nesting_change(directive) > 0) {
-      groups.emplace_back();
-    } else if (is_one_of(directive.keyword, {"elif", "else", "endif"})) {
-      // After a branch that holds a #line, the numbering depends on whether that branch was taken.
-      if (groups.size() == 1 || groups.back().sets_line) break;
-      if (directive.keyword == "endif") {
-        weight = groups.back().heaviest;
-        groups.pop_back();
-      }
-    } else if (directive.keyword == "include") {
-      weight = weigh(directive, request);
-    } else if (directive.keyword == "define") {
-      const std::string name(leading_identifier(directive.rest));
-      macros[name] += ' ' + directive.rest.substr(name.size());
-    } else if (contains(directive.rest, "system_header")) {
-      allowed = CodeAhead::none;  // A header heeds this pragma, and the main file does not.
-      if (run != 0) break;
-    }
-    if (!weight) continue;
-    groups.back().heaviest = std::max(groups.back().heaviest, weight);
-    if (code.is_complete()) cuts.push_back({i + 1, *weight, groups.size() - 1, run});
-  }
-  return cuts;
-}
+
+  const Request& request_;
+  CodeAhead allowed_;
+  std::map<std::string, std::string> macros_;
+  std::vector<Group> groups_ = std::vector<Group>(1);  ///< Those that are open, after one that stands for the file.
+  std::vector<Cut> cuts_;
+  CodeReader code_;
+  std::size_t length_ = 0;
+  std::size_t run_ = 0;
+};
 
 /// An upper bound. With too few, the compiler's complaint must quote the source's own #if, and not one of ours.
 std::size_t count_endifs(std::string_view text) {
@@ -224,7 +251,7 @@ std::vector<Directive> find_preamble(const Request& request, CodeAhead allowed) 
   const std::size_t last_include = source.rfind("include");
   if (last_include == nowhere) return {};
   std::vector<Directive> directives = directives_and_code(source, allowed == CodeAhead::none ? 0 : last_include);
-  std::vector<Cut> cuts = find_cuts(directives, request, allowed);
+  std::vector<Cut> cuts = CutFinder(request, allowed).find(directives);
   std::erase_if(cuts, [&](const Cut& cut) {
     return cut.open_groups != 0 && cut.open_groups > count_endifs(source.substr(directives[cut.length - 1].end));
   });

@@ -94,6 +94,10 @@ bool is_default(std::span<const Directive> next) {
          next[0].rest == leading_identifier(next[1].rest) && !draws_warning(next[1]);
 }
 
+void add_identifiers(Names& names, std::string_view text) {
+  for_each_identifier(text, [&](std::string_view name) { names.emplace(name); });
+}
+
 int count_lines(std::string_view text) { return static_cast<int>(std::ranges::count(text, '\n')); }
 
 std::string empty_lines(int count) { return std::string(static_cast<std::size_t>(count), '\n'); }
@@ -143,17 +147,19 @@ bool Preamble::opens_guard(std::size_t index) const {
 
 void Preamble::find_movable(const std::string& other_flags) {
   Names fixed;
-  const auto fix_all_in = [&](std::string_view text) {
-    for_each_identifier(text, [&](auto name) { fixed.emplace(name); });
-  };
   for (const std::string_view flag : split(other_flags, ' ')) {
-    fix_all_in(flag);
-    if (flag.size() > 2) fix_all_in(flag.substr(2));  // As in -UNAME.
+    add_identifiers(fixed, flag);
+    if (flag.size() > 2) add_identifiers(fixed, flag.substr(2));  // As in -UNAME.
   }
   for (const auto& [name, value] : defines_) {
     movable_.emplace(leading_identifier(name));
     if (!is_plain_name(name) || !is_plain_value(value)) fixed.emplace(leading_identifier(name));
   }
+  find_owners(fixed);
+  std::erase_if(movable_, [&](const std::string& name) { return !is_plain_name(name) || fixed.contains(name); });
+}
+
+void Preamble::find_owners(Names& fixed) {
   owners_.resize(directives_.size());
   std::size_t depth = 0;
   for (std::size_t i = 0; i < directives_.size(); ++i) {
@@ -175,10 +181,9 @@ void Preamble::find_movable(const std::string& other_flags) {
       owners_[i] = name;
     } else {
       depth += static_cast<std::size_t>(nesting_change(directive));
-      if (directive.keyword != "include" || !directive.rest.starts_with('<')) fix_all_in(directive.rest);
+      if (directive.keyword != "include" || !directive.rest.starts_with('<')) add_identifiers(fixed, directive.rest);
     }
   }
-  std::erase_if(movable_, [&](const std::string& name) { return !is_plain_name(name) || fixed.contains(name); });
 }
 
 bool Preamble::looks_beside_source() const {

@@ -79,6 +79,8 @@ class Preamble {
   /// Whether the directive is the #ifndef of an include guard that could move.
   [[nodiscard]] bool opens_guard(std::size_t index) const;
   void find_movable(const std::string& other_flags);
+  /// Fills `owners_`, and adds to `fixed` the names that other directives, or the code, mention.
+  void find_owners(Names& fixed);
 
   /// What goes into the PCH: the preamble without the directives of `late`, and with its open groups closed.
   [[nodiscard]] std::string early_part(std::string_view source, const Names& late) const;

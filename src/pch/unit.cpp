@@ -110,9 +110,10 @@ std::string Unit::find_change(HeaderSet headers, const std::vector<std::string>&
     if (!std::ranges::binary_search(offered, name) && was_sought(headers, name))
       return "the in-memory header " + name + " is new, and would be found first";
   }
-  // What the preamble's own header holds is settled by the variant, and the probe by preheat's version.
-  headers.in_memory.erase(preamble->header_name());
-  if (!is_verbatim(request)) headers.in_memory.erase(probe_header_name);
+  headers.in_memory.erase(preamble->header_name());  // What it holds is settled by the variant.
+  if (const auto probe = headers.in_memory.find(probe_header_name);
+      probe != headers.in_memory.end() && probe->second == digest(probe_header()))
+    headers.in_memory.erase(probe);
   return preheat::find_change(headers, request.directory, request.headers);
 }
 

@@ -86,9 +86,10 @@ class Program:
             self.call(f"Get{output}Size", byref(size))
             room = ctypes.create_string_buffer(b"#" * (size.value + 8))
             self.call(f"Get{output}", room)
-            if output in ["LTOIR", "NVVM"] and size.value > 1 and HAS_PCH:
-                self.ltoir = room.raw[: size.value]
-                say(self.label, output, room.raw[size.value :], hashlib.sha1(linked(self.ltoir)).hexdigest())
+            if output in ["LTOIR", "NVVM"] and not room.raw.startswith(b"#") and HAS_PCH:
+                say(
+                    self.label, output, room.raw[size.value :], hashlib.sha1(linked(room.raw[: size.value])).hexdigest()
+                )
                 continue
             say(self.label, output, size.value, room.raw if "Log" in output else hashlib.sha1(room.raw).hexdigest())
         for expression in [*self.names, "absent", "k "]:

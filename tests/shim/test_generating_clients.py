@@ -23,12 +23,13 @@ def test_a_new_kernel_in_a_new_process(caching, client):
     caching.env = client.environment(caching.env, caching.folder / "tmp", has_gpu)
     if obstacle := client.obstacle(caching.env, has_gpu):
         pytest.skip(obstacle)
-    run = ["--run"] if has_gpu else []
 
     _, first = served(caching, *client.command(0))
     assert first["pch"]["created"] >= 1
-    lines, second = served(caching, *client.command(1), *run)
+    lines, second = served(caching, *client.command(1))
     assert set(second["pch"]) == {"hit"}
     assert (second["passed_through"], second["warnings"]) == (0, [])
     alone = plainly(caching, *client.command(1)).stdout.splitlines()
     assert lines[-1].split()[1] == alone[-1].split()[1]
+    if has_gpu:  # A launch makes some clients compile further preambles, so it has a process of its own.
+        assert served(caching, *client.command(2), "--run")[1]["passed_through"] == 0
