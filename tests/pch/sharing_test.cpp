@@ -193,7 +193,7 @@ TEST_F(Sharing, ReplacingAHeaderWithItsCopyDoesNotConfuseItWithAnother) {
 
 TEST_F(Sharing, WhatRulesAPchOutIsInTheRecord) {
   const auto reason = [&](const Request& request) { return create(request).record().pch_reason; };
-  EXPECT_THAT(reason(storing("1", "struct S;\n#include <h.h>\n")), HasSubstr("ahead of all code"));
+  EXPECT_THAT(reason(storing("1", "const int n = 1;\n#include <h.h>\n")), HasSubstr("ahead of all code"));
   EXPECT_THAT(reason(storing("1", "#pragma nv_no_pch\n#include <h.h>\n")), HasSubstr("nv_no_pch"));
   Request timed = storing("1");
   timed.options.flags = {"--time=-"};
