@@ -112,7 +112,8 @@ def with_compute(variant: int) -> Work:
 
     dtypes = [np.int32, np.float32, np.int64, np.float64, np.uint32, np.uint64]
     dtype = dtypes[variant % len(dtypes)]
-    op, expect = [(compute.OpKind.PLUS, np.sum), (compute.OpKind.MAXIMUM, np.max)][variant // len(dtypes) % 2]
+    operators: list[Any] = [(compute.OpKind.PLUS, np.sum), (compute.OpKind.MAXIMUM, np.max)]
+    op, expect = operators[variant // len(dtypes) % 2]
     start, reducers = np.zeros(1, dtype), []
 
     def build() -> bytes:

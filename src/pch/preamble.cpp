@@ -57,7 +57,7 @@ std::string find_obstacle(const Request& request, const FlagEffects& flags, std:
     return "the source says #pragma nv_no_pch";
   if (!contains(request.source, "include")) return "the source includes no headers";
   if (includes_itself(request)) return "the source includes itself";
-  if (preamble.empty()) return "no #include stands ahead of the code that cannot be precompiled";
+  if (preamble.empty()) return "no #include stands ahead of all code that a PCH cannot hold";
   // Evening out the count of lines would change the plain compile, which must be the client's own.
   if (is_verbatim(request) && flags.debug) return "a PCH would rename lambdas in debug information";
   return {};
