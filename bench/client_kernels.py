@@ -6,6 +6,7 @@ kernel also runs on the GPU, and the program fails if its result is wrong.
 """
 
 import hashlib
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -57,6 +58,17 @@ def linked(*units: bytes) -> bytes:
     return bytes(ptx)
 
 
+def instructions(holder: bytes) -> bytes:
+    """The machine code of the cubin inside `holder`. The rest has internal names, which differ from run to run."""
+    elf = holder[holder.index(b"\x7fELF") :]
+    table, entry_size, count = struct.unpack_from("<Q10xHH", elf, 0x28)
+    sections = [struct.unpack_from("<8xQ8xQQ", elf, table + index * entry_size) for index in range(count)]
+    executable = 4  # SHF_EXECINSTR
+    code = b"".join(elf[offset : offset + size] for flags, offset, size in sections if flags & executable)
+    assert code
+    return code
+
+
 def started_numba() -> Any:
     """numba.cuda, after the first compile of a process, in which it builds its tables of types."""
     setattr(np, "row_stack", np.vstack)  # noqa: B010 (numba-cuda names it, and NumPy 2.5 has dropped it)
@@ -100,14 +112,15 @@ def with_compute(variant: int) -> Work:
 
     dtypes = [np.int32, np.float32, np.int64, np.float64, np.uint32, np.uint64]
     dtype = dtypes[variant % len(dtypes)]
-    op, expect = [(compute.OpKind.PLUS, np.sum), (compute.OpKind.MAXIMUM, np.max)][variant // len(dtypes) % 2]
+    operators: list[Any] = [(compute.OpKind.PLUS, np.sum), (compute.OpKind.MAXIMUM, np.max)]
+    op, expect = operators[variant // len(dtypes) % 2]
     start, reducers = np.zeros(1, dtype), []
 
     def build() -> bytes:
         like = compute.ProxyArray(dtype)
         reducer = compute.make_reduce_into(d_in=like, d_out=like, op=op, h_init=start, compute_capability=CAPABILITY)
         reducers.append(reducer)
-        return bytes(reducer.serialize())
+        return instructions(bytes(reducer.serialize()))
 
     def check() -> None:
         import cupy
@@ -238,9 +251,9 @@ def with_tilelang(variant: int) -> Work:
     target, size = tilelang.tvm.target.Target({"kind": "cuda", "arch": "sm_90a"}), 256 + 128 * variant
 
     def gemm(size: int) -> Any:
-        matrix: Any = tl.Tensor((size, size), "float16")
+        matrix, shape = tl.Tensor, (size, size)
 
-        def main(a: matrix, b: matrix, c: matrix) -> None:
+        def main(a: matrix(shape, "float16"), b: matrix(shape, "float16"), c: matrix(shape, "float16")) -> None:  # type: ignore[valid-type]
             with tl.Kernel(size // 64, size // 64, threads=THREADS) as (column, row):
                 a_tile, b_tile = tl.alloc_shared((64, 32), "float16"), tl.alloc_shared((32, 64), "float16")
                 sums = tl.alloc_fragment((64, 64), "float32")
@@ -265,7 +278,8 @@ def with_tilelang(variant: int) -> Work:
         import torch
 
         a, b = (torch.from_numpy(random_floats(2, size, size)[i]).half().cuda() for i in range(2))
-        c = tilelang.compile(gemm(size), out_idx=[2], target=target, execution_backend="nvrtc")(a, b)
+        with target:
+            c = tilelang.compile(gemm(size), out_idx=[2], target=target, execution_backend="nvrtc")(a, b)
         np.testing.assert_allclose(c.float().cpu().numpy(), (a.float() @ b.float()).cpu().numpy(), rtol=2e-3)
 
     lower(128)

@@ -57,7 +57,7 @@ std::string find_obstacle(const Request& request, const FlagEffects& flags, std:
     return "the source says #pragma nv_no_pch";
   if (!contains(request.source, "include")) return "the source includes no headers";
   if (includes_itself(request)) return "the source includes itself";
-  if (preamble.empty()) return "no #include stands ahead of the code that cannot be precompiled";
+  if (preamble.empty()) return "no #include stands ahead of all code that a PCH cannot hold";
   // Evening out the count of lines would change the plain compile, which must be the client's own.
   if (is_verbatim(request) && flags.debug) return "a PCH would rename lambdas in debug information";
   return {};
@@ -92,6 +92,10 @@ bool is_plain_value(std::string_view value) {
 bool is_default(std::span<const Directive> next) {
   return next.size() >= 3 && next[0].keyword == "ifndef" && next[1].keyword == "define" && next[2].keyword == "endif" &&
          next[0].rest == leading_identifier(next[1].rest) && !draws_warning(next[1]);
+}
+
+void add_identifiers(Names& names, std::string_view text) {
+  for_each_identifier(text, [&](std::string_view name) { names.emplace(name); });
 }
 
 int count_lines(std::string_view text) { return static_cast<int>(std::ranges::count(text, '\n')); }
@@ -143,17 +147,19 @@ bool Preamble::opens_guard(std::size_t index) const {
 
 void Preamble::find_movable(const std::string& other_flags) {
   Names fixed;
-  const auto fix_all_in = [&](std::string_view text) {
-    for_each_identifier(text, [&](auto name) { fixed.emplace(name); });
-  };
   for (const std::string_view flag : split(other_flags, ' ')) {
-    fix_all_in(flag);
-    if (flag.size() > 2) fix_all_in(flag.substr(2));  // As in -UNAME.
+    add_identifiers(fixed, flag);
+    if (flag.size() > 2) add_identifiers(fixed, flag.substr(2));  // As in -UNAME.
   }
   for (const auto& [name, value] : defines_) {
     movable_.emplace(leading_identifier(name));
     if (!is_plain_name(name) || !is_plain_value(value)) fixed.emplace(leading_identifier(name));
   }
+  find_owners(fixed);
+  std::erase_if(movable_, [&](const std::string& name) { return !is_plain_name(name) || fixed.contains(name); });
+}
+
+void Preamble::find_owners(Names& fixed) {
   owners_.resize(directives_.size());
   std::size_t depth = 0;
   for (std::size_t i = 0; i < directives_.size(); ++i) {
@@ -175,10 +181,9 @@ void Preamble::find_movable(const std::string& other_flags) {
       owners_[i] = name;
     } else {
       depth += static_cast<std::size_t>(nesting_change(directive));
-      if (directive.keyword != "include" || !directive.rest.starts_with('<')) fix_all_in(directive.rest);
+      if (directive.keyword != "include" || !directive.rest.starts_with('<')) add_identifiers(fixed, directive.rest);
     }
   }
-  std::erase_if(movable_, [&](const std::string& name) { return !is_plain_name(name) || fixed.contains(name); });
 }
 
 bool Preamble::looks_beside_source() const {
