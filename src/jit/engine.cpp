@@ -244,7 +244,9 @@ void Engine::admit(const std::shared_ptr<Order>& order, const std::shared_ptr<Jo
 
 void Engine::prepare(Order& order) {
   const Timeline::Phase phase(order.unit.timeline, "prepare");
-  Request& request = order.unit.request = normalise(order.unit.request);
+  Request& request = order.unit.request;
+  // A request that is refused keeps its name for the trace. A verbatim one is too large to copy for that.
+  request = normalise(is_verbatim(request) ? std::move(request) : Request(request));
   if (request.emit == Emit::fatbin) {
     request.options.arch = targets_of_fatbin(request);
   } else if (is_verbatim(request)) {
