@@ -152,7 +152,7 @@ void* PchHeap::map(void* address, std::size_t size, int fd, std::uint64_t offset
   const std::span<char> block = pinned_.subspan(begin, std::min<std::uint64_t>(size, size_ - begin));
   const std::uint64_t end = begin + block.size();
   const bool of_pch = fd >= 0 && fd == pch_stream_;
-  if (of_pch && !loaded()) return MAP_FAILED;
+  if (of_pch && !loaded()) give_up_();
   if (end > front) loaded();
   if (of_pch && !arena_prefault_) prefault_for_compile();
   if (fd < 0 || fd == scratch_stream_) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <functional>
 #include <future>
 #include <optional>
 #include <span>
@@ -41,6 +42,9 @@ class PchHeap {
   void load(const PchFile& file);
   /// Waits for that. False if the file is missing, damaged or not private.
   bool loaded();
+  /// NVRTC cannot be turned back once it has read a PCH's head. If the image then proves damaged, `give_up` is called
+  /// in the midst of the compile, and must end the process.
+  void on_late_damage(std::function<void()> give_up) { give_up_ = std::move(give_up); }
   /// Called before and after a compile that may use the heap.
   void begin_compile(bool uses_pch);
   void end_compile();
@@ -52,7 +56,7 @@ class PchHeap {
   int stat_pch(struct stat& status) const;
   static bool is_scratch(const std::string& path);
   FILE* open_scratch(const char* mode);
-  /// Null if the real mmap should do it. It fails if the PCH has turned out to be damaged.
+  /// Null if the real mmap should do it.
   void* map(void* address, std::size_t size, int fd, std::uint64_t offset);
   void note_mapping(void* address, std::size_t size);
 
@@ -72,6 +76,7 @@ class PchHeap {
   Fd fd_;
   std::uint64_t stamp_ = 0;  ///< Of the file, when it was verified.
   bool fresh_ = false;       ///< No compile has touched the heap since `loading_` began.
+  std::function<void()> give_up_;
   bool head_intact_ = false;
   std::shared_future<bool> loading_;
   int pch_stream_ = -1;

@@ -26,6 +26,14 @@ bool should_retire() {
   return memory.uordblks + memory.hblkhd > std::size_t{96} << 20 || memory.arena > std::size_t{768} << 20;
 }
 
+Reply damaged_pch() {
+  Reply reply;
+  reply.outcome = Outcome::pch_damaged;
+  reply.cause = "its file was damaged or gone";
+  reply.retiring = true;
+  return reply;
+}
+
 std::vector<std::string> pch_flags(const Task& task) {
   if (task.pch_action == PchAction::none) return {};
   // By default, templates that the headers use are instantiated before the source's own overloads and specialisations
@@ -113,10 +121,7 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
 
   if (task.pch_action != PchAction::none) heap_.end_compile();
   if (uses_pch && !heap_.loaded()) {
-    reply = {};
-    reply.outcome = Outcome::pch_damaged;
-    reply.cause = "its file was damaged or gone";
-    reply.retiring = true;  // NVRTC may have given up halfway through restoring its state.
+    reply = damaged_pch();
   } else if (task.pch_action == PchAction::create) {
     maker.finish(reply);
   }
@@ -125,6 +130,7 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
 
 void Worker::serve(const Channel& channel) {
   channel_ = &channel;
+  heap_.on_late_damage([&] { ::_exit(channel.send(serialise(damaged_pch())) ? 0 : 1); });
   try {
     for (bool first = true; auto task = deserialise<Task>(channel.receive().value_or("")); first = false) {
       if (!channel.send({})) break;
