@@ -35,7 +35,7 @@ class Clients:
 
     def new_variant(self, work: str, client: str) -> None:
         with from_cold() as preheat:
-            self.run(preheat, True, work, 0, 2)  # The second makes the PCH.
+            self.run(preheat, True, work, 0, 2)  # This makes the PCH.
             turns = []
             for first in range(2, 2 + self.repeats):
                 ours, summary = self.run(preheat, True, work, first, 1)

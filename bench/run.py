@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -38,7 +38,8 @@ class Bench:
         self.cores = sorted(os.sched_getaffinity(0))
         self.raw = peers.RawNvrtc(self.library, self.include_dirs)
         gpu = checks["gpu"]["detail"].split("; ")[-1] if self.has_gpu else "no GPU"
-        self.caption = f"{checks['nvrtc']['detail'].split(' at ')[0]}, {len(self.cores)} cores, {gpu}."
+        self.release = checks["nvrtc"]["detail"].split(" at ")[0]
+        self.caption = f"{self.release}, {len(self.cores)} cores, {gpu}."
         print(f"\n{checks['nvrtc']['detail']}; {len(self.cores)} cores; {checks['gpu']['detail']}\n")
         print("| work | against | preheat | peer | ratio |\n| --- | --- | --- | --- | --- |", flush=True)
 
@@ -52,7 +53,7 @@ class Bench:
             ours, raw = side_by_side(batch, lambda variant: preheat.compile(variant, "hit"), self.raw)
         work = f"a new `{workload}` variant, whole new process, PCH on disk"
         headline = "a new CUB variant, in a whole new process" if workload == "merge_sort" else ""
-        return row(work, "raw NVRTC", ours, raw, headline=headline)
+        return row(work, f"raw {self.release}", ours, raw, headline=headline)
 
     def new_process(self) -> None:
         self.one_new_process("merge_sort")
@@ -65,6 +66,17 @@ class Bench:
             self.one_new_process("cute_transpose")
         except peers.RejectedError:
             skip("`cute_transpose`", "raw NVRTC cannot compile these CUTLASS headers")
+
+    def first_and_second(self) -> None:
+        """Each turn starts from an empty cache directory, so the first compile includes the self-test."""
+        turns = []
+        for first, second in pairwise(self.some("merge_sort")):
+            with from_cold() as preheat:
+                ours = preheat.compile(first, "created"), preheat.compile(second, "hit")
+            turns.append((*ours, self.raw(first)))
+        creating, hitting, raw = map(median, zip(*turns, strict=True))
+        row("the first compile of a preamble, whole new process, empty cache", "raw NVRTC", creating, raw, cost=True)
+        row("the second, whole new process", "raw NVRTC", hitting, raw)
 
     def running_process(self) -> None:
         work = "a new `merge_sort` variant in a running process"
@@ -112,8 +124,8 @@ class Bench:
         with from_cold() as preheat, preheat.process() as process:
             running, new, raw, raw_anew = side_by_side(
                 self.some("merge_sort"),
-                lambda variant: process.compile(variant.with_new_preamble(next(serials)), "skipped"),
-                lambda variant: preheat.compile(variant.with_new_preamble(next(serials)), "skipped"),
+                lambda variant: process.compile(variant.with_new_preamble(next(serials)), "created"),
+                lambda variant: preheat.compile(variant.with_new_preamble(next(serials)), "created"),
                 self.raw,
                 partial(peers.in_new_process, peers.first_compile, self.library, self.include_dirs),
             )
@@ -164,6 +176,17 @@ class Bench:
         else:
             skip("fused kernels", "no CUTLASS headers")
 
+    def newest(self) -> None:
+        """The main rows again, in a table of their own, with the newest NVRTC that `make test` has installed."""
+        installed = (ROOT / ".deps").glob("cuda-*")
+        root = max(installed, key=lambda path: [int(part) for part in path.name[5:].split(".")], default=None)
+        if root is None:
+            skip("the newest NVRTC", "`make test` installs it")
+            return
+        again = [sys.executable, __file__, "--repeats", str(self.repeats), "--only"]
+        parts = ["new_process", "first_and_second", "batches"]
+        subprocess.run(again + parts, env=os.environ | {"PREHEAT_CUDA_ROOT": str(root)}, check=True)
+
     def stampede(self) -> None:
         stores.stampede(self.repeats)
 
@@ -186,13 +209,16 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["new_process", "running_process", "batches", "no_gain", "launch", "memory", "disk_hit", "stampede"]
-    parts += ["crowded", "linking", "facts", "python", "clients", "providers", "fusion_compile", "fusion_speed"]
+    parts = ["new_process", "first_and_second", "running_process", "batches", "no_gain", "launch", "memory"]
+    parts += ["disk_hit", "stampede", "crowded", "linking", "facts", "python", "clients", "providers"]
+    parts += ["fusion_compile", "fusion_speed"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts)
+    parser.add_argument("--only", nargs="+", choices=[*parts, "newest"])
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--chart", type=Path, help="where to draw the headline ratios; build/speed.svg by default")
     arguments = parser.parse_args()
+    if "PREHEAT_CUDA_ROOT" not in os.environ:
+        parts.append("newest")
     bench = Bench(arguments.repeats)
     for part in arguments.only or parts:
         getattr(bench, part)()
@@ -200,16 +226,6 @@ def main() -> None:
         path = arguments.chart or ROOT / "build" / "speed.svg"
         path.write_text(chart.draw(headlines, bench.caption))
         print(f"\nThe chart is {path}.")
-
-    installed = (ROOT / ".deps").glob("cuda-*")
-    newest = max(installed, key=lambda path: [int(part) for part in path.name[5:].split(".")], default=None)
-    if "PREHEAT_CUDA_ROOT" in os.environ or arguments.only:
-        return
-    if newest is None:
-        print("\nThe newest NVRTC is skipped: `make test` installs it.")
-        return
-    again = [sys.executable, __file__, "--repeats", str(arguments.repeats), "--only", "new_process", "batches"]
-    subprocess.run(again, env=os.environ | {"PREHEAT_CUDA_ROOT": str(newest)}, check=True)
 
 
 if __name__ == "__main__":
