@@ -6,8 +6,8 @@
 
 namespace preheat {
 
-/// Compiles `unit`, with a PCH if that pays, and writes in its record what the PCH did. Whichever way it goes, the
-/// reply is that of a plain compile. Nothing if another is making the PCH: call again shortly.
+/// Compiles `unit`, making or using a PCH if it can, and writes in its record what the PCH did. Whichever way it goes,
+/// the reply is that of a plain compile. Nothing if another is making the PCH: call again shortly.
 std::optional<Reply> compile_unit(const Workshop& shop, Unit& unit, const Vigil& vigil);
 
 }  // namespace preheat

@@ -129,11 +129,6 @@ std::vector<std::string> Domain::entries(const std::string& variant) const {
   return ids;
 }
 
-std::uint64_t Domain::typical_pch_size() const {
-  const std::vector<std::string> ids = stems("", ".pch");
-  return ids.empty() ? 0 : facts_of(folder_ / (ids.front() + ".pch")).size;
-}
-
 std::optional<Entry> Domain::load(const std::string& id) const {
   auto entry = deserialise<Entry>(read_sealed(folder_ / (id + ".entry")).value_or(""));
   if (entry) entry->file.path = folder_ / (id + ".pch");
@@ -181,12 +176,15 @@ std::string Domain::publish(const std::string& variant, const Entry& entry, cons
     throw;
   }
   if (!speculative) forget_sightings(variant);
-  std::vector<std::string> older = entries(variant);
-  std::ranges::stable_partition(older,
-                                [&](const std::string& other) { return !is_file(folder_ / (other + ".unused")); });
-  // A speculative entry is one too many rather than push out a reused one. It then goes when the next comes.
-  for (std::size_t i = entries_per_variant - 1; i < older.size(); ++i) {
-    if (!speculative || is_file(folder_ / (older[i] + ".unused"))) remove(older[i]);
+  // Those that were never reused are the first to go. A speculative entry is one too many rather than push out another.
+  const std::vector<std::string> older = entries(variant);
+  std::size_t left = older.size();
+  for (const bool reused_too : {false, !speculative}) {
+    for (std::size_t i = older.size(); i-- > 0 && left >= entries_per_variant;) {
+      if (!holds(older[i]) || !(reused_too || is_file(folder_ / (older[i] + ".unused")))) continue;
+      remove(older[i]);
+      --left;
+    }
   }
   return id;
 }

@@ -48,8 +48,6 @@ class Domain {
 
   /// The "VARIANT-ID" of each entry, the most recently used first.
   [[nodiscard]] std::vector<std::string> entries(const std::string& variant) const;
-  /// The size of one of its PCH files, which are much alike; 0 if it has none.
-  [[nodiscard]] std::uint64_t typical_pch_size() const;
   /// Whether the entry is there now.
   [[nodiscard]] bool holds(const std::string& id) const { return is_file(folder_ / (id + ".entry")); }
   [[nodiscard]] std::optional<Entry> load(const std::string& id) const;

@@ -7,7 +7,6 @@
 #include "base/fail.hpp"
 #include "base/private_files.hpp"
 #include "base/serial.hpp"
-#include "pch/domain.hpp"
 #include "pch/self_test.hpp"
 
 namespace preheat {
@@ -35,9 +34,10 @@ Site Sites::site_for(const std::string& domain, const std::vector<std::string>& 
   const std::scoped_lock lock(mutex_);
   if (mode_ == PchMode::automatic && (lasting_root_.empty() || !is_folder(lasting_root_))) choose_lasting_root();
   const auto grown = heap_sizes_.find(domain);
-  const FamilyKind kind{mode_, grown != heap_sizes_.end() ? grown->second : config_.pch_heap_size, environment};
-  const std::uint64_t expected = mode_ == PchMode::automatic ? Domain(lasting_root_ / domain).typical_pch_size() : 0;
-  Site site{mode_, pool_.family(kind, expected), {}, {}};
+  Site site{mode_,
+            pool_.family({mode_, grown != heap_sizes_.end() ? grown->second : config_.pch_heap_size, environment}),
+            {},
+            {}};
   site.root = mode_ == PchMode::automatic ? lasting_root_ : site.family->private_dir();
   if (site.root.empty()) site.obstacle = "no directory can be written";
   return site;

@@ -20,7 +20,7 @@ fs::path make_private_dir(const Config& config) {
 
 }  // namespace
 
-Family::Family(const Config& config, const Toolchain& toolchain, FamilyKind kind, std::uint64_t expected_pch_bytes)
+Family::Family(const Config& config, const Toolchain& toolchain, FamilyKind kind)
     : kind_(std::move(kind)),
       program_(find_worker(config)),
       parent_(start_parent_worker(program_, kind_.environment, !config.pinned.library.empty())) {
@@ -30,7 +30,6 @@ Family::Family(const Config& config, const Toolchain& toolchain, FamilyKind kind
                     .builtins_dir = toolchain.cuda.builtins.parent_path(),
                     .heap_size = kind_.pch == PchMode::off ? 0 : kind_.heap_size,
                     .pin_heap = kind_.pch == PchMode::automatic,
-                    .expected_pch_bytes = expected_pch_bytes,
                     .private_dir = private_dir_,
                     .memory_limit = config.worker_memory};
   broken_ = !parent_->channel().send(serialise(setup));

@@ -25,8 +25,8 @@ struct FamilyKind {
 /// A parent worker and the workers forked from it: in NVIDIA's terms, one instance of the library.
 class Family {
  public:
-  /// Returns while NVRTC is still loading. Meanwhile the parent gets memory ready for a PCH of `expected_pch_bytes`.
-  Family(const Config& config, const Toolchain& toolchain, FamilyKind kind, std::uint64_t expected_pch_bytes = 0);
+  /// Returns while NVRTC is still loading.
+  Family(const Config& config, const Toolchain& toolchain, FamilyKind kind);
   Family(const Family&) = delete;
   Family& operator=(const Family&) = delete;
   ~Family();

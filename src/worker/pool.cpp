@@ -17,12 +17,11 @@ constexpr std::chrono::minutes last_worker_gap{5};
 
 }  // namespace
 
-std::shared_ptr<Family> Pool::family(const FamilyKind& kind, std::uint64_t expected_pch_bytes) {
+std::shared_ptr<Family> Pool::family(const FamilyKind& kind) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(families_, [](const auto& family) { return !family->alive(); });
   const auto found = std::ranges::find(families_, kind, &Family::kind);
-  if (found != families_.end()) return *found;
-  return families_.emplace_back(std::make_shared<Family>(config_, toolchain_, kind, expected_pch_bytes));
+  return found != families_.end() ? *found : families_.emplace_back(stranger(kind));
 }
 
 std::shared_ptr<Family> Pool::stranger(const FamilyKind& kind) const {

@@ -17,7 +17,7 @@ class Pool {
   Pool(const Config& config, const Toolchain& toolchain) : config_(config), toolchain_(toolchain) {}
 
   /// The live family of this kind, started if need be.
-  std::shared_ptr<Family> family(const FamilyKind& kind, std::uint64_t expected_pch_bytes = 0);
+  std::shared_ptr<Family> family(const FamilyKind& kind);
   /// A family that the pool does not keep: it ends with the last pointer to it.
   [[nodiscard]] std::shared_ptr<Family> stranger(const FamilyKind& kind) const;
 

@@ -9,8 +9,7 @@ PREHEAT_FIELDS(Creation, compiled, written, continues, incomplete, reached_check
 PREHEAT_FIELDS(LinkInput, name, format, bytes)
 PREHEAT_FIELDS(DeviceInfo, name, capability)
 
-PREHEAT_SERIALISABLE(Setup, role, library, builtins_dir, heap_size, pin_heap, expected_pch_bytes, private_dir,
-                     memory_limit)
+PREHEAT_SERIALISABLE(Setup, role, library, builtins_dir, heap_size, pin_heap, private_dir, memory_limit)
 PREHEAT_SERIALISABLE(Hello, error, cuda_version, capabilities, has_pch, has_heap)
 PREHEAT_SERIALISABLE(Task, source, name, directory, headers, flags, expressions, seed, emit, verbatim, kept, inputs,
                      command, environment, pch_action, pch, watched, stop_at_watched, scan_includes)

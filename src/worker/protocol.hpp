@@ -41,10 +41,9 @@ struct Setup {
   Role role = Role::compiler;
   std::string library;  ///< NVRTC or nvJitLink.
   std::string builtins_dir;
-  std::uint64_t heap_size = 0;           ///< 0 for no PCH.
-  bool pin_heap = false;                 ///< Put the heap at the one address that lets a PCH outlive its process.
-  std::uint64_t expected_pch_bytes = 0;  ///< The size of the PCH that the first task is likely to use, if any.
-  std::string private_dir;               ///< To remove at the end.
+  std::uint64_t heap_size = 0;  ///< 0 for no PCH.
+  bool pin_heap = false;        ///< Put the heap at the one address that lets a PCH outlive its process.
+  std::string private_dir;      ///< To remove at the end.
   std::uint64_t memory_limit = 0;
 };
 

@@ -102,6 +102,19 @@ TEST_F(FirstSight, AHeaderUnderEditGetsNoMorePchUntilItRests) {
   EXPECT_THAT(compile(storing("VALUE")), stores(99, created));
 }
 
+TEST_F(FirstSight, EditsDoNotPushOutTheHeaderStatesThatAreInUse) {
+  const auto with_header = [&](int value) {
+    write("include/h.h", "#define VALUE " + std::to_string(value) + "\n");
+    return compile(storing("VALUE"));
+  };
+  for (int value = 1; value <= 4; ++value) {
+    for (const PchStatus status : {created, hit}) EXPECT_THAT(with_header(value), stores(value, status));
+  }
+  for (const int value : {5, 6}) EXPECT_THAT(with_header(value), stores(value, created));
+  EXPECT_EQ(cached(".pch").size(), 5U);
+  for (int value = 1; value <= 4; ++value) EXPECT_THAT(with_header(value), stores(value, hit));
+}
+
 TEST_F(FirstSight, VariantsThatTheHeadersTellApartWaitForTheirSecondSighting) {
   write("include/h.h", "constexpr int value = SIZE;\n");
   const auto variant = [&](int size) {

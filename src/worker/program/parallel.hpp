@@ -20,11 +20,12 @@ inline int useful_threads() {
 
 /// Calls `work(i)` for each i below `count`, on this thread and a few more.
 template <class Work>
-void parallel_for(std::size_t count, const Work& work, int threads = useful_threads()) {
+void parallel_for(std::size_t count, const Work& work) {
   std::atomic<std::size_t> next{0};
   const auto drain = [&] {
     for (std::size_t i = next++; i < count; i = next++) work(i);
   };
+  const int threads = useful_threads();
   std::vector<std::jthread> helpers;
   try {
     for (int i = 1; i < threads && std::cmp_less(i, count); ++i) helpers.emplace_back(drain);

@@ -106,7 +106,7 @@ class Supervisor {
 
   void start_child(Channel channel) {
     const pid_t parent = ::getpid();
-    const pid_t pid = worker_.fork();
+    const pid_t pid = ::fork();
     if (pid < 0) {
       send_last_word(channel, Outcome::crashed, "no worker could be forked: " + describe_errno(errno));
     } else if (pid > 0) {

@@ -5,8 +5,7 @@
 
 namespace preheat {
 
-/// Loads NVRTC, then forks and supervises workers until `control` closes. It has one thread by then, so forking is
-/// safe.
+/// Loads NVRTC, then forks and supervises workers until `control` closes. It has one thread, so forking is safe.
 [[noreturn]] void serve_as_parent(const Channel& control);
 
 }  // namespace preheat

@@ -1,12 +1,10 @@
 #include "worker/program/pch_heap.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
@@ -15,6 +13,7 @@
 #include "base/private_files.hpp"
 #include "worker/program/parallel.hpp"
 #include "worker/program/pch_image.hpp"
+#include "worker/program/prefault.hpp"
 
 namespace preheat {
 namespace {
@@ -46,34 +45,11 @@ bool PchHeap::reserve(std::uint64_t size, bool pin) {
   return true;
 }
 
-void PchHeap::prefault(std::uint64_t bytes) {
-  if (bytes == 0 || pinned_.empty()) return;
-  prefaulted_ = pinned_.first(std::min(bytes, size_));
-  image_prefault_.emplace(std::vector{prefaulted_}, useful_threads() - 1);  // One core is loading NVRTC.
-}
-
-pid_t PchHeap::fork() {
-  image_prefault_.reset();  // A process with threads cannot be forked safely.
-  const std::span<char> pages = std::exchange(prefaulted_, {});
-  std::array<int, 2> ends{-1, -1};
-  if (!pages.empty()) std::ignore = ::pipe2(ends.data(), O_CLOEXEC);
-  const Fd wait_end(ends[0]);
-  Fd release_end(ends[1]);
-  const pid_t pid = ::fork();
-  // A page that is still shared would be copied at the child's first write, so the child waits until it is the only
-  // owner.
-  if (pid != 0 && !pages.empty()) ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
-  release_end = {};
-  if (char nothing = 0; pid == 0 && wait_end) std::ignore = ::read(wait_end.get(), &nothing, 1);
-  return pid;
-}
-
 // The cores that have read the PCH are free now, and the compile that follows has only one thread.
 void PchHeap::prefault_for_compile() {
+  if (useful_threads() < 2) return;
   const std::span<char> beyond = pinned_.subspan(read_ahead_);
-  arena_prefault_.emplace(
-      std::vector{beyond.first(std::min(beyond.size(), heap_growth)), grow_malloc_arena(arena_growth)},
-      std::min(1, useful_threads() - 1));
+  prefault_ = prefault({beyond.first(std::min(beyond.size(), heap_growth)), grow_malloc_arena(arena_growth)});
 }
 
 bool PchHeap::owns(const void* address) const {
@@ -154,7 +130,7 @@ void* PchHeap::map(void* address, std::size_t size, int fd, std::uint64_t offset
   const bool of_pch = fd >= 0 && fd == pch_stream_;
   if (of_pch && !loaded()) give_up_();
   if (end > front) loaded();
-  if (of_pch && !arena_prefault_) prefault_for_compile();
+  if (of_pch && !prefault_.joinable()) prefault_for_compile();
   if (fd < 0 || fd == scratch_stream_) {
     if (begin < dirty_until_) std::ranges::fill(block, 0);
   } else if (fd != pch_stream_ || begin < intact_from_ || offset != file_.head + begin || end > read_ahead_) {

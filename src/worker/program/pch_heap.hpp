@@ -6,13 +6,12 @@
 #include <cstdio>
 #include <functional>
 #include <future>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "base/fd.hpp"
-#include "worker/program/prefault.hpp"
 #include "worker/protocol.hpp"
 
 namespace preheat {
@@ -32,11 +31,6 @@ class PchHeap {
   [[nodiscard]] std::uintptr_t address() const { return address_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] bool owns(const void* address) const;
-
-  /// In the parent worker: gets that much of a pinned heap ready in the background, for the first worker.
-  void prefault(std::uint64_t bytes);
-  /// As `::fork`, but the child gets the pages of `prefault` for its own.
-  pid_t fork();
 
   /// Starts to verify and read `file` in the background, unless that is done or under way.
   void load(const PchFile& file);
@@ -81,10 +75,7 @@ class PchHeap {
   std::shared_future<bool> loading_;
   int pch_stream_ = -1;
   int scratch_stream_ = -1;
-
-  std::span<char> prefaulted_;
-  std::optional<Prefault> image_prefault_;
-  std::optional<Prefault> arena_prefault_;
+  std::jthread prefault_;
 };
 
 }  // namespace preheat

@@ -3,10 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <system_error>
 
-#include "worker/program/parallel.hpp"
 #include "worker/program/pch_image.hpp"
 
 namespace preheat {
@@ -15,24 +16,19 @@ namespace {
 /// MADV_POPULATE_WRITE, which older headers lack. Kernels before 5.14 refuse it, and pages then come at first use.
 constexpr int populate_write = 23;
 
-void populate(std::span<char> range, const std::stop_token& stop, int threads) {
-  const auto begin = reinterpret_cast<std::uintptr_t>(range.data());
-  range = range.subspan(std::min(range.size(), (image_unit - (begin % image_unit)) % image_unit));
-  const auto one_unit = [&](std::size_t unit) {
-    if (!stop.stop_requested()) ::madvise(&range[unit * image_unit], image_unit, populate_write);
-  };
-  parallel_for(range.size() / image_unit, one_unit, threads);
+void populate(std::span<char> range) {
+  const std::size_t first = (image_unit - (reinterpret_cast<std::uintptr_t>(range.data()) % image_unit)) % image_unit;
+  for (std::size_t at = first; at + image_unit <= range.size(); at += image_unit)
+    ::madvise(&range[at], image_unit, populate_write);
 }
 
 }  // namespace
 
-Prefault::Prefault(std::vector<std::span<char>> ranges, int threads) {
-  if (threads < 1) return;
+std::jthread prefault(std::vector<std::span<char>> ranges) {
   try {
-    thread_ = std::jthread([ranges = std::move(ranges), threads](const std::stop_token& stop) {
-      for (const std::span<char> range : ranges) populate(range, stop, threads);
-    });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the pages then come at first use
+    return std::jthread([ranges = std::move(ranges)] { std::ranges::for_each(ranges, populate); });
+  } catch (const std::system_error&) {
+    return {};  // The pages then come at first use.
   }
 }
 

@@ -51,17 +51,16 @@ Worker::Worker(const Setup& setup) {
       fail(ErrorKind::toolchain, "found no nvJitLink beside NVRTC, and linking needs it; see `preheat doctor`");
     hello_.cuda_version = linker_.emplace(setup.library).version();
   } else if (setup.role == Role::compiler) {
-    const bool reserved = setup.heap_size != 0 && heap_.reserve(setup.heap_size, setup.pin_heap);
-    heap_.prefault(setup.expected_pch_bytes);
     Nvrtc& nvrtc = nvrtc_.emplace(setup.library, setup.builtins_dir);
     hello_.cuda_version = nvrtc.version();
     hello_.capabilities = nvrtc.capabilities();
     hello_.has_pch = nvrtc.has_pch();
-    hello_.has_heap = hello_.has_pch && reserved && prepare_heap(nvrtc, setup);
+    hello_.has_heap = hello_.has_pch && setup.heap_size != 0 && prepare_heap(nvrtc, setup);
   }
 }
 
 bool Worker::prepare_heap(Nvrtc& nvrtc, const Setup& setup) {
+  if (!heap_.reserve(setup.heap_size, setup.pin_heap)) return false;
   redirect_mappings(&heap_);
   if (!nvrtc.set_heap_size(setup.heap_size)) return false;
   if (heap_.address() == 0 && !setup.pin_heap) {

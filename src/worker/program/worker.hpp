@@ -15,8 +15,6 @@ class Worker {
   explicit Worker(const Setup& setup);
 
   [[nodiscard]] const Hello& hello() const { return hello_; }
-  /// Makes a copy of this process, which is to `serve`.
-  pid_t fork() { return heap_.fork(); }
   [[noreturn]] void serve(const Channel& channel);
 
  private:
