@@ -14,7 +14,7 @@ enum class Origin : std::uint8_t { compiler, memory, disk, remote, pack };
 /// What the precompiled header (PCH) did for one compile.
 enum class PchStatus : std::uint8_t {
   hit,          ///< An existing PCH was used.
-  created,      ///< This request made a PCH, then used it.
+  created,      ///< This request made a PCH.
   skipped,      ///< A PCH would not have paid off, or the source has no preamble.
   off,          ///< The settings turn PCH off.
   unsupported,  ///< This NVRTC has no PCH.

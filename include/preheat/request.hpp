@@ -63,7 +63,7 @@ struct Request {
   Emit emit = Emit::cubin;
   /// What relative paths start from. Empty means the working directory when the request is submitted.
   std::filesystem::path directory{};
-  /// More sources with this preamble will follow: precompile it at once.
+  /// More sources with this preamble will follow: keep its PCH as one that is in use.
   bool reuse_preamble = false;
   std::optional<Seconds> timeout{};  ///< Replaces `Settings::timeout`. Time in the queue does not count.
   /// What the source is linked with. Those that are sources get the same options and in-memory headers.

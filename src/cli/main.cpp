@@ -191,7 +191,7 @@ class CommandLine {
     command.footer("Flags after -- go to the compiler.\n\n" + command.get_footer());
     if (command.get_name() == "coop") return;
     command.add_flag("--reuse-preamble", request.reuse_preamble,
-                     "Precompile the source's headers at once: more like it will follow");
+                     "Keep the PCH of the source's headers: more like it will follow");
     add(command, "--link-flag", "FLAG", "Pass a flag to nvJitLink, as --link-flag=-O0",
         [&](Text text) { options.link_flags.push_back(text); });
     if (command.get_name() != "link") {
