@@ -201,7 +201,7 @@ class CommandLine {
     command.footer("Flags after -- are for the compiler, and may be nvcc's or NVRTC's.\n\n" + command.get_footer());
     if (command.get_name() == "coop") return;
     command.add_flag("--reuse-preamble", request.reuse_preamble,
-                     "Precompile the source's headers at once: more like it will follow");
+                     "Keep the PCH of the source's headers: more like it will follow");
     add(command, "--link-flag", "FLAG", "Pass a flag to nvJitLink, as --link-flag=-O0",
         [&](Text text) { options.link_flags.push_back(text); });
     add(command, "--backend", "auto|nvrtc|nvcc", "By default NVRTC, unless the source or a flag needs nvcc",

@@ -111,7 +111,7 @@ def test_a_route_is_remembered_for_as_long_as_its_reason_holds(caching):
 
 def test_names_that_nvcc_declares_need_no_include(caching):
     uses = "__global__ void k(float* out, uint a, ushort b, ssize_t c, uint8_t d) {\n"
-    uses += '  cudaGridDependencySynchronize();\n  __asm__ __volatile__("pmevent 1;");\n' 
+    uses += '  cudaGridDependencySynchronize();\n  __asm__ __volatile__("pmevent 1;");\n'
     uses += "  *out = INFINITY + M_PI + INT_MAX + sqrt(2) + std::exp(*out);\n"
     uses += "  *out += std::extent_v<int[3]> + int(__int128(a) * c);\n}\n"
     uses += "static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__);\n"
@@ -212,8 +212,7 @@ def test_cubs_device_wide_algorithms_go_to_nvcc(preheat):
     [
         ("void set_up(int* p) { SET_UP; }", "-DSET_UP=cudaMemset(p,0,4)", "-DSET_UP=*p=0"),
         (
-            "template <bool B> void f() { if constexpr (B) fill<<<1, 1>>>((int*)0, B); }\n"
-            "template void f<ON_HOST>();",
+            "template <bool B> void f() { if constexpr (B) fill<<<1, 1>>>((int*)0, B); }\ntemplate void f<ON_HOST>();",
             "-DON_HOST=true",
             "-DON_HOST=false",
         ),

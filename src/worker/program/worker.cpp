@@ -26,6 +26,14 @@ bool should_retire() {
   return memory.uordblks + memory.hblkhd > std::size_t{96} << 20 || memory.arena > std::size_t{768} << 20;
 }
 
+Reply damaged_pch() {
+  Reply reply;
+  reply.outcome = Outcome::pch_damaged;
+  reply.cause = "its file was damaged or gone";
+  reply.retiring = true;
+  return reply;
+}
+
 std::vector<std::string> pch_flags(const Task& task) {
   if (task.pch_action == PchAction::none) return {};
   // By default, templates that the headers use are instantiated before the source's own overloads and specialisations
@@ -43,17 +51,16 @@ Worker::Worker(const Setup& setup) {
       fail(ErrorKind::toolchain, "found no nvJitLink beside NVRTC, and linking needs it; see `preheat doctor`");
     hello_.cuda_version = linker_.emplace(setup.library).version();
   } else if (setup.role == Role::compiler) {
-    const bool reserved = setup.heap_size != 0 && heap_.reserve(setup.heap_size, setup.pin_heap);
-    heap_.prefault(setup.expected_pch_bytes);
     Nvrtc& nvrtc = nvrtc_.emplace(setup.library, setup.builtins_dir);
     hello_.cuda_version = nvrtc.version();
     hello_.capabilities = nvrtc.capabilities();
     hello_.has_pch = nvrtc.has_pch();
-    hello_.has_heap = hello_.has_pch && reserved && prepare_heap(nvrtc, setup);
+    hello_.has_heap = hello_.has_pch && setup.heap_size != 0 && prepare_heap(nvrtc, setup);
   }
 }
 
 bool Worker::prepare_heap(Nvrtc& nvrtc, const Setup& setup) {
+  if (!heap_.reserve(setup.heap_size, setup.pin_heap)) return false;
   redirect_mappings(&heap_);
   if (!nvrtc.set_heap_size(setup.heap_size)) return false;
   if (heap_.address() == 0 && !setup.pin_heap) {
@@ -113,10 +120,7 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
 
   if (task.pch_action != PchAction::none) heap_.end_compile();
   if (uses_pch && !heap_.loaded()) {
-    reply = {};
-    reply.outcome = Outcome::pch_damaged;
-    reply.cause = "its file was damaged or gone";
-    reply.retiring = true;  // NVRTC may have given up halfway through restoring its state.
+    reply = damaged_pch();
   } else if (task.pch_action == PchAction::create) {
     maker.finish(reply);
   }
@@ -125,6 +129,7 @@ Reply Worker::compile(Nvrtc& nvrtc, Task& task) {
 
 void Worker::serve(const Channel& channel) {
   channel_ = &channel;
+  heap_.on_late_damage([&] { ::_exit(channel.send(serialise(damaged_pch())) ? 0 : 1); });
   try {
     for (bool first = true; auto task = deserialise<Task>(channel.receive().value_or("")); first = false) {
       if (!channel.send({})) break;
