@@ -17,8 +17,10 @@ void require_same_answers(const Request& request, const Artifact& first, const A
   const bool mixed = first.record().backend_reason.empty() != other.record().backend_reason.empty();
   const auto differs = [&](std::string_view what, const std::string& expression) {
     reject(
-        "the {} '{}' of {} differs between {} and {}, so one fatbin cannot answer for both; ask for each target apart{}",
-        what, expression, request.name, first.arch(), other.arch(), mixed ? fmt::format(". Only one went to nvcc: {}", int64_advice(false)) : "");
+        "the {} '{}' of {} differs between {} and {}, so one fatbin cannot answer for both; ask for each target "
+        "apart{}",
+        what, expression, request.name, first.arch(), other.arch(),
+        mixed ? fmt::format(". Only one went to nvcc: {}", int64_advice(false)) : "");
   };
   for (const auto& [expression, symbol] : first.kernels()) {
     if (other.kernels().at(expression) != symbol) differs("kernel", expression);

@@ -61,7 +61,8 @@ std::vector<std::string> definitions_in(const Flag& flag) {
 std::vector<std::string> folders_in(const Flag& flag, const fs::path& directory) {
   const std::vector<std::string> items = split_at_commas(flag.value);
   const auto exists = [&](const std::string& folder) { return is_folder(directory / folder); };
-  return items.size() > 1 && !exists(flag.value) && std::ranges::any_of(items, exists) ? items : std::vector{flag.value};
+  return items.size() > 1 && !exists(flag.value) && std::ranges::any_of(items, exists) ? items
+                                                                                       : std::vector{flag.value};
 }
 
 /// -Xcudafe is nearly always used to steer diagnostics, which changes no code.

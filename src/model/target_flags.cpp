@@ -56,7 +56,8 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
     // Of all the GPUs that there are, a lone cubin can only be for the one at hand.
     const bool all = flag.value == "all" || flag.value == "all-major";
     if (all && (emit == Emit::fatbin || emit == Emit::library))
-      reject("a {} needs its targets named, and not -arch={}; say --arch sm_80,sm_90 or the like", to_string(emit), flag.value);
+      reject("a {} needs its targets named, and not -arch={}; say --arch sm_80,sm_90 or the like", to_string(emit),
+             flag.value);
     const std::string named = all ? "native" : flag.value;
     if (!arch.empty() && parse_targets(arch).at(0).target != parse_targets(named).at(0).target)
       reject("the target is {}, but a flag asks for {}", arch, named);
@@ -105,7 +106,8 @@ void absorb_targets(Request& request, std::vector<Flag>& flags) {
       if (!flag.is("--generate-code")) return false;
       const Gencode gencode = parse_gencode(flag.value);
       if (request.emit == Emit::fatbin && contains(flag.value, "lto_"))
-        reject("the flag -gencode {} asks for LTO-IR, which preheat's fatbins do not hold; see --emit ltoir", flag.value);
+        reject("the flag -gencode {} asks for LTO-IR, which preheat's fatbins do not hold; see --emit ltoir",
+               flag.value);
       std::ranges::copy(gencode.codes, std::back_inserter(flagged));
       // A build that ships PTX means it for later GPUs as well.
       for (const ListedTarget& given : request.emit == Emit::fatbin ? std::vector<ListedTarget>() : targets) {

@@ -129,12 +129,14 @@ std::string kernels_for_nvcc_alone(const Request& request) {
   bool any_visible = false;
   const auto visit_directive = [&](const DirectiveLine& directive) {
     const std::string condition = tokens_of(directive.rest);
-    const bool needs_nvcc = directive.keyword == "ifdef" ? condition == "__NVCC__ "
-                                                         : directive.keyword == "if" && (condition == "defined ( __NVCC__ ) " ||
-                                                                                         condition == "defined __NVCC__ ");
+    const bool needs_nvcc =
+        directive.keyword == "ifdef"
+            ? condition == "__NVCC__ "
+            : directive.keyword == "if" && (condition == "defined ( __NVCC__ ) " || condition == "defined __NVCC__ ");
     const bool ends_group = directive.keyword == "endif" || directive.keyword.starts_with("el");
     if (ends_group && hidden.size() > 1) hidden.pop_back();
-    if (directive.keyword.starts_with("if") || directive.keyword.starts_with("el")) hidden.push_back(hidden.back() || needs_nvcc);
+    if (directive.keyword.starts_with("if") || directive.keyword.starts_with("el"))
+      hidden.push_back(hidden.back() || needs_nvcc);
     any_visible = any_visible || (directive.keyword == "define" && has_identifier(directive.rest, "__NVCC__"));
   };
   walk_source(request.source, visit_directive, [&](std::string_view token) {

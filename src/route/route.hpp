@@ -37,7 +37,8 @@ struct RouteEvidence {
   std::set<std::string> names;    ///< Those that were undefined.
   std::set<std::string> lines;    ///< The lines of the source itself that were at fault, as `tokens_of` gives them.
   bool blames_any_macro = false;  ///< The errors were of no known kind, so any macro may have caused them.
-  /// The errors may depend on anything in the request, as those of an instantiation do, so no other can share the route.
+  /// The errors may depend on anything in the request, as those of an instantiation do, so no other can share the
+  /// route.
   bool blames_whole_request = false;
 };
 

@@ -135,7 +135,8 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
 bool Router::may_suit_nvcc(const Diagnostic& error, const Route& tried) const {
   if (error.file.empty()) {
     // With -G, even the host's functions are kept, and what they call is then missing.
-    const bool debug = request_.options.debug || find_flag(parse_flags(request_.options.flags), "--device-debug") != nullptr;
+    const bool debug =
+        request_.options.debug || find_flag(parse_flags(request_.options.flags), "--device-debug") != nullptr;
     return debug && says_any(error, {"Unresolved extern function"});
   }
   if (!missing_header(error).empty() || says_any(error, {"static assertion", "#error directive"})) return false;

@@ -15,7 +15,8 @@ bool looks_like_macro(std::string_view token) {
 
 bool marks_device_code(std::string_view token) {
   return token == "__global__" || token == "__device__" || token == "__launch_bounds__" ||
-         (looks_like_macro(token) && (contains(token, "DEVICE") || contains(token, "GLOBAL") || token.ends_with("KERNEL")));
+         (looks_like_macro(token) &&
+          (contains(token, "DEVICE") || contains(token, "GLOBAL") || token.ends_with("KERNEL")));
 }
 
 }  // namespace
@@ -32,7 +33,8 @@ void ScopeTracker::see(std::string_view token) {
 }
 
 void ScopeTracker::see(const DirectiveLine& directive) {
-  if (directive.keyword == "define" && (contains(directive.rest, "__device__") || contains(directive.rest, "__global__")))
+  if (directive.keyword == "define" &&
+      (contains(directive.rest, "__device__") || contains(directive.rest, "__global__")))
     device_macros_.insert(leading_identifier(directive.rest));
 }
 
@@ -45,7 +47,8 @@ bool is_in_device_function(std::string_view text, int line) {
     found = found || (is_on_line && scopes.in_device_function());
     scopes.see(token);
   };
-  if (!wanted.empty()) walk_source({text.begin(), wanted.end()}, [&](const DirectiveLine& directive) { scopes.see(directive); }, visit);
+  if (!wanted.empty())
+    walk_source({text.begin(), wanted.end()}, [&](const DirectiveLine& directive) { scopes.see(directive); }, visit);
   return found;
 }
 

@@ -34,7 +34,7 @@ class ScopeTracker {
   };
   std::vector<Marks> open_{{}};  ///< For each open brace, with what it inherits.
   std::set<std::string_view> device_macros_;
-  Marks head_;                   ///< Of the declaration or statement that is being read.
+  Marks head_;  ///< Of the declaration or statement that is being read.
 };
 
 /// Whether any of a line, counted from 1, lies in a kernel or a device function.

@@ -131,7 +131,8 @@ std::vector<Flag> host_compiler_flags(std::span<const Flag> flags) {
   std::vector<std::string> unwrapped;
   for (const std::string& word : words) {
     // -Wp hands a list on to the preprocessor.
-    const auto items = word.starts_with("-Wp,") ? split(std::string_view(word).substr(4), ',') : std::vector<std::string_view>{word};
+    const auto items =
+        word.starts_with("-Wp,") ? split(std::string_view(word).substr(4), ',') : std::vector<std::string_view>{word};
     unwrapped.insert(unwrapped.end(), items.begin(), items.end());
   }
   return parse_with(host_compiler_options, unwrapped);

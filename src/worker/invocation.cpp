@@ -82,7 +82,8 @@ std::vector<fs::path> search_path(const Request& request, const Toolchain& toolc
 std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines) {
   const Options& options = request.options;
   std::vector<std::string> flags = is_verbatim(request) ? std::vector<std::string>() : default_flags(request);
-  for (const auto& [name, value] : defines) flags.push_back(fmt::format("-D{}={}", name, is_verbatim(request) ? value : macro_value(value)));
+  for (const auto& [name, value] : defines)
+    flags.push_back(fmt::format("-D{}={}", name, is_verbatim(request) ? value : macro_value(value)));
   for (const fs::path& folder : is_verbatim(request) ? options.include_dirs : search_path(request, toolchain))
     flags.push_back("-I" + folder.native());
   std::ranges::copy(is_verbatim(request) ? options.flags : nvrtc_flags(request, toolchain.cuda.version()),

@@ -90,7 +90,8 @@ TEST_F(Nvcc, WhatIsMissingIsNamed) {
   }
   settings.nvcc = folder / "nowhere";
   EXPECT_THAT(error_of([&] { anew(with_nvcc("", Emit::cubin)); }).message(), HasSubstr("found no nvcc"));
-  EXPECT_THAT(error_of([&] { anew({.emit = Emit::library, .backend = Backend::nvrtc}); }).message(), HasSubstr("--backend nvcc"));
+  EXPECT_THAT(error_of([&] { anew({.emit = Emit::library, .backend = Backend::nvrtc}); }).message(),
+              HasSubstr("--backend nvcc"));
 }
 
 TEST_F(Nvcc, WhatItDoesNotReportIsNotStored) {
