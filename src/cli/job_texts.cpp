@@ -40,7 +40,7 @@ std::vector<JobText> split_jobs(const std::string& text) {
       length = rest_of_line.size();
     } else if (in_array ? rest[0] == ']' : opens_array) {
       in_array = !in_array;
-    } else if (!trim(rest.substr(0, 1)).empty() && !(in_array && rest[0] == ',')) {
+    } else if (!trim(rest.substr(0, 1)).empty() && (!in_array || rest[0] != ',')) {
       length = rest[0] == '{' ? object_length(stream, at) : 0;
       // Outside an array, whatever else is on the job's last line is a mistake, which the job's error then names.
       if (length == 0 || !in_array) length = std::min(rest.find('\n', length), rest.size());

@@ -110,6 +110,8 @@ class Engine {
   static void join_parts(Order& order, Answer& answer);
   /// For `explain`: gathers them if all are stored.
   void find_parts(Order& order);
+  /// Likewise: takes the route that is known without a compile, and notes it.
+  void find_route(Order& order);
 
   void prepare(Order& order);
   void prepare_for_compiler(Order& order);

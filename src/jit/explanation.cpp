@@ -22,6 +22,12 @@ void Engine::find_parts(Order& order) {
   gather_parts(order);
 }
 
+void Engine::find_route(Order& order) {
+  if (!is_link(order.unit.request) && !order.nvcc) plan_route(order);
+  if (const std::string& reason = order.unit.record.backend_reason; !reason.empty())
+    order.note("it goes to nvcc, since " + reason);
+}
+
 Explanation Engine::explain(Request request) {
   Order order;
   order.unit.request = std::move(request);
@@ -36,9 +42,7 @@ Explanation Engine::explain(Request request) {
     if (packs_.find(order)) result.origin = Origin::pack;
     order.unit.record.cache_reason = result.origin == Origin::pack ? "" : packs_.explain_miss(order);
     prepare_for_compiler(order);
-    if (!is_link(order.unit.request) && !order.nvcc) plan_route(order);
-    if (!order.unit.record.backend_reason.empty())
-      order.note("it goes to nvcc, since " + order.unit.record.backend_reason);
+    find_route(order);
     if (result.origin != Origin::pack && is_link(order.unit.request)) find_parts(order);
   } catch (const Error& error) {
     if (result.origin != Origin::pack) order.note(error.message());

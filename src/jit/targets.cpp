@@ -35,7 +35,7 @@ WantedImage Engine::choose_target(const Request& request) {
         "--emit fatbin",
         request.name, request.options.arch);
   }
-  const WantedImage device{target_for_inputs(request, {gpu.capability, {}}), request.emit, false, gpu.driver_version};
+  WantedImage device{target_for_inputs(request, {gpu.capability, {}}), request.emit, false, gpu.driver_version};
   if (native) return device;
   std::vector<ImageKind> kinds(targets.size());
   std::ranges::transform(targets, kinds.begin(), [](const ListedTarget& each) {

@@ -79,54 +79,62 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
   return {};
 }
 
+using Targets = std::vector<ListedTarget>;
+
+/// Refuses flags that name none of the targets that the request has. A build that ships PTX means it for later GPUs as
+/// well, so the PTX among `gencodes` stands for those too.
+void require_agreement(const Targets& given, const Targets& flagged, const Targets& gencodes) {
+  const auto is_flagged = [&](const ListedTarget& each) {
+    const auto is_same = [&](const ListedTarget& code) { return code.is_native() || code.target == each.target; };
+    const auto serves = [&](const ListedTarget& code) {
+      return code.ptx && ImageKind{code.target, Emit::ptx}.runs_on(each.target.capability);
+    };
+    return each.is_native() || std::ranges::any_of(flagged, is_same) || std::ranges::any_of(gencodes, serves);
+  };
+  if (!given.empty() && !flagged.empty() && std::ranges::none_of(given, is_flagged))
+    reject("the target is {}, but a flag asks for {}", format_targets(given), format_targets(flagged));
+}
+
+/// Returns what the -gencode flags name, and removes those that have then served their purpose.
+Targets take_gencodes(std::vector<Flag>& flags, const Request& request) {
+  Targets targets;
+  std::erase_if(flags, [&](const Flag& flag) {
+    if (!flag.is("--generate-code")) return false;
+    const Gencode gencode = parse_gencode(flag.value);
+    if (request.emit == Emit::fatbin && contains(flag.value, "lto_"))
+      reject("the flag -gencode {} asks for LTO-IR, which preheat's fatbins do not hold; see --emit ltoir", flag.value);
+    std::ranges::copy(gencode.codes, std::back_inserter(targets));
+    // The key of a request that names nvcc has always held these flags.
+    return !gencode.crosses_architectures() && (request.backend != Backend::nvcc || request.emit == Emit::fatbin);
+  });
+  return targets;
+}
+
+/// A library has one target of its own, and holds the code of each -gencode too. So all others become such flags.
+void keep_one_target(Targets& targets, std::vector<Flag>& flags) {
+  for (; targets.size() > 1; targets.pop_back()) {
+    const ListedTarget& last = targets.back();
+    if (!last.is_native()) flags.push_back(gencode_flag(last.target.virtual_name(), last.name()));
+  }
+}
+
 }  // namespace
 
 void absorb_targets(Request& request, std::vector<Flag>& flags) {
-  std::vector<ListedTarget> targets = parse_targets(request.options.arch);
+  Targets targets = parse_targets(request.options.arch);
   const Flag* arch_flag = find_flag(flags, "--gpu-architecture");
   const std::string spelled = arch_flag != nullptr ? arch_flag->value : request.options.arch;
-  std::vector<ListedTarget> flagged = take_arch_and_code(flags, request.emit);
-  const auto is_given = [&](const ListedTarget& each) {
-    return each.is_native() || std::ranges::any_of(targets, [&](const ListedTarget& given) {
-             return given.is_native() || given.target == each.target;
-           });
-  };
+  Targets flagged = take_arch_and_code(flags, request.emit);
+  const Targets gencodes = request.emit == Emit::library ? Targets() : take_gencodes(flags, request);
+  std::ranges::copy(gencodes, std::back_inserter(flagged));
 
-  if (request.emit == Emit::library) {
-    // A library holds the code of each -gencode, beside that for its own target.
-    if (!targets.empty() && !flagged.empty() && !is_given(flagged[0]))
-      reject("the target is {}, but a flag asks for {}", request.options.arch, format_targets(flagged));
-    if (targets.empty()) targets = flagged;
-    for (std::size_t i = 1; i < targets.size(); ++i) {
-      if (!targets[i].is_native()) flags.push_back(gencode_flag(targets[i].target.virtual_name(), targets[i].name()));
-    }
-    targets.resize(std::min<std::size_t>(targets.size(), 1));
+  if (request.emit == Emit::fatbin) {
+    std::ranges::copy(flagged, std::back_inserter(targets));
   } else {
-    std::erase_if(flags, [&](const Flag& flag) {
-      if (!flag.is("--generate-code")) return false;
-      const Gencode gencode = parse_gencode(flag.value);
-      if (request.emit == Emit::fatbin && contains(flag.value, "lto_"))
-        reject("the flag -gencode {} asks for LTO-IR, which preheat's fatbins do not hold; see --emit ltoir",
-               flag.value);
-      std::ranges::copy(gencode.codes, std::back_inserter(flagged));
-      // A build that ships PTX means it for later GPUs as well.
-      for (const ListedTarget& given : request.emit == Emit::fatbin ? std::vector<ListedTarget>() : targets) {
-        const auto serves = [&](const ListedTarget& code) {
-          return code.ptx && ImageKind{code.target, Emit::ptx}.runs_on(given.target.capability);
-        };
-        if (std::ranges::any_of(gencode.codes, serves)) flagged.push_back(given);
-      }
-      // The key of a request that names nvcc has always held these flags.
-      return !gencode.crosses_architectures() && (request.backend != Backend::nvcc || request.emit == Emit::fatbin);
-    });
-    if (targets.empty() || request.emit == Emit::fatbin) {
-      std::ranges::copy(flagged, std::back_inserter(targets));
-    } else if (!flagged.empty() && std::ranges::none_of(flagged, is_given)) {
-      reject("the target is {}, but a flag asks for {}", request.options.arch, format_targets(flagged));
-    } else if (!flagged.empty() && targets[0].is_native()) {
-      targets = flagged;
-    }
+    require_agreement(targets, flagged, gencodes);
+    if (!flagged.empty() && (targets.empty() || targets[0].is_native())) targets = std::move(flagged);
   }
+  if (request.emit == Emit::library) keep_one_target(targets, flags);
   const bool only_native = std::ranges::all_of(targets, &ListedTarget::is_native);
   request.options.arch = only_native ? "" : format_targets(targets);
   // A lone target keeps its spelling, which the keys of tuning records hold.

@@ -32,10 +32,36 @@ bool is_device_library(std::string_view name) {
 
 bool is_thrust_container(std::string_view name) { return name.starts_with("thrust/") && name.ends_with("_vector.h"); }
 
-int nesting_change_of(const DirectiveLine& directive) {
-  if (directive.keyword.starts_with("if")) return 1;
-  return directive.keyword == "endif" ? -1 : 0;
+using MacroNames = std::set<std::string, std::less<>>;
+
+/// Such as "k.cu(12)", for a view into `text`.
+std::string place_of(const fs::path& file, std::string_view text, std::string_view part) {
+  return fmt::format("{}({})", file.native(), 1 + std::count(text.begin(), part.begin(), '\n'));
 }
+
+/// Follows the #if groups of one file, to tell what the compiler is sure to read. An include guard is no condition,
+/// unless its macro may be set already. Any other group hides all that it holds.
+class Conditions {
+ public:
+  /// Adds each macro that the file may define to `macros`.
+  void see(const DirectiveLine& directive, MacroNames& macros) {
+    const std::string_view macro = leading_identifier(directive.rest);
+    const bool is_new = directive.keyword == "define" && macros.emplace(macro).second;
+    if (is_new && directive.rest == tested_) in_guard_ = true;
+    tested_ = std::exchange(is_first_, false) && directive.keyword == "ifndef" ? macro : "";
+    if (directive.keyword.starts_with("if")) ++depth_;
+    if (directive.keyword == "endif") --depth_;
+    if (depth_ == 0 || (depth_ == 1 && directive.keyword.starts_with("el"))) in_guard_ = false;
+  }
+
+  [[nodiscard]] bool is_surely_read() const { return depth_ == (in_guard_ ? 1 : 0); }
+
+ private:
+  int depth_ = 0;
+  bool in_guard_ = false;
+  bool is_first_ = true;
+  std::string_view tested_;  ///< What the file's first directive tested, if that was the last one seen.
+};
 
 class Forecast {
  public:
@@ -47,48 +73,44 @@ class Forecast {
   /// `name` is as the compiler would spell it.
   std::string read(const fs::path& name, std::string_view text) {
     std::string reason;
-    const auto found = [&](std::string_view where, const std::string& what) {
-      reason = fmt::format("{}({}) {}", name.native(), 1 + std::count(text.begin(), where.begin(), '\n'), what);
-    };
+    Conditions conditions;
     ScopeTracker scopes;
-    // An include guard is no condition, unless its macro is set already. Any other group hides all that it holds.
-    int depth = 0;
-    int guards = 0;
-    bool is_first = true;
-    std::string_view tested;
     const auto visit_directive = [&](const DirectiveLine& directive) {
       scopes.see(directive);
-      const std::string_view macro = leading_identifier(directive.rest);
-      const bool is_new = directive.keyword == "define" && macros_.emplace(macro).second;
-      if (is_new && macro == tested && macro == directive.rest && depth == 1) guards = 1;
-      tested = std::exchange(is_first, false) && directive.keyword == "ifndef" ? macro : "";
-      depth += nesting_change_of(directive);
-      if (depth == 0 || (depth == 1 && directive.keyword.starts_with("el"))) guards = 0;
-      if (directive.keyword != "include" || depth != guards || !reason.empty()) return;
-      if (!directive.rest.starts_with('<') && !directive.rest.starts_with('"')) return;
-      const std::string header(directive.rest.substr(1, directive.rest.find_first_of(">\"", 1) - 1));
-      if (!follow(header, directive.rest[0] == '"' ? name : fs::path(), reason))
-        found(directive.rest, fmt::format("includes <{}>, a header of the host's", header));
+      conditions.see(directive, macros_);
+      if (reason.empty() && directive.keyword == "include" && conditions.is_surely_read())
+        reason = include(directive.rest, name, text);
     };
-    std::string_view previous;
-    bool skipped_code = false;  // Part of this declaration stands under a condition, and may be its __device__.
     const auto visit_token = [&](std::string_view token) {
-      skipped_code = skipped_code || depth != guards;
-      if (depth != guards || !reason.empty()) return;
+      if (!conditions.is_surely_read()) scopes.skip();
+      if (!conditions.is_surely_read() || !reason.empty()) return;
       scopes.see(token);
-      const bool launches = std::string_view(token.begin(), text.end()).starts_with("<<<") && previous != "operator";
-      if (launches && !may_launch_ && !scopes.in_device_function() && !scopes.in_template())
-        found(token, "launches a kernel from host code");
-      if (token == "(" && scopes.is_marked_host_only() && !macros_.contains("__host__") && !skipped_code)
-        found(token, "has a host function");
-      previous = token;
-      if (token == ";" || token == "}") skipped_code = false;
+      if (const char* sign = host_code_at({token.begin(), text.end()}, scopes))
+        reason = fmt::format("{} {}", place_of(name, text, token), sign);
     };
     walk_source(text, visit_directive, visit_token);
     return reason;
   }
 
  private:
+  /// In words, the host code that starts `rest`; null if none does.
+  [[nodiscard]] const char* host_code_at(std::string_view rest, const ScopeTracker& scopes) const {
+    if (scopes.is_launch(rest) && !may_launch_ && !scopes.in_device_function() && !scopes.in_template())
+      return "launches a kernel from host code";
+    if (rest.starts_with('(') && scopes.is_marked_host_only() && !macros_.contains("__host__"))
+      return "has a host function";
+    return nullptr;
+  }
+
+  /// `operand` is that of an #include, and a view into `text`.
+  std::string include(std::string_view operand, const fs::path& file, std::string_view text) {
+    if (!operand.starts_with('<') && !operand.starts_with('"')) return {};
+    const std::string header(operand.substr(1, operand.find_first_of(">\"", 1) - 1));
+    std::string reason;
+    if (follow(header, operand[0] == '"' ? file : fs::path(), reason)) return reason;
+    return fmt::format("{} includes <{}>, a header of the host's", place_of(file, text, operand), header);
+  }
+
   /// Reads a header if it is the user's own. False if only the host has it. `includer` is empty for <>.
   bool follow(const std::string& header, const fs::path& includer, std::string& reason) {
     if (request_.headers.contains(header)) return true;
@@ -115,8 +137,8 @@ class Forecast {
 
   const Request& request_;
   const Toolchain& toolchain_;
-  bool may_launch_;                            ///< In relocatable code, NVRTC takes any launch for a kernel's.
-  std::set<std::string, std::less<>> macros_;  ///< All that may have been defined so far.
+  bool may_launch_;    ///< In relocatable code, NVRTC takes any launch for a kernel's.
+  MacroNames macros_;  ///< All that may have been defined so far.
   std::vector<fs::path> search_path_;
   std::set<fs::path> read_;
 };
@@ -145,8 +167,7 @@ std::string kernels_for_nvcc_alone(const Request& request) {
     if (first_hidden.empty()) first_hidden = token;
   });
   if (any_visible || first_hidden.empty()) return {};
-  return fmt::format("{}({}) is compiled only if __NVCC__ is defined", request.name,
-                     1 + std::count(request.source.data(), first_hidden.data(), '\n'));
+  return place_of(request.name, request.source, first_hidden) + " is compiled only if __NVCC__ is defined";
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ bool has_host_code(std::string_view text) {
     const std::string_view rest(token.begin(), text.end());
     const bool is_call = rest.substr(token.size()).starts_with('(');
     if (!scopes.in_device_function())
-      found = found || rest.starts_with("<<<") || (is_call && (token == "main" || is_host_runtime_function(token)));
+      found = found || scopes.is_launch(rest) || (is_call && (token == "main" || is_host_runtime_function(token)));
   };
   walk_source(text, [&](const DirectiveLine& directive) { scopes.see(directive); }, visit);
   return found;
@@ -171,7 +171,7 @@ std::string Router::host_code_in(const Diagnostic& error) const {
 
   // The rest would be the source's own errors in a kernel, and are signs of host code anywhere else.
   std::string sign;
-  if (is_about_launch(error) && !(request_.backend == Backend::nvrtc && is_relocatable(request_.options))) {
+  if (is_about_launch(error) && (request_.backend != Backend::nvrtc || !is_relocatable(request_.options))) {
     sign = "launches a kernel from host code";
   } else if (says_any(error, {"device code does not support", "is not allowed in device code", "thread_local specifier",
                               "dynamic initialization is not supported"})) {

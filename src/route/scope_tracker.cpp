@@ -1,6 +1,7 @@
 #include "route/scope_tracker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/strings.hpp"
 #include "model/lexer.hpp"
@@ -22,6 +23,7 @@ bool marks_device_code(std::string_view token) {
 }  // namespace
 
 void ScopeTracker::see(std::string_view token) {
+  before_last_ = std::exchange(last_, token);
   if (token == "{") open_.push_back({in_device_function(), in_template()});
   if (token == "}" && open_.size() > 1) open_.pop_back();
   if (token == "{" || token == "}" || token == ";") head_ = {};

@@ -14,6 +14,8 @@ namespace preheat {
 class ScopeTracker {
  public:
   void see(std::string_view token);
+  /// Takes the place of `see` for a token that the compiler may or may not read.
+  void skip() { head_.unknown_macro = true; }
   /// Learns of a macro that stands for `__device__` or `__global__`.
   void see(const DirectiveLine& directive);
 
@@ -24,6 +26,10 @@ class ScopeTracker {
   [[nodiscard]] bool in_template() const { return open_.back().templated || head_.templated; }
   /// Whether the declaration that is being read has `__host__`, and so far nothing that could stand for `__device__`.
   [[nodiscard]] bool is_marked_host_only() const { return head_.host && !head_.device && !head_.unknown_macro; }
+  /// Whether the last token, which starts `rest`, opens the configuration of a launch. `operator<<<T>` does not.
+  [[nodiscard]] bool is_launch(std::string_view rest) const {
+    return rest.starts_with("<<<") && before_last_ != "operator";
+  }
 
  private:
   struct Marks {
@@ -33,6 +39,8 @@ class ScopeTracker {
     bool unknown_macro = false;
   };
   std::vector<Marks> open_{{}};  ///< For each open brace, with what it inherits.
+  std::string_view last_;
+  std::string_view before_last_;
   std::set<std::string_view> device_macros_;
   Marks head_;  ///< Of the declaration or statement that is being read.
 };

@@ -29,6 +29,14 @@ void add_diagnostic_controls(std::vector<std::string>& words, const Flag& cudafe
   }
 }
 
+void add_warnings_as_errors(std::vector<std::string>& words, const Flag& werror) {
+  for (const std::string& kind : werror.items()) {
+    const bool about_host_code = kind == "cross-execution-space-call" || kind == "default-stream-launch" ||
+                                 kind == "missing-launch-bounds" || kind == "ext-lambda-captures-this";
+    if (!about_host_code) words.push_back("-Werror=" + kind);
+  }
+}
+
 void add_translation(std::vector<std::string>& words, const Flag& flag, const Request& request, int release) {
   if (flag.is("--ptxas-options")) {
     for (const std::string& option : assembler_options(flag)) words.push_back("-Xptxas=" + option);
@@ -37,11 +45,7 @@ void add_translation(std::vector<std::string>& words, const Flag& flag, const Re
     for (const std::string& file : is_file(request.directory / flag.value) ? std::vector{flag.value} : flag.items())
       words.push_back("--pre-include=" + file);
   } else if (flag.is("--Werror")) {
-    for (const std::string& kind : flag.items()) {
-      const bool about_host_code = kind == "cross-execution-space-call" || kind == "default-stream-launch" ||
-                                   kind == "missing-launch-bounds" || kind == "ext-lambda-captures-this";
-      if (release >= first_with_werror && !about_host_code) words.push_back("-Werror=" + kind);
-    }
+    if (release >= first_with_werror) add_warnings_as_errors(words, flag);
   } else if (flag.is("--Wreorder")) {
     if (release >= first_with_werror) words.emplace_back("-Wreorder");
   } else if (flag.is("--Wno-deprecated-declarations")) {
