@@ -4,6 +4,7 @@ import argparse
 import re
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -32,10 +33,16 @@ def with_preheat(preheat: Preheat, unit: Unit, output: Path) -> tuple[float, dic
     return elapsed, result
 
 
-def kernels_of(preheat: Preheat, cubin: Path) -> list[str]:
-    """Their symbols, without the hashes that nvcc varies with a file's path."""
+def without_module_ids(symbol: str) -> str:
+    """nvcc names what has internal linkage after the file's path and time and its own process, so never twice alike."""
+    while found := re.search(r"([1-9]\d)(?=_INTERNAL_|_GLOBAL__N_)", symbol):
+        symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
+    return symbol
+
+
+def kernels_of(preheat: Preheat, cubin: Path) -> Counter[str]:
     kernels = preheat.command("inspect", str(cubin), "--json")[1][0]["kernels"]
-    return sorted(re.sub(r"(_INTERNAL_|_GLOBAL__N__)[0-9a-f]{8}", r"\1", kernel["symbol"]) for kernel in kernels)
+    return Counter(without_module_ids(kernel["symbol"]) for kernel in kernels)
 
 
 def measure(nvcc: str, unit: Unit, repeats: int) -> tuple[dict[str, Any], int, float, float]:
@@ -46,9 +53,9 @@ def measure(nvcc: str, unit: Unit, repeats: int) -> tuple[dict[str, Any], int, f
             ours, theirs = preheat.folder / "ours.cubin", preheat.folder / "theirs.cubin"
             elapsed, result = with_preheat(preheat, unit, ours)
             times.append((elapsed, with_nvcc(nvcc, unit, theirs)))
-            kernels = kernels_of(preheat, ours)
-            require(kernels, kernels_of(preheat, theirs))
-    return result, len(kernels), median(pair[0] for pair in times), median(pair[1] for pair in times)
+            kernels, expected = kernels_of(preheat, ours), kernels_of(preheat, theirs)
+            require([*(kernels - expected), *(expected - kernels)][:2], [])
+    return result, kernels.total(), median(pair[0] for pair in times), median(pair[1] for pair in times)
 
 
 def each_unit(nvcc: str, repeats: int, shown: bool) -> None:
