@@ -67,7 +67,7 @@ std::string age_trouble(const Task& task, const Reply& reply, int linker_version
 }
 
 /// A function's symbol holds the types of its parameters, and so differs between `long` and `long long`.
-bool may_come_of_int64(std::string_view trouble) {
+bool is_about_long_parameter(std::string_view trouble) {
   return trouble.starts_with("undefined symbol") &&
          has_identifier(trouble.substr(0, trouble.find(", used in")), "long");
 }
@@ -124,7 +124,7 @@ std::string judge_link(const std::string& name, const Task& task, const Reply& r
                            ? first_error
                            : fmt::format("{} was refused: {}", reply.refused_input, first_error));
   }
-  if (std::ranges::any_of(troubles, may_come_of_int64)) troubles.emplace_back(int64_advice(long_int64));
+  if (std::ranges::any_of(troubles, is_about_long_parameter)) troubles.emplace_back(int64_advice(long_int64));
   throw Error(ErrorKind::link, fmt::format("{} did not link: {}", name, join(troubles, "; ")), log);
 }
 

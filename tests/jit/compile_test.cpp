@@ -147,7 +147,7 @@ TEST_F(Compile, UnitsThatMayBeLinkedGetDifferentInternalNames) {
 TEST_F(Compile, ARequestCarriesItsDirectoryAndVariables) {
   write("a/v.h", "#define VALUE 1\n");
   write("b/v.h", "#define VALUE 2\n");
-  Request request = storing("VALUE", "struct Code;\n#include \"v.h\"\n");
+  Request request = storing("VALUE", "__global__ void first() {}\n#include \"v.h\"\n");
   request.directory = folder / "a";
   EXPECT_THAT(compile(request), stores(1, PchStatus::skipped));
   request.directory = folder / "b";
