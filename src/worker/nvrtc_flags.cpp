@@ -37,13 +37,18 @@ void add_warnings_as_errors(std::vector<std::string>& words, const Flag& werror)
   }
 }
 
+/// To NVRTC, a comma is part of a file's name, so a list is split only if no file has its whole text for a name.
+void add_pre_includes(std::vector<std::string>& words, const Flag& pre_include, const fs::path& directory) {
+  const bool is_one_file = is_file(directory / pre_include.value);
+  for (const std::string& file : is_one_file ? std::vector{pre_include.value} : pre_include.items())
+    words.push_back("--pre-include=" + file);
+}
+
 void add_translation(std::vector<std::string>& words, const Flag& flag, const Request& request, int release) {
   if (flag.is("--ptxas-options")) {
     for (const std::string& option : assembler_options(flag)) words.push_back("-Xptxas=" + option);
   } else if (flag.is("--pre-include")) {
-    // To NVRTC, a comma is part of a file's name.
-    for (const std::string& file : is_file(request.directory / flag.value) ? std::vector{flag.value} : flag.items())
-      words.push_back("--pre-include=" + file);
+    add_pre_includes(words, flag, request.directory);
   } else if (flag.is("--Werror")) {
     if (release >= first_with_werror) add_warnings_as_errors(words, flag);
   } else if (flag.is("--Wreorder")) {
