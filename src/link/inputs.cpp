@@ -58,13 +58,10 @@ Request part_of(const Request& request, const Input* input) {
   part.options.relocatable = !request.options.lto;  // LTO-IR is so in any case.
   part.options.lto = false;
   part.options.link_flags.clear();
-  part.options.flags.clear();
-  for (const Flag& flag : parse_flags(request.options.flags)) {
-    // A flag that says what to make is about the whole.
-    const bool about_whole =
-        flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code");
-    if (!about_whole) part.options.flags.insert(part.options.flags.end(), flag.words.begin(), flag.words.end());
-  }
+  // A flag that says what to make is about the whole.
+  erase_flags(part.options.flags, [](const Flag& flag) {
+    return flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code");
+  });
   return part;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,12 @@ inline bool is_identifier_part(char c) {
 /// Empty if `text` does not start with an identifier.
 std::string_view leading_identifier(std::string_view text);
 inline bool is_identifier(std::string_view text) { return !text.empty() && leading_identifier(text) == text; }
+
+/// The name in an operand of #include that starts with <name> or "name"; nothing for any other, such as a macro.
+inline std::optional<std::string> spelled_header(std::string_view operand) {
+  if (!operand.starts_with('<') && !operand.starts_with('"')) return std::nullopt;
+  return std::string(operand.substr(1, operand.find_first_of(">\"", 1) - 1));
+}
 
 /// Visits each word, number and character of punctuation outside comments and string literals.
 void for_each_token(std::string_view text, const std::function<void(std::string_view)>& visit);

@@ -145,13 +145,11 @@ void absorb_targets(Request& request, std::vector<Flag>& flags) {
 Request for_target(Request request, const ListedTarget& target) {
   request.options.arch = target.target.real();
   if (request.emit == Emit::fatbin) request.emit = target.ptx ? Emit::ptx : Emit::cubin;
-  const std::vector<Flag> flags = parse_flags(std::exchange(request.options.flags, {}));
-  for (const Flag& flag : flags) {
+  erase_flags(request.options.flags, [&](const Flag& flag) {
     const bool for_another = flag.is("--generate-code") && request.backend != Backend::nvcc &&
                              !parse_gencode(flag.value).makes(target.target);
-    if (!for_another && !flag.is("--fatbin"))
-      request.options.flags.insert(request.options.flags.end(), flag.words.begin(), flag.words.end());
-  }
+    return for_another || flag.is("--fatbin");
+  });
   return request;
 }
 

@@ -121,13 +121,13 @@ class Collector {
       if (trim(text.substr(line, at - line)) != "#") continue;
       std::string_view rest = text.substr(at, text.find('\n', at) - at);
       rest = trim(rest.substr(leading_identifier(rest).size()));
-      if (!rest.starts_with('<') && !rest.starts_with('"')) {
+      const std::optional<std::string> name = spelled_header(rest);
+      if (!name) {
         if (!beside.empty()) folders_.insert(beside);
         continue;
       }
-      const std::string name(rest.substr(1, rest.find_first_of(">\"", 1) - 1));
-      included_.insert(name);
-      if (rest.starts_with('"') && !beside.empty() && !is_readable_file(beside / name)) absent_.insert(beside / name);
+      included_.insert(*name);
+      if (rest.starts_with('"') && !beside.empty() && !is_readable_file(beside / *name)) absent_.insert(beside / *name);
     }
   }
 
@@ -193,9 +193,8 @@ class Collector {
     for (std::size_t at = 0; (at = text.find("__has_include", at)) != std::string_view::npos; ++at) {
       const std::string_view rest = trim(text.substr(std::min(text.find_first_of("(\n", at), text.size() - 1), 4096));
       if (!rest.starts_with('(')) continue;
-      const std::string_view argument = trim(rest.substr(1));
-      if (argument.starts_with('<') || argument.starts_with('"')) {
-        probed_.emplace(argument.substr(1, argument.find_first_of(">\"", 1) - 1));
+      if (const std::optional<std::string> name = spelled_header(trim(rest.substr(1)))) {
+        probed_.insert(*name);
       } else {
         obstacle_ = "it asks __has_include about a macro, which nvcc does not report";
       }

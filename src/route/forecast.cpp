@@ -104,11 +104,11 @@ class Forecast {
 
   /// `operand` is that of an #include, and a view into `text`.
   std::string include(std::string_view operand, const fs::path& file, std::string_view text) {
-    if (!operand.starts_with('<') && !operand.starts_with('"')) return {};
-    const std::string header(operand.substr(1, operand.find_first_of(">\"", 1) - 1));
+    const std::optional<std::string> header = spelled_header(operand);
+    if (!header) return {};
     std::string reason;
-    if (follow(header, operand[0] == '"' ? file : fs::path(), reason)) return reason;
-    return fmt::format("{} includes <{}>, a header of the host's", place_of(file, text, operand), header);
+    if (follow(*header, operand[0] == '"' ? file : fs::path(), reason)) return reason;
+    return fmt::format("{} includes <{}>, a header of the host's", place_of(file, text, operand), *header);
   }
 
   /// Reads a header if it is the user's own. False if only the host has it. `includer` is empty for <>.

@@ -95,6 +95,12 @@ std::vector<std::string> split_at_commas(std::string_view list) {
 
 std::vector<Flag> parse_flags(std::span<const std::string> words) { return parse_with(known_options(), words); }
 
+void erase_flags(std::vector<std::string>& words, const std::function<bool(const Flag&)>& unwanted) {
+  for (const Flag& flag : parse_flags(std::exchange(words, {}))) {
+    if (!unwanted(flag)) words.insert(words.end(), flag.words.begin(), flag.words.end());
+  }
+}
+
 std::vector<Flag> flags_in_variable(std::span<const std::string> environment, std::string_view variable) {
   for (const std::string_view entry : environment) {
     if (entry.starts_with(variable) && entry.substr(variable.size()).starts_with('='))

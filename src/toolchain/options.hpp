@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -76,6 +77,9 @@ std::span<const OptionSpec> known_options();
 
 /// Never fails: an unknown word becomes a flag with no `spec`, for the compiler to judge.
 std::vector<Flag> parse_flags(std::span<const std::string> words);
+
+/// Removes from a command line each flag that is `unwanted`, with its value.
+void erase_flags(std::vector<std::string>& words, const std::function<bool(const Flag&)>& unwanted);
 
 /// The flags that `variable` holds in `environment`, whose entries are NAME=VALUE.
 std::vector<Flag> flags_in_variable(std::span<const std::string> environment, std::string_view variable);
