@@ -28,7 +28,7 @@ test-unit: setup-test all
 # One process more than the cores, since many tests wait for a time-out.
 test-cli: setup-test all
 	.venv/bin/python3 -m pytest -n $$(($(CORES) + 1)) --dist loadgroup -m 'not stand_in' tests
-	.venv/bin/python3 -m pytest -m stand_in tests/python
+	.venv/bin/python3 -m pytest -m stand_in tests/frontends/python
 
 build-sanitizers: setup-test all
 	for preset in asan tsan; do \
@@ -53,7 +53,7 @@ bench:
 
 test-clients: setup-test all
 	scripts/setup_clients.sh
-	PREHEAT_TEST_CLIENTS=1 .venv/bin/python3 -m pytest tests/shim/test_generating_clients.py
+	PREHEAT_TEST_CLIENTS=1 .venv/bin/python3 -m pytest tests/frontends/shim/test_generating_clients.py
 
 corpus: all
 	$(PYTHON) bench/corpus.py $(CORPUS_FLAGS)

@@ -4,11 +4,11 @@
 
 #include <preheat/preheat.hpp>
 
-#include "base/hash.hpp"
-#include "jit/cache.hpp"
-#include "model/artifact_format.hpp"
-#include "model/keys.hpp"
-#include "store/pack_writer.hpp"
+#include "cache/artifact/artifact_format.hpp"
+#include "cache/keys/keys.hpp"
+#include "cache/pack/pack_writer.hpp"
+#include "cache/result_cache.hpp"
+#include "util/hash.hpp"
 
 int main(int argc, char** argv) try {
   using namespace preheat;

@@ -8,8 +8,8 @@
 
 #include <preheat/preheat.hpp>
 
-#include "runtime/device_buffer.hpp"
-#include "runtime/module.hpp"
+#include "cuda/driver/device_buffer.hpp"
+#include "cuda/driver/module.hpp"
 
 namespace {
 

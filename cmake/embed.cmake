@@ -10,17 +10,17 @@ foreach(name IN LISTS names)
   string(APPEND table "    {\"${name}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
 file(WRITE "${OUTPUT_DIR}/device_headers.cpp"
-"#include \"worker/program/device_headers.hpp\"
+"#include \"compile/worker/device_headers.hpp\"
 std::span<const preheat::DeviceHeader> preheat::device_headers() {
   static const DeviceHeader headers[] = {\n${table}  };
   return headers;
 }
 ")
 
-file(READ "${ROOT}/src/worker/protocol.hpp" protocol)
+file(READ "${ROOT}/src/compile/worker/protocol.hpp" protocol)
 string(SHA256 digest "${table}${protocol}")
 string(SUBSTRING "${digest}" 0 12 digest)
 file(WRITE "${OUTPUT_DIR}/worker_version.cpp"
-"#include \"worker/protocol.hpp\"
+"#include \"compile/worker/protocol.hpp\"
 std::string_view preheat::worker_version() { return \"${VERSION}+${digest}\"; }
 ")

@@ -3,7 +3,7 @@ add_custom_command(
   OUTPUT device_headers.cpp worker_version.cpp
   COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DVERSION=${PROJECT_VERSION}"
           "-DOUTPUT_DIR=${CMAKE_CURRENT_BINARY_DIR}" -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
-  DEPENDS ${device_headers} worker/protocol.hpp "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
+  DEPENDS ${device_headers} compile/worker/protocol.hpp "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
   COMMENT "Embedding the device headers"
   VERBATIM)
 
@@ -20,12 +20,13 @@ set_target_properties(preheat PROPERTIES OUTPUT_NAME preheat_static)
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(preheat PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endif()
-set(folders base toolchain binary model store worker pch link nvcc route jit runtime program)
+set(folders util cuda cache compile compile/nvrtc kernels/program)
 if(NOT PREHEAT_SANITIZE STREQUAL "thread")  # The rest start no threads.
-  list(APPEND folders tune coop fusion ops shim)
+  list(APPEND folders kernels/tune kernels/coop kernels/fusion kernels/ops frontends/shim)
 endif()
 foreach(folder IN LISTS folders)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/(compile/worker/program|frontends/shim/[a-z]+)/")
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
   target_sources(preheat PRIVATE ${sources})
 endforeach()
@@ -35,7 +36,7 @@ target_include_directories(preheat SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}" ${CURL
 target_link_libraries(preheat PRIVATE preheat_internal OpenSSL::Crypto SQLite::SQLite3 "${ZSTD_LIBRARY}" "${HIREDIS_LIBRARY}"
                       Threads::Threads ${CMAKE_DL_LIBS})
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS frontends/cli/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(preheat_commands STATIC ${sources})
 target_link_libraries(preheat_commands PUBLIC preheat preheat_internal)
@@ -47,21 +48,21 @@ if(PREHEAT_SANITIZE)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS worker/program/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS compile/worker/program/*.cpp)
 add_executable(preheat-worker ${sources})
 set_target_properties(preheat-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # These define functions of libc, and code for newer processors.
-set_source_files_properties(worker/program/libc_wrappers.cpp worker/program/checksum_avx2.cpp
+set_source_files_properties(compile/worker/program/libc_wrappers.cpp compile/worker/program/checksum_avx2.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(worker/program/checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(compile/worker/program/checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
 target_include_directories(preheat-worker SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(preheat-worker PRIVATE preheat preheat_internal)
 target_link_options(preheat-worker PRIVATE LINKER:--as-needed
-                    "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/worker/program/libc_wrappers.exports")
+                    "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/compile/worker/program/libc_wrappers.exports")
 
-add_executable(preheat-cli cli/main.cpp)
+add_executable(preheat-cli frontends/cli/main.cpp)
 set_target_properties(preheat-cli PROPERTIES OUTPUT_NAME preheat)
 target_compile_definitions(preheat-cli PRIVATE PREHEAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(preheat-cli PRIVATE preheat_commands CLI11::CLI11)
@@ -83,9 +84,9 @@ target_link_options(preheat_shared PRIVATE LINKER:-Bsymbolic-functions
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library.exports")
 add_dependencies(preheat_shared preheat-worker)
 
-add_subdirectory(shim)
+add_subdirectory(frontends/shim)
 add_dependencies(preheat-cli preheat_shim)
 
 if(PREHEAT_PYTHON)
-  add_subdirectory(python)
+  add_subdirectory(frontends/python)
 endif()

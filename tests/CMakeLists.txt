@@ -19,9 +19,10 @@ target_link_libraries(test_support PUBLIC preheat preheat_internal GTest::gmock_
 
 # With TSan, only what has threads.
 if(PREHEAT_SANITIZE STREQUAL "thread")
-  set(sources jit/claims_test.cpp jit/concurrency_test.cpp link/link_test.cpp store/remote_test.cpp worker/pool_test.cpp)
+  set(sources cache/single_flight_test.cpp cache/remote_test.cpp compile/engine/concurrency_test.cpp
+              compile/link/link_test.cpp compile/worker/pool_test.cpp)
 else()
-  file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
   list(FILTER sources EXCLUDE REGEX "/gpu/[^/]*$")
   set(libraries preheat_commands fuzz_targets)
 endif()

@@ -5,9 +5,9 @@
 
 #include <preheat/error.hpp>
 
-#include "base/environment.hpp"
-#include "base/file.hpp"
 #include "fuzz/targets.hpp"
+#include "util/environment.hpp"
+#include "util/file.hpp"
 
 namespace {
 

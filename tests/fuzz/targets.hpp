@@ -1,5 +1,5 @@
 // Each parser of untrusted bytes, as a function that may throw `Error` and must do nothing worse. libFuzzer drives them
-// (`make fuzz`), and so do the seeded tests in tests/store/formats_test.cpp.
+// (`make fuzz`), and so do the seeded tests in tests/cache/formats_test.cpp.
 #pragma once
 
 #include <functional>

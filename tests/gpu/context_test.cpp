@@ -1,7 +1,7 @@
 #include <thread>
 
-#include "base/library.hpp"
 #include "gpu/gpu.hpp"
+#include "util/library.hpp"
 
 namespace preheat {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <bit>
 
-#include "base/environment.hpp"
-#include "base/subprocess.hpp"
-#include "runtime/device_buffer.hpp"
+#include "compile/worker/launcher.hpp"
+#include "cuda/driver/device_buffer.hpp"
 #include "support/sandbox.hpp"
-#include "worker/launcher.hpp"
+#include "util/environment.hpp"
+#include "util/subprocess.hpp"
 
 namespace preheat {
 

@@ -1,6 +1,6 @@
-#include "binary/ptx.hpp"
+#include "cuda/binary/ptx.hpp"
+#include "cuda/driver/module.hpp"
 #include "gpu/gpu.hpp"
-#include "runtime/module.hpp"
 
 namespace preheat {
 namespace {

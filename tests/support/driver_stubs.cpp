@@ -1,5 +1,5 @@
 // Every function that the library wants of a driver, answering "not supported". A stand-in defines those that it has.
-#include "toolchain/driver.hpp"
+#include "cuda/driver/driver.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 #define QUOTED(name) #name

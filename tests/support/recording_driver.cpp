@@ -1,6 +1,7 @@
 // Stands in for the driver of a machine with two GPUs, so that what a launch asks of it can be tested anywhere. It runs
 // nothing. Bits 40 and up of an address are its device plus one; the stream 0xCA is being captured; and on its clock a
-// launch takes a microsecond for each block. The tests in tests/python/test_gpu.py hold the same against a real one.
+// launch takes a microsecond for each block. The tests in tests/frontends/python/test_gpu.py hold the same against a
+// real one.
 #include <cstdint>
 #include <cstdio>
 #include <cstring>

@@ -8,10 +8,10 @@
 #include <system_error>
 #include <thread>
 
-#include "base/environment.hpp"
-#include "base/hash.hpp"
-#include "base/private_files.hpp"
-#include "base/strings.hpp"
+#include "util/environment.hpp"
+#include "util/hash.hpp"
+#include "util/private_files.hpp"
+#include "util/strings.hpp"
 
 namespace preheat {
 namespace {

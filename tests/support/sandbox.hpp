@@ -10,7 +10,7 @@
 #include <gmock/gmock.h>
 #include <preheat/preheat.hpp>
 
-#include "base/file.hpp"
+#include "util/file.hpp"
 
 namespace preheat {
 

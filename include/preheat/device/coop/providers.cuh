@@ -1,4 +1,4 @@
-// The preamble of every bundle. src/coop/catalogue.cpp describes each primitive; here is a class template for each.
+// The preamble of every bundle. src/kernels/coop/catalogue.cpp describes each primitive; here is a class template for each.
 //
 // Its parameter is the spec, as a struct of types and constants. It has a `Storage`, which one group needs, and a
 // `run`, which takes that and then the catalogue's arguments in their order, with `None` for those that the spec leaves

@@ -1,0 +1,103 @@
+#include "cache/keys/header_set.hpp"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "util/config.hpp"
+#include "util/fail.hpp"
+#include "util/fields.hpp"
+#include "util/hash.hpp"
+
+namespace preheat {
+namespace {
+
+/// The coarsest timestamps in use are 2 seconds apart.
+constexpr double settling_seconds = 2.5;
+
+bool is_unchanged(const HeaderFile& header, const std::string& path) {
+  std::uint64_t stamp = header.stamp;
+  if (!has_digest(path, header.digest, stamp)) return false;
+  std::error_code ignored;
+  return (stamp != 0 && stamp == header.stamp) || checksum(fs::canonical(path, ignored).native()) == header.place;
+}
+
+std::string locate(const std::string& path, const fs::path& directory) {
+  return path.starts_with('/') ? path : directory.native() + '/' + path;
+}
+
+}  // namespace
+
+std::uint64_t file_stamp(const struct stat& status) {
+  if (seconds_since(status.st_ctim) < settling_seconds) return 0;
+  const std::array<std::int64_t, 7> fields{static_cast<std::int64_t>(status.st_dev),
+                                           static_cast<std::int64_t>(status.st_ino),
+                                           status.st_size,
+                                           status.st_mtim.tv_sec,
+                                           status.st_mtim.tv_nsec,
+                                           status.st_ctim.tv_sec,
+                                           status.st_ctim.tv_nsec};
+  return checksum({reinterpret_cast<const char*>(fields.data()), sizeof fields});
+}
+
+bool has_digest(const std::string& path, std::string_view expected, std::uint64_t& stamp) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const std::uint64_t now = file_stamp(status);  // From before the read: an edit after it changes the stamp.
+  if (stamp != 0 && stamp == now) return true;
+  try {
+    if (digest(read_file(path, limits::source_bytes)) != expected) return false;
+  } catch (const Error&) {
+    return false;
+  }
+  stamp = now;
+  return true;
+}
+
+bool is_readable_file(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), R_OK) == 0;
+}
+
+std::string find_change(const HeaderSet& headers, const fs::path& directory,
+                        const std::map<std::string, std::string>& in_memory) {
+  for (const auto& [name, expected] : headers.in_memory) {
+    const auto found = in_memory.find(name);
+    if (found == in_memory.end() || digest(found->second) != expected)
+      return "the in-memory header " + name + " changed";
+  }
+  for (const HeaderFile& header : headers.files) {
+    if (!is_unchanged(header, locate(header.path, directory))) return header.path + " changed";
+  }
+  for (const std::string& path : headers.absent) {
+    if (is_readable_file(locate(path, directory))) return path + " is new, and would be found first";
+  }
+  return {};
+}
+
+std::string digest_changes(const HeaderSet& headers, const fs::path& directory,
+                           const std::map<std::string, std::string>& in_memory) {
+  Fields changes;
+  for (const auto& header : headers.in_memory) {
+    if (const auto found = in_memory.find(header.first); found != in_memory.end())
+      changes.add("in memory", digest(found->second));
+  }
+  const auto add_file = [&](const std::string& path) {
+    changes.add("path", path).add("text", is_file(path) ? digest(read_file_or_empty(path)) : "");
+  };
+  for (const HeaderFile& header : headers.files) {
+    if (const std::string path = locate(header.path, directory); !is_unchanged(header, path)) add_file(path);
+  }
+  for (const std::string& absent : headers.absent) {
+    if (const std::string path = locate(absent, directory); is_readable_file(path)) add_file(path);
+  }
+  return changes.digest();
+}
+
+void HeaderSet::add(const HeaderSet& more) {
+  files.insert(files.end(), more.files.begin(), more.files.end());
+  absent.insert(absent.end(), more.absent.begin(), more.absent.end());
+  in_memory.insert(more.in_memory.begin(), more.in_memory.end());
+}
+
+}  // namespace preheat

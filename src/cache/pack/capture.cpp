@@ -1,0 +1,61 @@
+#include "cache/pack/capture.hpp"
+
+#include "cache/store/envelope.hpp"
+#include "util/fail.hpp"
+#include "util/hash.hpp"
+
+namespace preheat {
+namespace {
+
+constexpr const char* spooled_tuning = ".tuning";
+
+void leave_in_spool(const fs::path& spool, const std::string& bytes, const char* suffix) {
+  const fs::path path = spool / (digest(bytes) + suffix);
+  // With no spool, the capture is over, and this process has outlived its command.
+  if (is_folder(spool) && !is_file(path)) write_file(path, bytes);
+}
+
+}  // namespace
+
+void Capture::add(const PackImage& image, const std::string& origin) {
+  const std::scoped_lock lock(process_mutex());
+  try {
+    if (!finished_) writer_.add(image, origin);
+  } catch (const Error& error) {
+    if (!trouble_) trouble_ = error;
+  }
+}
+
+void Capture::add(const TuningRecord& record) {
+  const std::scoped_lock lock(process_mutex());
+  if (!finished_) writer_.add(record);
+}
+
+void Capture::add_spool(const fs::path& spool) {
+  for (const std::string& name : list_directory(spool)) {
+    if (name.starts_with('.')) continue;
+    const std::string bytes = read_file(spool / name, largest_stored);
+    if (name.ends_with(spooled_tuning)) {
+      add(TuningRecord::decode(bytes));
+    } else {
+      add(PackImage::decode(bytes), "one of the command's requests");
+    }
+  }
+}
+
+std::size_t Capture::finish() {
+  std::unique_lock lock(process_mutex());
+  finished_ = true;
+  lock.unlock();
+  if (trouble_) throw Error(*trouble_);
+  writer_.write();
+  return writer_.size();
+}
+
+void add_to_spool(const fs::path& spool, const PackImage& image) { leave_in_spool(spool, image.encode(), ""); }
+
+void add_to_spool(const fs::path& spool, const TuningRecord& record) {
+  leave_in_spool(spool, record.encode(), spooled_tuning);
+}
+
+}  // namespace preheat

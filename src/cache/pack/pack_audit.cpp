@@ -1,0 +1,109 @@
+#include "cache/pack/pack_audit.hpp"
+
+#include <algorithm>
+
+#include "cache/keys/manifest.hpp"
+#include "util/fail.hpp"
+#include "util/hash.hpp"
+
+namespace preheat {
+namespace {
+
+constexpr int search_depth = 3;
+constexpr std::size_t most_candidates = 5000;
+
+/// `top / way`, or nothing if that would leave `top`.
+fs::path within(const fs::path& top, const fs::path& way) {
+  const fs::path normal = way.lexically_normal();
+  return top.empty() || normal.empty() || normal.is_absolute() || *normal.begin() == ".." ? fs::path() : top / normal;
+}
+
+bool is_source(const fs::path& path, std::string_view expected) {
+  try {
+    return is_file(path) && digest(Request::from_file(path).source) == expected;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+const std::vector<fs::path>& PackAudit::candidates() {
+  if (!candidates_.empty()) return candidates_;
+  candidates_ = places_;
+  std::size_t next = 0;
+  for (int depth = 0; depth < search_depth; ++depth) {
+    for (const std::size_t end = candidates_.size(); next < end && candidates_.size() < most_candidates; ++next) {
+      const fs::path parent = candidates_[next];
+      for (const std::string& name : list_directory(parent)) {
+        std::error_code ignored;
+        if (!name.starts_with('.') && fs::is_directory(fs::symlink_status(parent / name, ignored)))
+          candidates_.push_back(parent / name);
+      }
+    }
+  }
+  return candidates_;
+}
+
+fs::path PackAudit::find_tree(const PackImage& image, const Folders& roots) {
+  const std::vector<Field> request = parse_fields(image.fields);
+  if (const auto folder = roots.find("source"); folder != roots.end()) {
+    for (const fs::path& top : candidates()) {
+      if (is_source(within(top, folder->second / value_of(request, "file")), value_of(request, "source"))) return top;
+    }
+  }
+  if (!certain_) return {};
+  // The source may have been a string, or have changed since.
+  for (const Field& field : parse_fields(image.headers)) {
+    const auto folder = roots.find(field.label);
+    if (folder == roots.end() || Listed::parse(field).digest.empty()) continue;
+    for (const fs::path& top : places_) {
+      if (is_file(within(top, folder->second / Listed::parse(field).path))) return top;
+    }
+  }
+  return {};
+}
+
+PackAudit::Verdict PackAudit::compare(const std::string& headers, const Folders& roots, const fs::path& tree) const {
+  Verdict verdict;
+  for (const Field& field : parse_fields(headers)) {
+    if (field.label == "root") continue;
+    const Listed header = Listed::parse(field);
+    fs::path path;
+    if (const auto folder = roots.find(field.label); folder != roots.end()) {
+      path = within(tree, folder->second / header.path);
+    } else if (const auto part = std::ranges::find(toolchain_, field.label, &HeaderFolder::role);
+               part != toolchain_.end()) {
+      path = within(part->path, header.path);
+    }
+    std::uint64_t stamp = 0;
+    if (header.digest.empty()) {
+      if (is_readable_file(path)) return {State::outdated, path.native() + " is new, and would be found first"};
+    } else if (path.empty()) {
+      if (verdict.detail.empty()) verdict = {State::unchecked, fmt::format("{} is not at hand", header.path)};
+    } else if (!has_digest(path, header.digest, stamp)) {
+      return {State::outdated, path.native() + (is_file(path) ? " changed" : " is gone")};
+    }
+  }
+  return verdict;
+}
+
+PackAudit::Verdict PackAudit::judge(const PackImage& image) {
+  const std::vector<Field> request = parse_fields(image.fields);
+  const std::string same = Fields()
+                               .add("file", value_of(request, "file"))
+                               .add("source", value_of(request, "source"))
+                               .add("headers", image.headers)
+                               .digest();
+  if (const auto known = verdicts_.find(same); known != verdicts_.end()) return known->second;
+  Folders roots;
+  for (const Field& field : parse_fields(image.headers)) {
+    const std::size_t space = field.value.find(' ');
+    if (field.label == "root") roots.emplace(field.value.substr(0, space), field.value.substr(space + 1));
+  }
+  const fs::path tree = find_tree(image, roots);
+  if (!tree.empty()) trees_.insert(tree);
+  return verdicts_[same] = compare(image.headers, roots, tree);
+}
+
+}  // namespace preheat

@@ -1,0 +1,105 @@
+#include "compile/engine/scheduler.hpp"
+
+#include "util/thread.hpp"
+
+namespace preheat {
+namespace {
+
+/// How often to look again for another's work or for a free core: small beside any compile.
+constexpr std::chrono::milliseconds poll_interval{15};
+constexpr std::chrono::seconds tidy_interval{2};
+
+}  // namespace
+
+Scheduler::Scheduler(const Config& config, std::function<void()> tidy)
+    : most_threads_(static_cast<std::size_t>(config.jobs)),
+      slots_(config.shares_machine ? std::optional<MachineSlots>(config.resources) : std::nullopt),
+      tidy_(std::move(tidy)) {}
+
+void Scheduler::submit(std::vector<Item> items) {
+  const std::scoped_lock lock(mutex_);
+  if (!stopped_ && !items.empty()) wake_one();
+  for (Item& item : items) {
+    if (stopped_) {
+      item.job->cancel();
+    } else if (threads_.empty()) {
+      item.job->fail(Error(ErrorKind::system, "cannot start a thread"));
+    } else {
+      fresh_.push_back(std::move(item));
+    }
+  }
+}
+
+void Scheduler::wake_one() {
+  changed_.notify_one();
+  if (running_.size() < threads_.size() || threads_.size() == most_threads_) return;
+  // If none can be started, the threads that there are do the work.
+  if (std::thread thread = start_quiet_thread([this] { run(); }); thread.joinable())
+    threads_.push_back(std::move(thread));
+}
+
+void Scheduler::stop() {
+  std::unique_lock lock(mutex_);
+  stopped_ = true;
+  for (const auto& job : running_) job->cancel();
+  changed_.notify_all();
+  std::vector<std::thread> threads = std::move(threads_);
+  lock.unlock();
+  for (std::thread& thread : threads) thread.join();
+  lock.lock();
+  for (const Item& item : fresh_) item.job->cancel();
+  for (const auto& parked : parked_) {
+    for (const Item& item : parked.second.items) item.job->cancel();
+  }
+  fresh_.clear();
+  parked_.clear();
+}
+
+std::deque<Scheduler::Item>* Scheduler::due_queue() {
+  std::erase_if(parked_, [](const auto& parked) { return parked.second.items.empty(); });
+  for (auto& [awaited, parked] : parked_) {
+    if (parked.retry_at <= Clock::now()) return &parked.items;
+  }
+  return fresh_.empty() ? nullptr : &fresh_;
+}
+
+void Scheduler::run() {
+  std::unique_lock lock(mutex_);
+  while (!stopped_) {
+    std::deque<Item>* queue = due_queue();
+    Fd slot;
+    // One compile may always run, so that no other process, stopped or greedy, can hold this one up.
+    if (queue != nullptr && (!slots_ || slots_->try_take(slot) || running_.empty())) {
+      Item item = std::move(queue->front());
+      queue->pop_front();
+      work_on(std::move(item), std::move(slot), lock);
+    } else if (Clock::now() >= tidy_at_) {
+      tidy_at_ = Clock::now() + tidy_interval;
+      lock.unlock();
+      tidy_();
+      lock.lock();
+    } else {
+      changed_.wait_for(lock, queue != nullptr || !parked_.empty() ? poll_interval : tidy_interval);
+    }
+  }
+}
+
+void Scheduler::work_on(Item item, Fd slot, std::unique_lock<std::mutex>& lock) {
+  if (item.job->done()) return;
+  const auto running = running_.insert(running_.end(), item.job);
+  if (due_queue() != nullptr || !parked_.empty()) wake_one();
+  lock.unlock();
+  std::string awaited = item.advance();
+  slot = {};
+  lock.lock();
+  running_.erase(running);
+  if (awaited.empty()) {
+    for (auto& parked : parked_) parked.second.retry_at = {};  // It may be what they wait for.
+    return;
+  }
+  Parked& parked = parked_[std::move(awaited)];
+  parked.items.push_front(std::move(item));
+  parked.retry_at = Clock::now() + poll_interval;
+}
+
+}  // namespace preheat

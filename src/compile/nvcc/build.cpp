@@ -1,0 +1,150 @@
+#include "compile/nvcc/build.hpp"
+
+#include <algorithm>
+
+#include "cache/store/envelope.hpp"
+#include "compile/nvcc/dependencies.hpp"
+#include "compile/request/flags.hpp"
+#include "compile/request/log.hpp"
+#include "cuda/binary/ptx.hpp"
+#include "cuda/types/dtypes.hpp"
+#include "cuda/types/signature.hpp"
+#include "util/fail.hpp"
+#include "util/hash.hpp"
+#include "util/lexer.hpp"
+#include "util/scope_exit.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+/// Differs between sources, so that two which were both asked about their kernels can be linked.
+std::string symbol_prefix(const Request& request) {
+  return fmt::format("__preheat_symbol_{:016x}_", checksum(request.source + join(request.kernels, "\n")));
+}
+
+std::string string_literal(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) result.append(c == '"' || c == '\\' ? "\\" : "").append(1, c);
+  return result + '"';
+}
+
+/// Instantiates the kernels, and leaves the answers about them and the facts in the PTX, as names of tiny variables.
+std::string questions(const Request& request) {
+  if (request.kernels.empty() && request.facts.empty()) return {};
+  // The probe compares an unsigned fact with zero, which is no concern of the user's (186).
+  std::string text = fmt::format(
+      "\n#pragma nv_diag_suppress 186\n#line 1 \"<kernels and facts>\"\n{}namespace zz__preheat_probe {{ template "
+      "<int, class> __device__ char "
+      "__answer; }}\n",
+      probe_header());
+  int number = 0;
+  const auto ask = [&](const std::string& type) {
+    text += fmt::format("template __device__ char zz__preheat_probe::__answer<{}, {}>;\n", number++, type);
+  };
+  for (std::size_t i = 0; i < request.kernels.size(); ++i) {
+    text += fmt::format("__device__ const void* {}{} = (const void*)({});\n", symbol_prefix(request), i,
+                        request.kernels[i]);
+    for (const std::string& type : probe_types(request.kernels[i], true)) ask(type);
+  }
+  for (const std::string& fact : request.facts) ask(fact_type(fact));
+  return text;
+}
+
+void read_answers(const Request& request, std::string_view ptx, Artifact::Contents& contents) {
+  int number = 0;
+  const auto name_at = [&](std::size_t at) {
+    if (at == std::string_view::npos)
+      fail(ErrorKind::crash, "nvcc left no answer about the kernels or facts of {}", request.name);
+    return std::string(leading_identifier(ptx.substr(at)));
+  };
+  const auto next_answer = [&] {
+    return name_at(ptx.find(fmt::format("_ZN17zz__preheat_probe8__answerILi{}E", number++)));
+  };
+  for (std::size_t i = 0; i < request.kernels.size(); ++i) {
+    const std::string definition = fmt::format("{}{} = ", symbol_prefix(request), i);
+    std::size_t at = ptx.find(definition);
+    if (at != std::string_view::npos)
+      at += definition.size() + (ptx.substr(at + definition.size()).starts_with("generic(") ? 8 : 0);
+    const std::array<std::string, probes_per_kernel> answers{next_answer(), next_answer()};
+    contents.kernels[request.kernels[i]] = read_probes(name_at(at), answers);
+  }
+  for (const std::string& fact : request.facts) contents.facts[fact] = read_fact(fact, next_answer());
+}
+
+void set_up(const fs::path& scratch, const Request& request, const NvccTools& tools, const NvccCommand& command) {
+  fs::create_directories(scratch / "unit");
+  fs::create_directory(scratch / "links");
+  for (const Alias& alias : command.aliases)
+    fs::create_directory_symlink(request.directory / alias.folder, scratch / "links" / alias.name);
+  fs::create_directory_symlink(tools.root(), scratch / "toolkit");
+
+  for (const auto& [name, text] : request.headers) {
+    if (const fs::path path = fs::path(name).lexically_normal(); path.is_absolute() || *path.begin() == "..") {
+      reject("the nvcc back end cannot take the in-memory header '{}'; its name must be relative, with no ..", name);
+    }
+    write_output(scratch / "memory" / name, text);
+  }
+  std::string macros;
+  for (const auto& [name, value] : request.options.defines) {
+    const bool undefined =
+        std::ranges::count(request.options.flags, fmt::format("-U{}", leading_identifier(name))) != 0;
+    if (!undefined) macros += fmt::format("#define {} {}\n", name, macro_value(value));
+  }
+  write_file(scratch / NvccCommand::macros_file, macros);
+  write_file(scratch / command.unit, fmt::format("#line 1 {}\n{}\n{}{}", string_literal(request.name), request.source,
+                                                 includes_for(request.kernels, request.source), questions(request)));
+}
+
+std::string with_real_paths(std::string log, const std::vector<Alias>& aliases) {
+  const auto replace = [&](const std::string& from, const std::string& to) {
+    for (std::size_t at = 0; (at = log.find(from, at)) != std::string::npos; at += to.size())
+      log.replace(at, from.size(), to);
+  };
+  for (const Alias& alias : aliases) replace("links/" + alias.name + "/", (alias.folder / "").native());
+  return log;
+}
+
+}  // namespace
+
+NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, WorkerPool& pool,
+                           const WaitOptions& wait_options) {
+  const std::shared_ptr<WorkerGroup> group = pool.group({.role = Role::tools});
+  const fs::path scratch = group->new_scratch_folder();
+  const ScopeExit clean_up([&] { remove_tree(scratch); });
+  const NvccCommand command(request, tools);
+  set_up(scratch, request, tools, command);
+  Task task;
+  task.directory = scratch;
+  task.command = command.words;
+  task.environment = tools.variables;
+  task.environment.insert(task.environment.end(), {"PATH=" + tools.path_variable, "TMPDIR=.", "LC_ALL=C"});
+
+  const Reply reply = pool.run(group, task, wait_options);
+  NvccResult result;
+  Artifact::Contents& contents =
+      result.contents = {.emit = request.emit, .arch = request.options.arch, .producer = "nvcc"};
+  contents.log = with_real_paths(reply.code + reply.log, command.aliases);
+  if (reply.outcome == Outcome::rejected) {
+    const std::string_view error = first_error(contents.log);
+    throw Error(ErrorKind::compile,
+                fmt::format("{} did not compile for {} with nvcc: {}", request.name, contents.arch,
+                            error.empty() ? std::string_view(contents.log).substr(0, contents.log.find('\n')) : error),
+                contents.log);
+  }
+  if (reply.outcome != Outcome::compiled)
+    throw Error(ErrorKind::crash, fmt::format("nvcc failed on {}: {}", request.name, reply.cause), contents.log);
+  if (!is_file(scratch / command.result))
+    reject("nvcc made no {} of {}; a flag has asked it for something else", to_string(request.emit), request.name);
+
+  contents.code = read_file(scratch / command.result, largest_stored * 8);
+  // A library for several targets has no one PTX.
+  const std::string ptx =
+      is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, largest_stored * 8) : contents.code;
+  contents.cuda_version = stated_release(ptx);
+  read_answers(request, ptx, contents);
+  result.obstacle = find_dependencies(request, tools, scratch, command.aliases, result.headers);
+  return result;
+}
+
+}  // namespace preheat

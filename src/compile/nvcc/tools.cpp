@@ -1,0 +1,61 @@
+#include "compile/nvcc/tools.hpp"
+
+#include "cuda/toolchain/options.hpp"
+#include "util/environment.hpp"
+#include "util/fail.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+/// What the request's flags or NVCC_CCBIN name, or else g++.
+std::string named_host_compiler(const Request& request) {
+  const std::vector<Flag> flags = parse_flags(request.options.flags);
+  const Flag* flag = find_flag(flags, "--compiler-bindir");
+  std::string name = flag != nullptr ? flag->value : environment_variable("NVCC_CCBIN");
+  if (flag != nullptr && contains(name, "/")) name = request.directory / name;
+  if (is_folder(name)) return name + "/g++";
+  return name.empty() ? "g++" : name;
+}
+
+}  // namespace
+
+NvccTools NvccTools::find(const Config& config, const Toolchain& toolchain, const Request& request) {
+  NvccTools tools;
+  std::error_code ignored;
+  tools.nvcc = fs::canonical(find_cuda_program(config, "nvcc", config.nvcc), ignored);
+  if (tools.nvcc.empty()) {
+    fail(ErrorKind::toolchain,
+         "the nvcc back end found no nvcc{}; install the CUDA toolkit or `pip install nvidia-cuda-nvcc`, or name it in "
+         "PREHEAT_NVCC",
+         config.nvcc.empty() ? "" : " at " + config.nvcc.native());
+  }
+  const std::string host = named_host_compiler(request);
+  tools.host_compiler = find_on_path(host);
+  if (tools.host_compiler.empty()) {
+    fail(ErrorKind::toolchain,
+         "the nvcc back end needs a host compiler, and found no {}; install g++, or name another in NVCC_CCBIN", host);
+  }
+  tools.path_variable = environment_variable("PATH");
+  for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"}) {
+    if (const std::string value = environment_variable(name); !value.empty())
+      tools.variables.push_back(fmt::format("{}={}", name, value));
+  }
+  tools.cutlass_headers = toolchain.cutlass_headers;
+  tools.header_roots = {{"nvcc", tools.root()},
+                        {"host", fs::canonical(tools.host_compiler, ignored).parent_path().parent_path()},
+                        {"system", "/usr"}};
+  if (tools.header_roots[1].path == "/usr") tools.header_roots.pop_back();
+  if (!tools.cutlass_headers.empty()) tools.header_roots.push_back({"cutlass", tools.cutlass_headers});
+  return tools;
+}
+
+Fields NvccTools::key() const {
+  Fields key;
+  key.add("compiler", build_id_of({nvcc, nvcc.parent_path() / "ptxas", root() / "nvvm/bin/cicc"}))
+      .add("host compiler", build_id_of({host_compiler}));
+  for (const std::string& variable : variables) key.add("variable", variable);
+  return key;
+}
+
+}  // namespace preheat

@@ -1,0 +1,212 @@
+#include "compile/nvrtc/pch/domain.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "util/count.hpp"
+#include "util/fail.hpp"
+#include "util/hash.hpp"
+#include "util/private_files.hpp"
+#include "util/serial.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+constexpr double hour = 3600;
+constexpr double week = 7 * 24 * hour;
+
+/// Enough to go back and forth between branches; each costs every miss a look at its headers.
+constexpr std::size_t entries_per_variant = 4;
+
+/// Speculative PCH files may take a fifth of the cache: a dozen of CUB's size by default.
+constexpr std::uint64_t speculative_share = 5;
+
+struct FileFacts {
+  double age = std::numeric_limits<double>::infinity();
+  std::uint64_t size = 0;
+};
+
+FileFacts facts_of(const fs::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return {};
+  return {seconds_since(status.st_mtim), static_cast<std::uint64_t>(status.st_size)};
+}
+
+/// The entry goes first, so that none is ever found without its PCH.
+void remove_entry(const std::string& stem) {
+  for (const char* extension : {".entry", ".pch", ".names", ".unused"}) ::unlink((stem + extension).c_str());
+}
+
+/// Lists a domain's entries, and removes what nobody will use.
+void sweep(const fs::path& folder, std::vector<Occupant>& stored) {
+  const std::vector<std::string> names = list_directory(folder);
+  for (const std::string& name : names) {
+    const fs::path path = folder / name;
+    const std::string stem = folder / path.stem();
+    FileFacts facts = facts_of(path);
+    if (name.ends_with(".entry")) {
+      facts.size += facts_of(stem + ".pch").size + facts_of(stem + ".names").size;
+      const auto remove = [stem] {
+        remove_entry(stem);
+        count(&Counters::pch_evictions);
+      };
+      stored.push_back(
+          {facts.age, facts.size, remove, std::ranges::binary_search(names, path.stem().native() + ".unused")});
+    } else if (name.ends_with(".seen") || name.ends_with(".read")) {
+      if (facts.age > week) remove_tree(path);
+    } else if (facts.age > hour && !is_file(stem + ".entry") && (hex_digits(name) == 32 || name.ends_with(".tmp"))) {
+      remove_tree(path);
+    }
+  }
+  if (facts_of(folder).age > hour) ::rmdir(folder.c_str());
+}
+
+}  // namespace
+
+Domain::Domain(fs::path folder) : folder_(std::move(folder)), listing_(list_directory(folder_)) {}
+
+std::vector<std::string> Domain::stems(std::string_view prefix, std::string_view suffix) const {
+  std::vector<std::string> found;
+  for (const std::string& name : listing_) {
+    if (name.starts_with(prefix) && name.ends_with(suffix))
+      found.push_back(name.substr(0, name.size() - suffix.size()));
+  }
+  return found;
+}
+
+Domain::Mark Domain::mark(const std::string& name) const {
+  ::mkdir(folder_.c_str(), 0700);
+  const fs::path path = folder_ / name;
+  if (Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return Mark::made;
+  return errno == EEXIST ? Mark::found : Mark::unwritable;
+}
+
+Names Domain::read_macros() const {
+  const auto names = stems("", ".read");
+  return {names.begin(), names.end()};
+}
+
+void Domain::note_read(const std::string& macro) const { mark(macro + ".read"); }
+
+void Domain::forget_read_macros() const {
+  for (const std::string& macro : stems("", ".read")) remove_tree(folder_ / (macro + ".read"));
+}
+
+bool Domain::seen(const std::string& sighting) const {
+  return std::ranges::binary_search(listing_, sighting + ".seen");
+}
+
+Domain::Mark Domain::mark_seen(const std::string& sighting) const { return mark(sighting + ".seen"); }
+
+void Domain::forget_sightings(const std::string& variant) const {
+  for (const std::string& sighting : stems(variant, ".seen")) remove_tree(folder_ / (sighting + ".seen"));
+}
+
+int Domain::count_recent(std::string_view prefix, const std::string& suffix) const {
+  return static_cast<int>(std::ranges::count_if(
+      stems(prefix, suffix), [&](const std::string& stem) { return facts_of(folder_ / (stem + suffix)).age < hour; }));
+}
+
+int Domain::recent_sightings() const { return count_recent("", ".seen"); }
+
+int Domain::recent_strikes(const std::string& variant) const { return count_recent(variant, ".strike"); }
+
+void Domain::add_strike(const std::string& variant) const { mark(variant + "-" + random_name() + ".strike"); }
+
+std::vector<std::string> Domain::entries(const std::string& variant) const {
+  std::vector<std::pair<double, std::string>> by_age;
+  for (std::string& id : stems(variant, ".entry")) {
+    const double age = facts_of(folder_ / (id + ".entry")).age;
+    by_age.emplace_back(age, std::move(id));
+  }
+  std::ranges::sort(by_age);
+  std::vector<std::string> ids(by_age.size());
+  std::ranges::transform(by_age, ids.begin(), [](const auto& item) { return item.second; });
+  return ids;
+}
+
+std::optional<Entry> Domain::load(const std::string& id) const {
+  auto entry = deserialise<Entry>(read_sealed(folder_ / (id + ".entry")).value_or(""));
+  if (entry) entry->file.path = folder_ / (id + ".pch");
+  return entry;
+}
+
+std::optional<NameTable> Domain::load_names(const std::string& id) const {
+  const auto bytes = read_sealed(folder_ / (id + ".names"));
+  return bytes ? std::optional(NameTable(*bytes)) : std::nullopt;
+}
+
+void Domain::mark_reused(const std::string& id) const {
+  touch(folder_ / (id + ".entry"));
+  if (::unlink((folder_ / (id + ".unused")).c_str()) == 0) forget_sightings(id.substr(0, id.find('-')));
+}
+
+void Domain::remove(const std::string& id) const { remove_entry(folder_ / id); }
+
+std::optional<FileLock> Domain::try_lock(const std::string& variant) const {
+  ::mkdir(folder_.c_str(), 0700);
+  auto lock = FileLock::try_acquire(folder_ / (variant + ".lock"));
+  if (lock) {
+    for (const std::string& stem : stems(variant, ".tmp")) remove_tree(folder_ / (stem + ".tmp"));
+  }
+  return lock;
+}
+
+fs::path Domain::temporary_path(const std::string& variant) const {
+  return folder_ / (variant + "-" + random_name() + ".tmp");
+}
+
+std::string Domain::publish(const std::string& variant, const Entry& entry, const std::string& names,
+                            bool speculative) const {
+  std::string id = variant + "-" + random_name();
+  const std::string stem = folder_ / id;
+  try {
+    if (speculative) mark(id + ".unused");
+    if (entry.kind == EntryKind::ready) {
+      write_sealed(stem + ".names", names);
+      if (::rename(entry.file.path.c_str(), (stem + ".pch").c_str()) != 0) fail_errno("cannot write {}.pch", stem);
+    }
+    write_sealed(stem + ".entry", serialise(entry));
+  } catch (const Error&) {
+    remove_entry(stem);
+    throw;
+  }
+  if (!speculative) forget_sightings(variant);
+  // Those that were never reused are the first to go. A speculative entry is one too many rather than push out another.
+  const std::vector<std::string> older = entries(variant);
+  std::size_t left = older.size();
+  for (const bool reused_too : {false, !speculative}) {
+    for (std::size_t i = older.size(); i-- > 0 && left >= entries_per_variant;) {
+      if (!holds(older[i]) || !(reused_too || is_file(folder_ / (older[i] + ".unused")))) continue;
+      remove(older[i]);
+      --left;
+    }
+  }
+  return id;
+}
+
+// The user may have files of their own in a folder called `pch`, so only names of our making are ever removed.
+std::vector<Occupant> pch_occupants(const fs::path& root) {
+  std::vector<Occupant> stored;
+  for (const std::string& name : list_directory(root)) {
+    if (name.size() == 32 && hex_digits(name) == 32) {
+      sweep(root / name, stored);
+    } else if (hex_digits(name) == 16 && name.substr(16) == ".tmp" && facts_of(root / name).age > hour) {
+      remove_tree(root / name);
+    }
+  }
+  return stored;
+}
+
+void evict(const fs::path& root, std::uint64_t cap) {
+  std::vector<Occupant> speculative = pch_occupants(root);
+  std::erase_if(speculative, [](const Occupant& entry) { return !entry.speculative; });
+  evict_oldest(std::move(speculative), cap / speculative_share, 1);
+  evict_oldest(pch_occupants(root), cap, 1);
+}
+
+}  // namespace preheat

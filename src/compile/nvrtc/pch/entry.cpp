@@ -1,0 +1,10 @@
+#include "compile/nvrtc/pch/entry.hpp"
+
+#include "compile/worker/protocol_fields.hpp"
+
+namespace preheat {
+
+PREHEAT_SERIALISABLE(Entry, kind, reason, file, headers, offered, log, maker, macro_lines, tied_to)
+PREHEAT_SERIALISABLE(Proof, pch, names, detail)
+
+}  // namespace preheat

@@ -1,0 +1,93 @@
+#include "compile/nvrtc/route/implicit_names.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "compile/worker/device_headers.hpp"
+#include "util/lexer.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+/// Where several headers have a name, the earliest of these is taken: it is the name's home, or the cheaper to compile.
+constexpr auto preferred_headers = std::to_array<std::string_view>(
+    {"std/sys/types.h", "std/cmath", "std/cstdlib", "std/cstdio", "std/cstring", "std/cstddef", "std/climits",
+     "std/cfloat", "std/cstdint", "std/type_traits", "std/utility", "std/algorithm", "std/limits", "std/tuple"});
+
+const DeviceHeader* find_device_header(std::string_view path) {
+  const auto headers = device_headers();
+  const auto found = std::ranges::find(headers, path, &DeviceHeader::path);
+  return found == headers.end() ? nullptr : &*found;
+}
+
+/// Whether a header is one of the C library's, as <math.h> or as <cmath>. Only those declare global names.
+bool is_c_header(std::string_view path) {
+  return path.ends_with(".h") ||
+         (path.starts_with("std/c") && find_device_header(fmt::format("std/{}.h", path.substr(5))) != nullptr);
+}
+
+/// The name that a line of one of our headers defines as a macro or a type, or exports; empty if there is none.
+std::string_view declared_by(std::string_view line) {
+  if (line.starts_with("#define ")) return leading_identifier(line.substr(8));
+  if (line.starts_with("using ") && contains(line, " = ")) return leading_identifier(line.substr(6));
+  if (!line.starts_with("using ::") && !line.starts_with("typedef ")) return {};
+  line = line.substr(0, line.find(';'));
+  return line.substr(line.find_last_of(": *") + 1);
+}
+
+/// Whether `test` holds for the header's text, or for that of one of the private parts that it includes.
+template <class Test>
+bool any_text_of(const DeviceHeader& header, const Test& test) {
+  return test(header.text) || std::ranges::any_of(device_headers(), [&](const DeviceHeader& part) {
+           return part.path.starts_with("std/__preheat/") &&
+                  contains(header.text, fmt::format("#include <{}>", part.path.substr(4))) && test(part.text);
+         });
+}
+
+template <class Test>
+std::string first_header_where(const Test& test) {
+  std::vector<const DeviceHeader*> candidates(preferred_headers.size());
+  std::ranges::transform(preferred_headers, candidates.begin(), find_device_header);
+  for (const DeviceHeader& header : device_headers()) {
+    if (header.path.starts_with("std/") && !header.path.starts_with("std/__preheat/")) candidates.push_back(&header);
+  }
+  const auto found =
+      std::ranges::find_if(candidates, [&](const DeviceHeader* header) { return header != nullptr && test(*header); });
+  return found == candidates.end() ? "" : std::string((*found)->path);
+}
+
+bool declares(const DeviceHeader& header, std::string_view name) {
+  return any_text_of(header, [&](std::string_view text) {
+    return contains(text, name) && std::ranges::count(split(text, '\n'), name, declared_by) != 0;
+  });
+}
+
+bool is_of_device_runtime(std::string_view name, const Installation& cuda) {
+  if (name.starts_with("CUtensorMap")) return true;
+  return name.starts_with("cuda") &&
+         std::ranges::any_of(
+             std::array{"cuda_device_runtime_api.h", "driver_types.h", "texture_types.h", "surface_types.h"},
+             [&](const char* file) { return has_identifier(read_file_or_empty(cuda.runtime_headers / file), name); });
+}
+
+}  // namespace
+
+std::string header_for_global_name(std::string_view name, const Installation& cuda) {
+  if (is_of_device_runtime(name, cuda)) return std::string(device_runtime_header);
+  return first_header_where(
+      [&](const DeviceHeader& header) { return is_c_header(header.path) && declares(header, name); });
+}
+
+std::string header_for_std_name(std::string_view name) {
+  const std::string exporter = first_header_where([&](const DeviceHeader& header) { return declares(header, name); });
+  // What a header defines itself, such as std::numeric_limits, stands on a line of no fixed form.
+  return !exporter.empty() ? exporter : first_header_where([&](const DeviceHeader& header) {
+    return any_text_of(header, [&](std::string_view text) { return has_identifier(text, name); });
+  });
+}
+
+}  // namespace preheat

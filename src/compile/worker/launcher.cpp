@@ -1,0 +1,73 @@
+#include "compile/worker/launcher.hpp"
+
+#include <algorithm>
+
+#include "util/environment.hpp"
+#include "util/fail.hpp"
+#include "util/serial.hpp"
+
+namespace preheat {
+namespace {
+
+/// Huge pages for malloc, and no handing back of memory that the next compile would fault in again: about a tenth off
+/// every compile. A worker that grows too large retires.
+constexpr const char* malloc_tuning =
+    "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432:"
+    "glibc.malloc.trim_threshold=1073741824";
+
+/// A driver's first start on a machine with many GPUs takes tens of seconds.
+constexpr Seconds helper_timeout{120};
+
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+template <class Report>
+Report ask_helper(const fs::path& program, const std::vector<std::string>& arguments) {
+  const Subprocess helper(program, arguments, environment());
+  return deserialise<Report>(first_answer(helper, program, {helper_timeout})).value_or(Report{});
+}
+
+}  // namespace
+
+std::vector<std::string> compiler_environment() {
+  std::vector<std::string> entries = environment();
+  std::erase_if(entries, [](const std::string& entry) {
+    return !starts_with_any(entry, {"NVRTC", "NVVM_", "LIBNVVM_", "NV_NVVM_", "__NVRTC"}) ||
+           entry.starts_with("NVRTC_PCH_HEAP_SIZE=");  // Ours to set.
+  });
+  std::ranges::sort(entries);
+  return entries;
+}
+
+std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program, std::vector<std::string> compiler_environment,
+                                                bool detached) {
+  for (std::string& entry : environment()) {
+    if (starts_with_any(entry, {"LD_LIBRARY_PATH=", "TMPDIR=", "TZ="}))
+      compiler_environment.push_back(std::move(entry));
+  }
+  compiler_environment.emplace_back(malloc_tuning);
+  const std::vector<std::string> arguments{detached ? "serve-detached" : "serve"};
+  auto worker = std::make_unique<Subprocess>(program, arguments, compiler_environment);
+  if (detached) worker->reap();
+  return worker;
+}
+
+std::string first_answer(const Subprocess& worker, const fs::path& program, const WaitOptions& wait_options) {
+  const auto version = wait_options.receive(worker.channel());
+  if (version && *version != worker_version()) {
+    fail(ErrorKind::toolchain, "{} is version {:.40}, and this library is {}; install both from one build",
+         program.native(), *version, worker_version());
+  }
+  auto answer = version ? wait_options.receive(worker.channel()) : std::nullopt;
+  if (!answer) fail(ErrorKind::toolchain, "{} ended without an answer; is it preheat's worker?", program.native());
+  return std::move(*answer);
+}
+
+DeviceReport query_devices(const fs::path& program) { return ask_helper<DeviceReport>(program, {"devices"}); }
+
+LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink) {
+  return ask_helper<LinkerReport>(program, {"linker", nvjitlink});
+}
+
+}  // namespace preheat

@@ -1,0 +1,45 @@
+#include "compile/worker/program/prefault.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <system_error>
+
+#include "compile/worker/program/pch_image.hpp"
+
+namespace preheat {
+namespace {
+
+/// MADV_POPULATE_WRITE, which older headers lack. Kernels before 5.14 refuse it, and pages then come at first use.
+constexpr int populate_write = 23;
+
+void populate(std::span<char> range) {
+  const std::size_t first = (image_unit - (reinterpret_cast<std::uintptr_t>(range.data()) % image_unit)) % image_unit;
+  for (std::size_t at = first; at + image_unit <= range.size(); at += image_unit)
+    ::madvise(&range[at], image_unit, populate_write);
+}
+
+}  // namespace
+
+std::jthread prefault(std::vector<std::span<char>> ranges) {
+  try {
+    return std::jthread([ranges = std::move(ranges)] { std::ranges::for_each(ranges, populate); });
+  } catch (const std::system_error&) {
+    return {};  // The pages then come at first use.
+  }
+}
+
+// A worker's malloc takes a block of this size from the top of its arena, and keeps it there once it is freed; see
+// `malloc_tuning` in compile/worker/launcher.cpp.
+std::span<char> grow_malloc_arena(std::size_t bytes) {
+  char* const before = static_cast<char*>(::sbrk(0));
+  void* volatile block = std::malloc(bytes);
+  std::free(block);
+  char* const after = static_cast<char*>(::sbrk(0));
+  return after > before ? std::span(before, after) : std::span<char>();
+}
+
+}  // namespace preheat

@@ -1,0 +1,13 @@
+// The fields of those parts of the protocol that stored records hold too.
+#pragma once
+
+#include "compile/worker/protocol.hpp"
+#include "util/serial_impl.hpp"
+
+namespace preheat {
+
+PREHEAT_FIELDS(HeaderFile, path, digest, stamp, place)
+PREHEAT_FIELDS(HeaderSet, files, absent, in_memory)
+PREHEAT_FIELDS(PchFile, path, size, head, heap_bytes, head_checksum, checksum)
+
+}  // namespace preheat

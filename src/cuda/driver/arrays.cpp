@@ -1,0 +1,106 @@
+#include "cuda/driver/arrays.hpp"
+
+#include <array>
+#include <bit>
+
+#include <fmt/format.h>
+
+#include "cuda/driver/driver.hpp"
+#include "cuda/types/dtypes.hpp"
+#include "util/fail.hpp"
+
+namespace preheat {
+namespace {
+
+Dtype alternative(const Parameter& parameter, Dtype dtype) {
+  const std::string_view name = element_name(parameter.type);
+  if (name == "float2" || name == "double2") return dtype_of_letter('c', parameter.pointee_size);
+  const bool any_sign =
+      name == "char" || parameter.pointee_kind == TypeKind::enumeration || parameter.pointee_kind == TypeKind::pointer;
+  return any_sign ? dtype_of_letter(letter_of(dtype) == 'i' ? 'u' : 'i', size_of(dtype)) : dtype;
+}
+
+/// Dimensions of one element may have any stride.
+bool is_contiguous(const ArrayView& array) {
+  std::int64_t expected = 1;
+  for (std::size_t i = array.strides.size(); i-- > 0; expected *= array.shape[i]) {
+    if (array.shape[i] != 1 && array.strides[i] != expected) return false;
+  }
+  return true;
+}
+
+std::string describe_elements(const ArrayView& array) {
+  return array.dtype == Dtype::opaque ? fmt::format("{}-byte elements", array.opaque_size)
+                                      : std::string(to_string(array.dtype));
+}
+
+}  // namespace
+
+ArrayRule::ArrayRule(const Parameter& parameter)
+    : dtype_(pointee_dtype(parameter)),
+      also_(alternative(parameter, dtype_)),
+      pointee_size_(parameter.pointee_size),
+      takes_arrays_(parameter.kind == TypeKind::pointer ||
+                    (parameter.kind == TypeKind::none && parameter.size == sizeof(void*))),
+      writes_(parameter.kind == TypeKind::pointer && !parameter.pointee_const) {
+  // Vectors of two and four are aligned as a whole. What a user's struct needs is not known.
+  if (dtype_ != Dtype::opaque)
+    alignment_ = std::has_single_bit(pointee_size_) ? std::min(pointee_size_, 16U) : size_of(dtype_);
+}
+
+bool ArrayRule::takes(const ArrayView& array) const {
+  if (!takes_arrays_) return false;
+  if (array.dtype == Dtype::opaque && pointee_size_ != 0)
+    return array.opaque_size == pointee_size_ && pointee_size_ != size_of(dtype_);
+  return dtype_ == Dtype::opaque || array.dtype == dtype_ || array.dtype == also_;
+}
+
+std::optional<std::string> ArrayRule::objection(const ArrayView& array) const {
+  check_layout(array);
+  if (!takes(array)) return "an array of " + describe_elements(array);
+  if (array.read_only && writes_) return "a read-only array";
+  std::int64_t count = 1;
+  for (const std::int64_t extent : array.shape) count *= extent;
+  if (count == 0) return std::nullopt;
+  if (array.data == nullptr) return "an array with no memory";
+  if (!is_contiguous(array)) {
+    return fmt::format(
+        "a view that is not contiguous (shape {}, strides {}); pass a contiguous copy, or its address and its stream",
+        fmt::join(array.shape, " x "), fmt::join(array.strides, ", "));
+  }
+  if (const std::uint32_t item = item_size(array);
+      item != pointee_size_ && pointee_size_ != 0 && count * item % pointee_size_ != 0) {
+    return fmt::format("an array of {} {}, which is no whole number of {}-byte values", count, describe_elements(array),
+                       pointee_size_);
+  }
+  if ((std::bit_cast<std::uintptr_t>(array.data) & (alignment_ - 1)) != 0)
+    return fmt::format("an array whose address is no multiple of {}", alignment_);
+  return std::nullopt;
+}
+
+std::uint32_t item_size(const ArrayView& array) {
+  return array.dtype == Dtype::opaque ? array.opaque_size : size_of(array.dtype);
+}
+
+void check_layout(const ArrayView& array) {
+  if (!array.strides.empty() && array.strides.size() != array.shape.size())
+    reject("an array has {} dimensions and {} strides", array.shape.size(), array.strides.size());
+  if (item_size(array) == 0) reject("an array has neither a dtype nor an opaque_size");
+}
+
+std::optional<Residence> residence_of(const void* address) {
+  unsigned memory = 0;
+  unsigned managed = 0;
+  int device = 0;
+  std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  std::array<void*, 3> answers{&memory, &managed, &device};
+  const Driver& driver = Driver::get();
+  driver.check(
+      driver.cuPointerGetAttributes(asked.size(), asked.data(), answers.data(), std::bit_cast<CUdeviceptr>(address)),
+      "find where an array lies");
+  if (memory == 0) return std::nullopt;
+  return Residence{memory == CU_MEMORYTYPE_DEVICE && managed == 0 ? std::optional(device) : std::nullopt};
+}
+
+}  // namespace preheat

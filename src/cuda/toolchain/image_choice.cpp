@@ -1,0 +1,55 @@
+#include "cuda/toolchain/image_choice.hpp"
+
+#include <tuple>
+
+#include <fmt/core.h>
+
+namespace preheat {
+
+std::string ImageKind::describe() const { return fmt::format("{} {}", target.real(), to_string(emit)); }
+
+bool ImageKind::runs_on(int capability) const {
+  if (target.capability == capability) return true;
+  if (target.suffix == "a" || target.capability > capability) return false;
+  if ((emit == Emit::ptx || emit == Emit::ltoir) && target.suffix.empty()) return true;
+  return target.capability / 10 == capability / 10 && target.capability != 101 &&
+         capability != 101;  // 10.1 became 11.0.
+}
+
+std::string WantedImage::objection(const ImageKind& image) const {
+  if (image.emit != emit && (emit != Emit::cubin || image.emit != Emit::ptx))
+    return fmt::format("is no {}", to_string(emit));
+  if (!image.runs_on(target.capability) || (!target.suffix.empty() && image.target.suffix != target.suffix)) {
+    return "does not suit " + target.real();
+  }
+  const auto mismatch = [&](const char* reader, int version) {
+    return fmt::format("is from CUDA {}, and {} from {}", format_cuda_version(image.cuda_version), reader,
+                       format_cuda_version(version));
+  };
+  if (client_version != 0 && image.cuda_version != client_version)
+    return mismatch("the program's NVRTC", client_version);
+  if (emit == Emit::ltoir && linker_version != 0 &&
+      (image.cuda_version > linker_version || image.cuda_version / 1000 != linker_version / 1000)) {
+    return mismatch("nvJitLink", linker_version);
+  }
+  if ((emit == Emit::cubin || emit == Emit::library) && driver_version != 0 &&
+      (image.emit == Emit::ptx ? image.cuda_version > driver_version
+                               : image.cuda_version / 1000 > driver_version / 1000)) {
+    return mismatch("the driver", driver_version);
+  }
+  return {};
+}
+
+std::optional<std::size_t> choose_image(std::span<const ImageKind> images, const WantedImage& wanted) {
+  const auto merit = [&](const ImageKind& image) {
+    return std::tuple(image.emit == wanted.emit, wanted.named && image.target.real() == wanted.target.real(),
+                      image.target.suffix == "a", image.target.suffix == "f", image.target.capability);
+  };
+  std::optional<std::size_t> best;
+  for (std::size_t i = 0; i < images.size(); ++i) {
+    if (wanted.objection(images[i]).empty() && (!best || merit(images[i]) > merit(images[*best]))) best = i;
+  }
+  return best;
+}
+
+}  // namespace preheat

@@ -1,0 +1,34 @@
+// `op check`.
+#include <fmt/core.h>
+
+#include "cuda/binary/ptx.hpp"
+#include "frontends/cli/commands.hpp"
+#include "frontends/cli/output.hpp"
+#include "kernels/ops/front_ends.hpp"
+
+namespace preheat::cli {
+
+int op_check(const Common& common, OperatorSpec spec) {
+  spec.name = common.file;
+  spec.arch = common.pattern.options.arch;
+  const ops::Verdict verdict = ops::check_kernel(spec, common.request().source, Compiler(common.settings));
+  const std::string isa = format_ptx_isa(verdict.checked.isa);
+  const std::string driver = format_cuda_version(verdict.driver);
+  put_result(
+      common.json,
+      {{"ok", true},
+       {"file", common.file},
+       {"entry", verdict.checked.entry},
+       {"arch", verdict.checked.target.real()},
+       {"ptx_isa", isa},
+       {"driver", verdict.driver != 0 ? Json(driver) : Json()},
+       {"loaded", verdict.loaded}},
+      fmt::format(
+          "{}: {} keeps the contract, for {}\n  PTX ISA {}, {}\n  {}", common.file, verdict.checked.entry,
+          verdict.checked.target.real(), isa,
+          verdict.driver != 0 ? "which CUDA " + driver + " loads" : "not held against a driver; name one with --driver",
+          verdict.loaded ? "the driver at hand has loaded it" : "not loaded, since no GPU at hand suits it"));
+  return exit_done;
+}
+
+}  // namespace preheat::cli

@@ -1,0 +1,79 @@
+#include "frontends/python/array_call.hpp"
+
+#include <bit>
+
+#include "frontends/python/operands.hpp"
+
+namespace preheat::python {
+namespace {
+
+bool is_array(nb::handle object) {
+  return PyFloat_Check(object.ptr()) == 0 && PyLong_Check(object.ptr()) == 0 && ForeignArray::recognise(object, true);
+}
+
+/// NumPy's scalars are numbers too.
+double read_real(nb::handle object, std::string_view name) {
+  double number = 0;
+  if (!nb::try_cast(object, number))
+    reject("{} is {}; expected an array on a GPU, or a number", name, describe_object(object));
+  return number;
+}
+
+template <class Read>
+void read_named(nb::handle object, std::string_view name, Read step) {
+  reading(object, step, [&](const std::string& given) { reject("{} is {}", name, given); });
+}
+
+}  // namespace
+
+ArrayCall::ArrayCall(const std::vector<std::string>& names, const nb::tuple& objects, nb::handle stream,
+                     bool may_describe)
+    : inputs(objects.size()),
+      named_(stream.is_none() ? std::nullopt : std::optional(std::bit_cast<std::uintptr_t>(read_stream(stream)))),
+      streams_(named_ ? std::optional(std::bit_cast<CUstream>(*named_)) : std::nullopt) {
+  for (std::size_t i = 0; i < std::min(objects.size(), names.size()); ++i) {
+    const nb::handle object = objects[i];
+    if (may_describe && nb::isinstance<nb::str>(object)) {
+      inputs[i] = described_.emplace_back(names[i], nb::cast<std::string_view>(object)).input();
+    } else if (is_array(object)) {
+      take(object, names[i], std::get<ArrayView>(inputs[i]));
+    } else {
+      inputs[i] = read_real(object, names[i]);
+    }
+  }
+  claim_all();
+}
+
+Objects ArrayCall::take_outputs(nb::handle given, nb::handle allocate,
+                                const std::function<std::vector<ArrayType>()>& types) {
+  nb::list objects;
+  if (!given.is_none()) {
+    objects.extend(given);
+  } else if (allocate.is_valid()) {
+    for (const ArrayType& type : types())
+      objects.append(allocate(arrays_.front().object, to_string(type.dtype), type.shape, named_));
+  }
+  outputs.resize(objects.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string name = outputs.size() == 1 ? "the output" : fmt::format("output {}", i + 1);
+    if (!is_array(objects[i])) reject("{} is {}; expected an array on a GPU", name, describe_object(objects[i]));
+    take(objects[i], name, outputs[i]);
+  }
+  claim_all();
+  return nb::tuple(objects);
+}
+
+void ArrayCall::take(nb::handle object, const std::string& name, ArrayView& view) {
+  Held& held = arrays_.emplace_back(Held{nb::borrow(object), name, &view});
+  read_named(object, name, [&] { streams_.note(held.array.emplace(object)); });
+}
+
+void ArrayCall::claim_all() {
+  for (Held& held : arrays_) {
+    if (held.view == nullptr || !held.array) continue;
+    if (held.array->awaits_stream()) read_named(held.object, held.name, [&] { streams_.claim(*held.array); });
+    *std::exchange(held.view, nullptr) = held.array->view;
+  }
+}
+
+}  // namespace preheat::python

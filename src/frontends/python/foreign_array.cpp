@@ -1,0 +1,234 @@
+#include "frontends/python/foreign_array.hpp"
+
+#include <bit>
+#include <unordered_map>
+
+#include "cuda/driver/arrays.hpp"
+#include "cuda/types/dtypes.hpp"
+#include "frontends/python/dlpack.hpp"
+#include "util/strings.hpp"
+
+namespace preheat::python {
+namespace {
+
+constexpr const char* interface_name = "__cuda_array_interface__";
+constexpr const char* host_array = "an array in host memory; move it to the GPU first";
+
+/// How the arrays of one type are read, from the fastest way to the slowest.
+struct Protocol {
+  enum Kind : std::uint8_t { exchange, old_torch, interface, dlpack, none } kind = none;
+  const dlpack::Exchange* table = nullptr;
+};
+
+const dlpack::Exchange* exchange_table(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
+  const auto* table = static_cast<const dlpack::Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  while (table != nullptr && table->major != dlpack::major_version) table = table->older;
+  return table != nullptr && table->view != nullptr ? table : nullptr;
+}
+
+/// Null unless someone has imported it.
+nb::handle loaded_module(const char* name) { return PyDict_GetItemString(PyImport_GetModuleDict(), name); }
+
+bool is_instance_in(nb::handle object, const char* module, const char* type) {
+  const nb::handle loaded = loaded_module(module);
+  return loaded.is_valid() && nb::hasattr(loaded, type) && nb::isinstance(object, loaded.attr(type));
+}
+
+Protocol find_protocol(nb::handle object) {
+  const nb::handle type = object.type();
+  if (const dlpack::Exchange* table = exchange_table(type)) return {Protocol::exchange, table};
+  if (is_instance_in(object, "torch", "Tensor") && loaded_module("torch._C").is_valid()) return {Protocol::old_torch};
+  // JAX's interface has no bfloat16, and names no stream to wait for.
+  if (nb::hasattr(type, interface_name) && !is_instance_in(object, "jax", "Array")) return {Protocol::interface};
+  return {nb::hasattr(type, "__dlpack__") ? Protocol::dlpack : Protocol::none};
+}
+
+/// Guarded by the GIL. Each type is held, so that no other can get its address; a program that makes types without end
+/// has the table emptied.
+Protocol protocol_of(nb::handle object) {
+  constexpr std::size_t most_types = 1000;
+  static auto* const known = new std::unordered_map<PyObject*, std::pair<nb::object, Protocol>>;
+  const nb::handle type = object.type();
+  if (const auto found = known->find(type.ptr()); found != known->end()) return found->second.second;
+  const Protocol protocol = find_protocol(object);
+  if (known->size() >= most_types) std::exchange(*known, {});
+  known->emplace(type.ptr(), std::pair(nb::borrow(type), protocol));
+  return protocol;
+}
+
+Dtype dtype_of(nb::dlpack::dtype type) {
+  using dlpack::Code;
+  const auto code = static_cast<Code>(type.code);
+  if (code == Code::Float4_E2M1FN && type.lanes == 2) return Dtype::float4_e2m1fn_x2;
+  if (type.lanes != 1 || type.bits % 8 != 0) return Dtype::opaque;
+  switch (code) {
+    case Code::Int:
+      return dtype_of_letter('i', type.bits / 8);
+    case Code::UInt:
+      return dtype_of_letter('u', type.bits / 8);
+    case Code::Float:
+      return dtype_of_letter('f', type.bits / 8);
+    case Code::Complex:
+      return dtype_of_letter('c', type.bits / 8);
+    case Code::Bool:
+      return dtype_of_letter('b', type.bits / 8);
+    case Code::Bfloat:
+      return Dtype::bfloat16;
+    case Code::Float8_E4M3FN:
+      return Dtype::float8_e4m3fn;
+    case Code::Float8_E5M2:
+      return Dtype::float8_e5m2;
+    case Code::Float8_E8M0FNU:
+      return Dtype::float8_e8m0fnu;
+    default:
+      return Dtype::opaque;
+  }
+}
+
+void check_reach(std::int32_t device_type) {
+  if (device_type != dlpack::cuda && device_type != dlpack::cuda_managed) throw Unfit{host_array};
+}
+
+ArrayView read_tensor(const dlpack::Tensor& tensor) {
+  check_reach(tensor.device.device_type);
+  const auto rank = static_cast<std::size_t>(tensor.ndim);
+  const std::uint32_t bits = std::uint32_t{tensor.dtype.bits} * tensor.dtype.lanes;
+  if (bits % 8 != 0) throw Unfit{fmt::format("an array of {}-bit elements; view it as bytes", bits)};
+  return {.data = static_cast<char*>(tensor.data) + tensor.byte_offset,
+          .dtype = dtype_of(tensor.dtype),
+          .shape = {tensor.shape, rank},
+          .strides = {tensor.strides, tensor.strides != nullptr ? rank : 0},
+          .device = tensor.device.device_type == dlpack::cuda ? std::optional(tensor.device.device_id) : std::nullopt,
+          .opaque_size = bits / 8};
+}
+
+/// 0 and 1 are both the legacy default stream.
+CUstream stream_at(std::uintptr_t handle) { return handle == 1 ? nullptr : std::bit_cast<CUstream>(handle); }
+
+/// Null if it is missing or None.
+nb::handle entry_of(const nb::dict& interface, const char* name) {
+  const nb::handle entry = PyDict_GetItemString(interface.ptr(), name);
+  return entry.is_none() ? nb::handle() : entry;
+}
+
+nb::handle required_entry(const nb::dict& interface, const char* name) {
+  const nb::handle entry = entry_of(interface, name);
+  if (!entry.is_valid()) throw Unfit{fmt::format("an array whose {} has no '{}'", interface_name, name)};
+  return entry;
+}
+
+}  // namespace
+
+bool ForeignArray::recognise(nb::handle object, bool ask_instance) {
+  return protocol_of(object).kind != Protocol::none || (ask_instance && nb::hasattr(object, interface_name));
+}
+
+ForeignArray::ForeignArray(nb::handle object) {
+  const Protocol protocol = protocol_of(object);
+  if (protocol.kind == Protocol::exchange) {
+    dlpack::Tensor tensor;
+    if (protocol.table->view(object.ptr(), &tensor) != 0) throw nb::python_error();
+    view = read_tensor(tensor);
+    void* current = nullptr;
+    if (protocol.table->current_stream(dlpack::cuda, tensor.device.device_id, &current) != 0) throw nb::python_error();
+    stream = stream_at(std::bit_cast<std::uintptr_t>(current));
+  } else if (protocol.kind == Protocol::old_torch) {
+    // Its public calls take ten times as long, and `__dlpack__` refuses a tensor that is not on the current device.
+    const nb::handle torch = loaded_module("torch._C");
+    read_capsule(torch.attr("_to_dlpack")(object));
+    stream = read_stream(torch.attr("_cuda_getCurrentRawStream")(view.device.value_or(0)));
+  } else if (protocol.kind == Protocol::dlpack) {
+    check_reach(nb::cast<std::int32_t>(object.attr("__dlpack_device__")()[0]));
+    unclaimed_ = object;
+  } else {
+    read_interface(object);
+  }
+  // PyTorch conjugates lazily, and does not say so.
+  if (letter_of(view.dtype) == 'c' && nb::hasattr(object, "is_conj") && nb::cast<bool>(object.attr("is_conj")()))
+    throw Unfit{"a conjugate view; call resolve_conj() first"};
+}
+
+void ForeignArray::claim(CUstream ours) {
+  const nb::object method = std::exchange(unclaimed_, {}).attr("__dlpack__");
+  const std::intptr_t consumer = ours == nullptr ? 1 : std::bit_cast<std::intptr_t>(ours);
+  try {
+    read_capsule(method("stream"_a = consumer, "max_version"_a = nb::make_tuple(dlpack::major_version, 1)));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    read_capsule(method("stream"_a = consumer));
+  }
+}
+
+// The capsule is left unconsumed, so that it releases the tensor when it goes.
+void ForeignArray::read_capsule(nb::object capsule) {
+  capsule_ = std::move(capsule);
+  if (PyCapsule_IsValid(capsule_.ptr(), "dltensor") != 0) {
+    view = read_tensor(*static_cast<const dlpack::Tensor*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor")));
+    return;
+  }
+  const auto* held = static_cast<const dlpack::Versioned*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor_versioned"));
+  if (held == nullptr) throw nb::python_error();
+  if (held->major != dlpack::major_version) throw Unfit{fmt::format("an array of DLPack {}", held->major)};
+  if ((held->flags & dlpack::Versioned::copied) != 0) throw Unfit{"an array that gives out only copies of itself"};
+  view = read_tensor(held->tensor);
+  view.read_only = (held->flags & dlpack::Versioned::read_only) != 0;
+}
+
+void ForeignArray::read_interface(nb::handle object) {
+  const auto interface = nb::cast<nb::dict>(object.attr(interface_name));
+  if (entry_of(interface, "mask").is_valid()) throw Unfit{"a masked array"};
+  const auto type = nb::cast<std::string_view>(required_entry(interface, "typestr"));
+  const std::uint64_t size = type.size() > 2 ? parse_unsigned(type.substr(2)).value_or(0) : 0;
+  if (size == 0 || size >> 31 != 0 || type[0] == '>') throw Unfit{fmt::format("an array of the type '{}'", type)};
+  view.opaque_size = static_cast<std::uint32_t>(size);
+  view.dtype = dtype_of_letter(type[1], view.opaque_size);
+  if (view.dtype == Dtype::opaque && nb::hasattr(object, "dtype"))  // The interface cannot spell bfloat16 or FP8.
+    view.dtype = find_dtype(text_of(object.attr("dtype"))).value_or(Dtype::opaque);
+
+  for (const nb::handle extent : required_entry(interface, "shape")) extents_.push_back(nb::cast<std::int64_t>(extent));
+  const std::size_t rank = extents_.size();
+  if (const nb::handle strides = entry_of(interface, "strides"); strides.is_valid()) {
+    for (const nb::handle stride : strides) {
+      const auto bytes = nb::cast<std::int64_t>(stride);
+      if (bytes % view.opaque_size != 0) throw Unfit{"a view whose strides are no whole number of elements"};
+      extents_.push_back(bytes / view.opaque_size);
+    }
+  }
+  view.shape = std::span(extents_).first(rank);
+  view.strides = std::span(extents_).subspan(rank);
+
+  const nb::handle data = required_entry(interface, "data");
+  view.data = std::bit_cast<void*>(nb::cast<std::uintptr_t>(data[0]));
+  view.read_only = PyObject_Not(data[1].ptr()) != 1;
+  const nb::handle handle = entry_of(interface, "stream");  // Numba names none for the default stream.
+  stream = handle.is_valid() ? stream_at(nb::cast<std::uintptr_t>(handle)) : nullptr;
+  if (view.data == nullptr) return;
+  const std::optional<Residence> residence = residence_of(view.data);
+  if (!residence) throw Unfit{host_array};
+  view.device = residence->device;
+}
+
+CUstream read_stream(nb::handle stream) {
+  nb::object handle = nb::borrow(stream);
+  if (PyLong_CheckExact(stream.ptr()) == 0) {
+    if (nb::hasattr(stream, "cuda_stream")) {
+      handle = stream.attr("cuda_stream");
+    } else if (nb::hasattr(stream, "__cuda_stream__")) {
+      handle = stream.attr("__cuda_stream__")()[1];
+    } else if (nb::hasattr(stream, "ptr")) {
+      handle = stream.attr("ptr");
+    } else if (is_instance_in(stream, "ctypes", "c_void_p")) {
+      if (handle = stream.attr("value"); handle.is_none()) return nullptr;
+    } else if (nb::hasattr(stream, "__int__") && !nb::hasattr(stream, "__float__")) {
+      handle = nb::int_(stream);
+    }
+  }
+  std::uintptr_t address = 0;
+  if (!nb::try_cast(handle, address))
+    reject("stream must be a CUDA stream of some library, or its handle as an int; it is {}", nb::repr(stream).c_str());
+  return stream_at(address);
+}
+
+}  // namespace preheat::python

@@ -1,0 +1,48 @@
+// Sizes that are Python objects: ints, or the symbols of a framework.
+#pragma once
+
+#include "cuda/types/dtypes.hpp"
+#include "frontends/python/binding.hpp"
+#include "kernels/ops/formula.hpp"
+
+namespace preheat::python {
+
+using SymbolicShape = std::vector<nb::object>;
+
+/// Works with ints itself, and leaves the rest to `apply(symbol, x, y)`.
+class Algebra {
+ public:
+  using Size = nb::object;
+
+  explicit Algebra(nb::handle apply) : apply_(apply) {}
+
+  static Size number(std::int64_t value) { return nb::int_(value); }
+  static std::optional<std::int64_t> known(const Size& size) {
+    return PyLong_CheckExact(size.ptr()) != 0 ? std::optional(nb::cast<std::int64_t>(size)) : std::nullopt;
+  }
+
+  [[nodiscard]] Size apply(ops::Formula::Kind kind, const Size& x, const Size& y) const {
+    const auto [left, right] = std::pair(known(x), known(y));
+    return left && right ? number(calculate(kind, *left, *right)) : apply_(symbol_of(kind), x, y);
+  }
+
+  /// False if they are known to differ.
+  [[nodiscard]] bool equate(const Size& x, const Size& y) const {
+    if (known(x) && known(y)) return known(x) == known(y);
+    if (!x.is(y)) apply_("==", x, y);
+    return true;
+  }
+
+  [[nodiscard]] Size broadcast(const Size& x, const Size& y) const {
+    if (known(x) == 1 || (known(x) && known(y) && known(y) != 1)) return y;
+    return known(y) == 1 ? x : apply_("broadcast", x, y);
+  }
+
+ private:
+  nb::handle apply_;
+};
+
+/// `opaque` for a name that is not known.
+inline Dtype dtype_or_opaque(std::string_view name) { return find_dtype_by_any_name(name).value_or(Dtype::opaque); }
+
+}  // namespace preheat::python

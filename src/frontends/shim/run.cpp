@@ -1,0 +1,172 @@
+#include "frontends/shim/run.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cuda/toolchain/toolchain.hpp"
+#include "frontends/shim/journal.hpp"
+#include "frontends/shim/service.hpp"
+#include "util/environment.hpp"
+#include "util/fail.hpp"
+#include "util/hash.hpp"
+#include "util/library.hpp"
+#include "util/private_files.hpp"
+#include "util/strings.hpp"
+#include "util/subprocess.hpp"
+
+namespace preheat::shim {
+namespace {
+
+/// Some 40 bytes a compile.
+constexpr std::uint64_t largest_journal = 1 << 30;
+
+/// Whether it holds a name that only the compiler has, and none of its clients. The name is spelled in two parts, so
+/// that this code is not taken for the compiler.
+bool has_nvrtc_inside(const std::string& program) {
+  const std::string mark = fmt::format("__nv_nvrtc_{}_header.h", "builtin");
+  constexpr std::size_t piece = 4 << 20;
+  const Fd fd(::open(program.c_str(), O_RDONLY | O_CLOEXEC));
+  for (std::uint64_t offset = 0;; offset += piece) {
+    const std::string bytes = read_part(fd, offset, piece + mark.size());
+    if (::memmem(bytes.data(), bytes.size(), mark.data(), mark.size()) != nullptr) return true;
+    if (bytes.size() <= piece) return false;
+  }
+}
+
+std::string describe_tally(std::string_view label, const Summary::Tally& tally,
+                           const std::map<std::string, std::uint64_t>& parts = {}, std::string_view lead = {}) {
+  std::vector<std::string> words;
+  words.reserve(parts.size());
+  for (const auto& [name, count] : parts) words.push_back(fmt::format("{} {}", name, count));
+  const std::string details = words.empty() ? "" : fmt::format("  ({}{})", lead, join(words, ", "));
+  return fmt::format("  {:<15}{:>6} {:>9.2f} s{}\n", label, tally.count, tally.ms / 1000, details);
+}
+
+}  // namespace
+
+std::string Summary::describe() const {
+  std::string text = fmt::format("preheat: {} call{} to compile, {:.2f} s in all\n", calls.count,
+                                 calls.count == 1 ? "" : "s", calls.ms / 1000);
+  for (const std::string& library : libraries) text += fmt::format("  with {}\n", library);
+  text += describe_tally("compiled", compiled, pch, "PCH: ") + describe_tally("hits", hits, origins);
+  if (refused.count != 0) text += describe_tally("not in a pack", refused);
+  text += describe_tally("passed through", passed);
+  for (const auto& [reason, count] : reasons) text += fmt::format("    {} since {}\n", count, reason);
+  return text;
+}
+
+Run::Run()
+    : hook_(find_own_file(fs::path("lib/preheat") / hook_file, fs::path("shim") / hook_file)), owner_(::getpid()) {
+  std::error_code ignored;
+  hook_ = fs::canonical(hook_, ignored);
+  if (hook_.empty()) {
+    obstacle_ = fmt::format("found no {} for the preheat in {}; install it again", hook_file, own_directory().native());
+  } else if (hook_.native().find_first_of(":;$") != nowhere) {
+    obstacle_ =
+        fmt::format("the loader cannot preload {}; install preheat on a path with no ':', ';' or '$'", hook_.native());
+  }
+  for (const fs::path& folder : {temporary_directory(), fs::path("/dev/shm")}) {
+    const fs::path path = fs::absolute(folder, ignored) / fmt::format("preheat-{}.journal", random_name());
+    if (journal_.empty() && Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) journal_ = path;
+  }
+}
+
+Run::~Run() {
+  if (::getpid() == owner_) ::unlink(journal_.c_str());
+}
+
+std::map<std::string, std::string> Run::variables() const {
+  std::map<std::string, std::string> variables;
+  const auto prepend = [&](const char* name, const std::string& item, char separator) {
+    const std::string others = environment_variable(name);
+    if (!contains(others, item)) variables[name] = others.empty() ? item : item + separator + others;
+  };
+  if (has_journal()) prepend(journals_variable, journal_, '\n');
+  if (!obstacle_.empty()) return variables;
+
+  // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not. That is why the shims have a folder of their own.
+  const bool has_space = contains(hook_.native(), " ");
+  if (has_space) prepend("LD_LIBRARY_PATH", hook_.parent_path(), ':');
+  prepend("LD_PRELOAD", has_space ? hook_file : hook_.c_str(), ':');
+  // A program built with ASan would refuse to start behind any preloaded library.
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ':');
+  return variables;
+}
+
+void Run::set_variables() const {
+  for (const auto& [name, value] : variables()) ::setenv(name.c_str(), value.c_str(), 1);
+}
+
+std::vector<std::string> Run::join() const {
+  if (!obstacle_.empty()) fail(ErrorKind::toolchain, "{}", obstacle_);
+  set_variables();
+  const auto open = [](const fs::path& path) {
+    void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) fail(ErrorKind::toolchain, "the shim could not be loaded: {}", ::dlerror());
+    return library;
+  };
+  decltype(&preheat_hook_install) install = nullptr;
+  decltype(&preheat_shim_find_bound) find_bound = nullptr;
+  if (!find_symbol(open(hook_.parent_path() / service_file), "preheat_shim_find_bound", find_bound) ||
+      !find_symbol(open(hook_), "preheat_hook_install", install)) {
+    fail(ErrorKind::toolchain, "the shim in {} is not this preheat's", hook_.parent_path().native());
+  }
+  if (!install())
+    fail(ErrorKind::toolchain,
+         "a preloaded library stands in for dlsym; start the program with `preheat exec` instead");
+  std::vector<std::string> bound;
+  find_bound([](void* list, const char* path) { static_cast<std::vector<std::string>*>(list)->emplace_back(path); },
+             &bound);
+  return bound;
+}
+
+Summary Run::summary() const {
+  Summary summary;
+  std::map<Event, std::set<std::string>> noted;
+  const std::string journal = is_file(journal_) ? read_file(journal_, largest_journal) : "";
+  for (const std::string_view line : split(journal, '\n')) {
+    const std::size_t gap = line.find(' ', 2);
+    if (gap == nowhere) continue;
+    const std::string text(line.substr(gap + 1));
+    const auto add = [&](Summary::Tally& part) {
+      for (Summary::Tally* tally : {&part, &summary.calls}) {
+        ++tally->count;
+        tally->ms += static_cast<double>(parse_unsigned(line.substr(2, gap - 2)).value_or(0)) / 1000;
+      }
+    };
+    switch (const auto event = static_cast<Event>(line[0])) {
+      case Event::compiled:
+        add(summary.compiled);
+        if (!text.empty()) ++summary.pch[text];  // Unknown for a compile that was cancelled.
+        break;
+      case Event::hit:
+        add(summary.hits);
+        ++summary.origins[text];
+        break;
+      case Event::passed:
+        add(summary.passed);
+        ++summary.reasons[text];
+        break;
+      case Event::refused:
+        add(summary.refused);
+        break;
+      default:
+        noted[event].insert(text);
+    }
+  }
+  summary.libraries.assign(noted[Event::diverted].begin(), noted[Event::diverted].end());
+  if (!obstacle_.empty()) summary.warnings.push_back("NVRTC was not served: " + obstacle_);
+  for (const std::string& why : noted[Event::escaped])
+    summary.warnings.push_back("a client got round the shim: " + why);
+  for (const std::string& program : noted[Event::large]) {
+    if (has_nvrtc_inside(program))
+      summary.warnings.push_back(fmt::format("a client got round the shim: {} has NVRTC linked into it", program));
+  }
+  return summary;
+}
+
+}  // namespace preheat::shim

@@ -1,0 +1,109 @@
+#include "kernels/fusion/memory.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "cuda/types/dtypes.hpp"
+#include "util/fail.hpp"
+
+namespace preheat::fusion {
+namespace {
+
+/// The bytes of a tensor. Its tests may see an overlap in exotic layouts that have none, and never miss one.
+class Region {
+ public:
+  Region(const Tensor& of, std::int64_t batch, std::int64_t rows, std::int64_t columns)
+      : tensor(&of), start_(std::bit_cast<std::intptr_t>(of.data)), item_(size_of(of.dtype)) {
+    is_empty_ = of.number || rows == 0 || columns == 0;
+    if (!is_empty_ && of.data == nullptr) reject("{} has no memory", of.name);
+    axes_ = {{{of.batch_stride, batch}, {of.row_stride, rows}, {of.column_stride, columns}}};
+    if (of.blocked) axes_ = {{{of.batch_stride, batch}, {1, blocked_size(rows, columns)}, {0, 1}}};
+    for (Axis& axis : axes_) {
+      axis.stride *= item_;
+      if (axis.stride < 0) start_ += axis.stride * (axis.size - 1);
+      axis.stride = std::abs(axis.stride);
+    }
+    std::ranges::sort(axes_, {}, &Axis::stride);
+  }
+
+  [[nodiscard]] bool overlaps_itself() const {
+    std::int64_t span = item_;
+    for (const Axis& axis : axes_) {
+      if (axis.size > 1 && axis.stride < span) return true;
+      span += axis.stride * (axis.size - 1);
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool overlaps(const Region& other) const {
+    if (is_empty_ || other.is_empty_ || start_ + span(0) <= other.start_ || other.start_ + other.span(0) <= start_)
+      return false;
+    // Slices of one array, such as its left and right halves, keep to their own parts of some stride.
+    const auto separates = [&](const Axis& axis) {
+      const std::int64_t period = axis.stride;
+      if (period == 0) return false;
+      const std::int64_t distance = ((other.start_ - start_) % period + period) % period;
+      return span(period) <= distance && distance + other.span(period) <= period;
+    };
+    return std::ranges::none_of(axes_, separates) && std::ranges::none_of(other.axes_, separates);
+  }
+
+  const Tensor* tensor;
+
+ private:
+  struct Axis {
+    std::int64_t stride;  ///< In bytes.
+    std::int64_t size;
+  };
+
+  /// From its first byte to past its last, leaving out the axes that step by whole periods. 0 is no period.
+  [[nodiscard]] std::int64_t span(std::int64_t period) const {
+    std::int64_t bytes = item_;
+    for (const Axis& axis : axes_)
+      bytes += period != 0 && axis.stride % period == 0 ? 0 : axis.stride * (axis.size - 1);
+    return bytes;
+  }
+
+  std::int64_t start_;
+  std::int64_t item_;
+  std::array<Axis, 3> axes_{};
+  bool is_empty_;
+};
+
+bool is_same_array(const Tensor& x, const Tensor& y) {
+  return x.data == y.data && size_of(x.dtype) == size_of(y.dtype) && x.batch_stride == y.batch_stride &&
+         x.row_stride == y.row_stride && x.column_stride == y.column_stride;
+}
+
+}  // namespace
+
+void check_memory(const Problem& problem, bool in_place) {
+  const std::int64_t batch = problem.batch;
+  const std::int64_t elements_of_k = problem.k / (problem.is_nvfp4() ? 2 : 1);
+  std::vector<Region> others{{problem.a, batch, problem.m, elements_of_k},
+                             {problem.b, batch, problem.n, elements_of_k}};
+  for (std::size_t side = 0; side < problem.block_scales.size(); ++side)
+    others.emplace_back(problem.block_scales[side], batch, side == 0 ? problem.m : problem.n, problem.k / nvfp4_block);
+  const std::size_t first_load = others.size();
+  for (const Tensor& load : problem.loads) others.emplace_back(load, batch, problem.m, problem.n);
+  const std::size_t first_store = others.size();
+
+  for (std::size_t i = 0; i < problem.stores.size(); ++i) {
+    const Tensor& store = problem.stores[i];
+    const Region region(store, batch, problem.m, problem.store_columns(i));
+    if (region.overlaps_itself()) reject("the elements of {} overlap each other", store.name);
+    for (std::size_t j = 0; j < others.size(); ++j) {
+      const Tensor& other = *others[j].tensor;
+      if (!region.overlaps(others[j])) continue;
+      const bool is_in_place = j >= first_load && j < first_store && is_same_array(store, other) &&
+                               problem.form->results[i].encoding == Encoding::plain;
+      if (!is_in_place) reject("{} overlaps {}", store.name, other.name);
+      if (!in_place)
+        reject("{} is {}, which tuning would change many times; give it another array", store.name, other.name);
+    }
+    others.push_back(region);
+  }
+}
+
+}  // namespace preheat::fusion

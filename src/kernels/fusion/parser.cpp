@@ -1,0 +1,179 @@
+// An expression as a graph. The operators bind as in Python.
+//   graph    (NAME '=' sum ';')* sum (',' sum)*
+//   sum      product (('+' | '-') product)*
+//   product  signed (('*' | '/' | '@') signed)*
+//   signed   ('-' | '+') signed | atom ('.T' | '.mT' | '[' NUMBER ']')*
+//   atom     NUMBER | NAME | NAME '(' sum (',' sum)* ')' | 'cast' '(' sum ',' DTYPE ')' | '(' sum ')'
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "cuda/types/dtypes.hpp"
+#include "kernels/fusion/graph.hpp"
+#include "util/config.hpp"
+#include "util/fail.hpp"
+#include "util/scanner.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+class Parser : Scanner {
+ public:
+  Parser(std::string_view text, const std::vector<std::string>& inputs)
+      : Scanner(text, "the expression"), is_closed_(!inputs.empty()) {
+    for (const std::string& name : inputs) add_input(name);
+  }
+
+  Graph parse() {
+    while (assignment()) {
+    }
+    std::vector<Value> outputs;
+    do {
+      std::ranges::move(sum(), std::back_inserter(outputs));
+    } while (accept(","));
+    if (!rest().empty()) stop(next(), "expected an operator, a comma or the end");
+    return {inputs_, outputs};
+  }
+
+ private:
+  /// Only `to_nvfp4` and its kin give more than one.
+  using Values = std::vector<Value>;
+
+  bool assignment() {
+    const std::size_t start = next();
+    const std::string name(word());
+    if (name.empty() || !accept("=")) {
+      go_to(start);
+      return false;
+    }
+    Values values = sum();
+    if (name == "inf" || name == "nan" || !names_.try_emplace(name, std::move(values)).second)
+      stop(start, fmt::format("'{}' has a meaning already", name));
+    expect(";");
+    return true;
+  }
+
+  Values sum() { return chain("+-", &Parser::product); }
+  Values product() { return chain("*/@", &Parser::signed_atom); }
+
+  Values chain(std::string_view symbols, Values (Parser::*operand)()) {
+    Values values = (this->*operand)();
+    while (!rest().empty() && symbols.find(rest()[0]) != nowhere) {
+      const char symbol = rest()[0];
+      const std::size_t place = next();
+      go_to(place + 1);
+      const std::array both{one(values, place), one((this->*operand)(), place)};
+      constexpr std::array functions{"add", "subtract", "multiply", "divide", "matmul"};
+      values = at(place, [&] { return fusion::call(functions.at(std::string_view("+-*/@").find(symbol)), both); });
+    }
+    return values;
+  }
+
+  Values signed_atom() {
+    const std::size_t start = next();
+    if (depth_++ > limits::graph_depth) stop(start, fmt::format("it nests more than {} deep", limits::graph_depth));
+    Values values;
+    if (const bool negated = accept("-"); negated || accept("+")) {
+      const Value value = one(signed_atom(), start);
+      values = {negated ? at(start, [&] { return -value; }) : value};
+    } else {
+      values = atom();
+      while (suffix(values)) {
+      }
+    }
+    --depth_;
+    return values;
+  }
+
+  bool suffix(Values& values) {
+    const std::size_t start = next();
+    if (accept(".")) {
+      if (const std::string_view name = word(); name != "T" && name != "mT") stop(start, "expected .T");
+      const Value value = one(values, start);
+      values = {at(start, [&] { return transpose(value); })};
+      return true;
+    }
+    if (values.size() == 1 || !accept("[")) return false;
+    const bool first = accept("0");
+    if (!first && !accept("1")) stop(next(), "expected 0 or 1");
+    expect("]");
+    values = {values[first ? 0 : 1]};
+    return true;
+  }
+
+  Values atom() {
+    const std::size_t start = next();
+    if (accept("(")) {
+      Values values = sum();
+      expect(")");
+      return values;
+    }
+    const std::string name(word());
+    if (name.empty()) return {number()};
+    if (accept("(")) return name == "cast" ? Values{rest_of_cast(start)} : rest_of_call(name, start);
+    if (name == "inf" || name == "nan") return {name == "inf" ? INFINITY : NAN};
+    if (!names_.contains(name)) {
+      if (is_closed_) stop(start, fmt::format("'{}' is not among the inputs", name));
+      add_input(name);
+    }
+    return names_.at(name);
+  }
+
+  Values rest_of_call(const std::string& function, std::size_t start) {
+    Values arguments;
+    do {
+      const std::size_t place = next();
+      arguments.push_back(one(sum(), place));
+    } while (accept(","));
+    expect(")");
+    return at(start, [&] { return fusion::call(function, arguments); });
+  }
+
+  Value rest_of_cast(std::size_t start) {
+    const Value value = one(sum(), start);
+    expect(",");
+    const std::size_t place = next();
+    const std::optional<Dtype> dtype = find_dtype_by_any_name(word());
+    if (!dtype || !fusion::is_element_type(*dtype)) stop(place, fmt::format("expected {}", fusion::element_types));
+    expect(")");
+    return at(start, [&] { return cast(value, *dtype); });
+  }
+
+  Value number() {
+    const std::size_t start = next();
+    const std::string_view digits = rest();
+    double value = 0;
+    const auto [end, error] = std::from_chars(std::to_address(digits.begin()), std::to_address(digits.end()), value);
+    if (error == std::errc::invalid_argument) stop(start, "expected a name, a number or '('");
+    if (error != std::errc()) stop(start, "the number does not fit in f32");
+    go_to(start + static_cast<std::size_t>(end - digits.data()));
+    return at(start, [&] { return Value(value); });
+  }
+
+  void add_input(const std::string& name) {
+    inputs_.push_back(Value::input(name));
+    names_[name] = {inputs_.back()};
+  }
+
+  [[nodiscard]] Value one(const Values& values, std::size_t place) const {
+    if (values.size() != 1) stop(place, "what to_nvfp4 gives can only be an output");
+    return values[0];
+  }
+
+  bool is_closed_;  ///< All inputs are known.
+  std::size_t depth_ = 0;
+  std::vector<Value> inputs_;
+  std::map<std::string, Values> names_;
+};
+
+}  // namespace
+
+Graph Graph::parse(std::string_view expression, const std::vector<std::string>& inputs) {
+  if (expression.size() > limits::expression_bytes)
+    reject("the expression has {} bytes; the limit is {}", expression.size(), limits::expression_bytes);
+  return Parser(expression, inputs).parse();
+}
+
+}  // namespace preheat

@@ -1,0 +1,79 @@
+#include "kernels/fusion/schedule.hpp"
+
+#include <algorithm>
+
+#include "util/fail.hpp"
+#include "util/strings.hpp"
+
+namespace preheat::fusion {
+namespace {
+
+/// One stage is being multiplied until the next has been issued.
+constexpr int least_stages = 2;
+
+int read_count(std::string_view option, std::string_view text, int least) {
+  constexpr std::uint64_t most = 1024;
+  const std::optional<std::uint64_t> count = parse_unsigned(trim(text));
+  if (!count || *count < static_cast<std::uint64_t>(least) || *count > most)
+    reject("a schedule's {} has '{}'; expected a number from {} to {}", option, text, least, most);
+  return static_cast<int>(*count);
+}
+
+Extent read_extent(std::string_view option, std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, 'x');
+  if (parts.size() != 2) reject("a schedule's {} is '{}'; expected MxN", option, text);
+  return {read_count(option, parts[0], 1), read_count(option, parts[1], 1)};
+}
+
+}  // namespace
+
+std::string to_string(const Schedule& schedule) {
+  std::string text =
+      fmt::format("tile={}x{},cluster={}x{}", schedule.tile.m, schedule.tile.n, schedule.cluster.m, schedule.cluster.n);
+  if (schedule.stages != 0) text += fmt::format(",stages={}", schedule.stages);
+  if (schedule.group != 0) text += fmt::format(",group={}", schedule.group);
+  return text;
+}
+
+ScheduleChoice::ScheduleChoice(std::string_view text) {
+  for (const std::string_view part : split(text, ',')) {
+    if (trim(part).empty()) continue;
+    const std::string_view option = trim(part.substr(0, part.find('=')));
+    const std::string_view value = contains(part, "=") ? part.substr(part.find('=') + 1) : "";
+    if (option == "tile" || option == "cluster") {
+      (option == "tile" ? tile_ : cluster_) = read_extent(option, value);
+    } else if (option == "stages") {
+      stages_ = read_count(option, value, least_stages);
+    } else if (option == "group") {
+      group_ = read_count(option, value, 1);
+    } else {
+      reject("a schedule has no option '{}'; it has tile, cluster, stages and group", option);
+    }
+  }
+}
+
+std::vector<Schedule> ScheduleChoice::among(std::vector<Schedule> offered) const {
+  std::erase_if(offered, [&](const Schedule& schedule) {
+    return tile_.value_or(schedule.tile) != schedule.tile || cluster_.value_or(schedule.cluster) != schedule.cluster ||
+           stages_ > schedule.stages || (group_ && schedule.group == 0);
+  });
+  for (Schedule& schedule : offered) {
+    schedule.stages = stages_.value_or(schedule.stages);
+    schedule.group = group_.value_or(schedule.group);
+  }
+  return offered;
+}
+
+std::vector<Schedule> ScheduleChoice::with_variations(std::vector<Schedule> chosen) const {
+  constexpr std::size_t leaders = 3;
+  for (std::size_t i = 0, count = std::min(leaders, chosen.size()); i < count; ++i) {
+    const Schedule leader = chosen[i];
+    for (const int group : {1, 4, 8, 16}) {
+      if (!group_ && leader.group != 0 && group != leader.group) chosen.emplace_back(leader).group = group;
+    }
+    if (!stages_ && leader.stages > least_stages + 1) chosen.emplace_back(leader).stages = leader.stages * 3 / 4;
+  }
+  return chosen;
+}
+
+}  // namespace preheat::fusion

@@ -1,0 +1,80 @@
+#include "kernels/ops/contents.hpp"
+
+#include <algorithm>
+
+#include "cache/artifact/artifact.hpp"
+#include "cuda/binary/ptx.hpp"
+#include "cuda/toolchain/image_choice.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+/// With the declared types, so that a launch checks its arrays as any other does.
+Kernel kernel_of(const OperatorSpec& spec, const ops::Declaration& declaration, Dtype dtype,
+                 const ops::Checked& checked, std::string ptx) {
+  Symbol symbol{checked.entry, true, {}};
+  for (const ops::Declared& declared : declaration.parameters) {
+    const Dtype own = declared.dtype.value_or(dtype);
+    const bool is_input = declared.role == ops::Declared::Role::input;
+    symbol.parameters.push_back(
+        declared.is_pointer()
+            ? Parameter{fmt::format("{}{}*", cuda_type(own), is_input ? " const" : ""), TypeKind::pointer,
+                        sizeof(void*), TypeKind::other, size_of(own), is_input, declared.name}
+            : Parameter{"int", TypeKind::signed_integer, sizeof(int), TypeKind::none, 0, false, declared.name});
+  }
+  auto contents = std::make_shared<Artifact::Contents>();
+  *contents = {
+      .code = std::move(ptx), .emit = Emit::ptx, .arch = checked.target.real(), .kernels = {{spec.name, symbol}}};
+  contents->cuda_version = stated_release(contents->code);
+  return {Artifact(std::move(contents), {}), spec.name};
+}
+
+}  // namespace
+
+Operator::Contents::Contents(OperatorSpec given, ops::Declaration read, std::vector<std::string> ptx)
+    : spec(std::move(given)), declaration(std::move(read)) {
+  if (ptx.size() != declaration.dtypes.size())
+    reject("the operator has {} variants, and was given the PTX of {}", declaration.dtypes.size(), ptx.size());
+  for (std::size_t i = 0; i < ptx.size(); ++i) {
+    const Dtype dtype = declaration.dtypes[i];
+    const ops::Checked checked = check_ptx(ptx[i], declaration, dtype);
+    target = named_target(spec.arch).value_or(checked.target);
+    spec.arch = target.real();
+    if (!ImageKind{checked.target, Emit::ptx}.runs_on(target.capability))
+      reject("the PTX has .target {}, which does not run on {}", checked.target.real(), spec.arch);
+    if (declaration.shared_bytes.kind == ops::Formula::Kind::number)
+      ops::check_shared(declaration.shared_bytes.value, checked.fixed_shared, target);
+    variants.push_back({dtype, checked, kernel_of(spec, declaration, dtype, checked, std::move(ptx[i]))});
+  }
+}
+
+void Operator::Contents::check_count(std::size_t count, const std::vector<std::string>& names,
+                                     std::string_view what) const {
+  if (count == names.size()) return;
+  reject("{} has {} {}{} ({}), and was given {}", spec.name, names.size(), what, names.size() == 1 ? "" : "s",
+         join(names, ", "), count);
+}
+
+void Operator::Contents::refuse_dtype(std::size_t parameter, Dtype given, const Variant* chosen) const {
+  const ops::Declared& declared = declaration.parameters[parameter];
+  std::vector<std::string> wanted;
+  for (const Variant& variant : variants) {
+    if (wanted.empty() ? chosen == nullptr || chosen == &variant : chosen == nullptr && !declared.dtype)
+      wanted.emplace_back(short_name(declared.dtype.value_or(variant.dtype)));
+  }
+  reject("'{}' of {} is {}; expected {}", declared.name, spec.name, short_name(given), join(wanted, " or "));
+}
+
+const Operator::Contents::Variant* Operator::Contents::find_variant(Dtype dtype) const {
+  const auto found = std::ranges::find(variants, dtype, &Variant::dtype);
+  return found == variants.end() ? nullptr : &*found;
+}
+
+const Operator::Contents& contents_of(const Operator& op) { return *op.contents_; }
+
+const OperatorSpec& Operator::spec() const { return contents_->spec; }
+const std::vector<std::string>& Operator::inputs() const { return contents_->declaration.inputs; }
+const std::vector<std::string>& Operator::outputs() const { return contents_->declaration.outputs; }
+
+}  // namespace preheat

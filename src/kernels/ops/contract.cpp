@@ -1,0 +1,94 @@
+#include "kernels/ops/contract.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cuda/binary/ptx.hpp"
+#include "cuda/types/dtypes.hpp"
+#include "kernels/ops/ptx_interface.hpp"
+#include "util/fail.hpp"
+#include "util/strings.hpp"
+
+namespace preheat::ops {
+namespace {
+
+void check_parameter(const PtxParameter& found, const Declared& declared, std::uint64_t promised) {
+  const std::string_view bits = declared.is_pointer() ? "64" : "32";
+  if (found.is_array || found.type.size() != 3 || !found.type.ends_with(bits) || found.type[0] == 'f') {
+    reject("'{}' must be a {}-bit {}, and {} in the PTX is {}", declared.name, bits,
+           declared.is_pointer() ? "pointer" : "integer", found.name,
+           found.is_array ? "a struct or an array" : "." + found.type);
+  }
+  if (!found.space.empty() && found.space != "global")
+    reject("'{}' must point to global memory, and {} in the PTX points to .{}", declared.name, found.name, found.space);
+  if (found.alignment > promised) {
+    reject("{} in the PTX assumes .align {}, and '{}' is promised only {}; state the alignment if callers keep to it",
+           found.name, found.alignment, declared.name, promised);
+  }
+}
+
+void check_directives(const PtxEntry& entry, Dim3 block) {
+  for (const auto& [name, numbers] : entry.directives) {
+    if (contains(name, "cluster")) reject("the kernel has .{}, and an operator is launched with no clusters", name);
+    if (name != "reqntid" && name != "maxntid") continue;
+    std::vector<std::int64_t> sizes = numbers;
+    sizes.resize(3, 1);
+    const bool fits = name == "reqntid" ? sizes == std::vector{block.x, block.y, block.z}
+                                        : static_cast<double>(sizes[0] * sizes[1]) * static_cast<double>(sizes[2]) >=
+                                              static_cast<double>(block.x * block.y * block.z);
+    if (!fits)
+      reject("the kernel has .{} {}, and the block is ({}, {}, {})", name, fmt::join(numbers, ", "), block.x, block.y,
+             block.z);
+  }
+}
+
+}  // namespace
+
+Checked check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dtype) {
+  if (ptx_isa(ptx) == 0) reject("an operator's code must be PTX, which starts with .version");
+  if (ptx.find('\0') < ptx.find_last_not_of('\0')) reject("the PTX holds a NUL, where the driver would stop reading");
+  const PtxInterface module(ptx);
+  if (module.entries.size() != 1) {
+    std::string names;
+    for (const PtxEntry& entry : module.entries) names += (names.empty() ? ": " : ", ") + entry.name;
+    reject("an operator's PTX must have exactly one .entry, and this has {}{:.500}", module.entries.size(), names);
+  }
+  Inspection inspection;
+  try {
+    inspection = read_ptx(ptx);
+  } catch (const Error& error) {
+    reject("the PTX cannot be read: {}", error.message());
+  }
+  if (module.address_size != "64") reject("the PTX has .address_size {}; expected 64", module.address_size);
+  const PtxEntry& entry = module.entries[0];
+  const std::vector<Declared>& declared = declaration.parameters;
+  if (const std::size_t count = entry.parameters.size(); count != declared.size()) {
+    reject("the signature has {} parameters, and the .entry {} has {}; {}", declared.size(), entry.name, count,
+           count < declared.size() ? fmt::format("it lacks '{}'", declared[count].name)
+                                   : fmt::format("{} is one too many", entry.parameters[declared.size()].name));
+  }
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    const std::uint64_t item = size_of(declared[i].dtype.value_or(dtype));
+    check_parameter(entry.parameters[i], declared[i],
+                    std::max(item, static_cast<std::uint64_t>(declaration.alignment)));
+  }
+  check_directives(entry, declaration.block);
+  if (!module.unresolved.empty()) reject("the PTX leaves {:.500} unresolved", join(module.unresolved, ", "));
+
+  const Checked checked{entry.name, Target::parse(inspection.arch), ptx_isa(ptx),
+                        inspection.kernels.empty() ? 0 : inspection.kernels[0].shared_bytes.value_or(0),
+                        !module.dynamic_shared.empty()};
+  const Formula& shared = declaration.shared_bytes;
+  if (checked.needs_shared && shared.kind == Formula::Kind::number && shared.value == 0)
+    reject("the kernel uses .extern .shared {}, and its dynamic shared memory is 0 bytes", module.dynamic_shared);
+  return checked;
+}
+
+void check_isa(int isa, int driver, std::string_view remedy) {
+  if (driver == 0 || isa <= ptx_isa_of_cuda(driver)) return;
+  reject("the PTX has .version {}, and a driver for CUDA {} loads up to {}; {}", format_ptx_isa(isa),
+         format_cuda_version(driver), format_ptx_isa(ptx_isa_of_cuda(driver)), remedy);
+}
+
+}  // namespace preheat::ops

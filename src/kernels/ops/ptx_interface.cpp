@@ -1,0 +1,144 @@
+#include "kernels/ops/ptx_interface.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "cuda/binary/ptx.hpp"
+#include "cuda/binary/ptx_tokens.hpp"
+#include "util/fail.hpp"
+#include "util/strings.hpp"
+
+namespace preheat::ops {
+namespace {
+
+/// The tokens, with directives that are written together, as ".ptr.global", taken apart.
+class Statements {
+ public:
+  explicit Statements(std::string_view text) : tokens_(text) { advance(); }
+
+  [[nodiscard]] std::string_view peek() const { return current_; }
+  [[nodiscard]] bool at_directive() const { return current_.starts_with('.'); }
+
+  std::string_view take() {
+    if (current_.empty()) reject("the PTX is cut short");
+    const std::string_view token = current_;
+    advance();
+    return token;
+  }
+
+  bool accept(std::string_view token) { return current_ == token && !take().empty(); }
+
+  void pass(std::string_view closing) {
+    while (take() != closing) {
+    }
+  }
+
+  /// In any of the bases that PTX allows.
+  std::int64_t number() {
+    const std::string token(take());
+    char* end = nullptr;
+    const long long value = std::strtoll(token.c_str(), &end, 0);
+    if ((*end != '\0' && std::string_view(end) != "U") || end == token.c_str() || value > INT32_MAX)
+      reject("the PTX has '{:.40}' in place of a number", token);
+    return value;
+  }
+
+ private:
+  void advance() {
+    if (rest_.empty()) rest_ = tokens_.next();
+    current_ = rest_.substr(0, rest_.starts_with('.') ? rest_.find('.', 1) : nowhere);
+    rest_.remove_prefix(current_.size());
+  }
+
+  PtxTokens tokens_;
+  std::string_view current_;
+  std::string_view rest_;
+};
+
+PtxParameter read_parameter(Statements& in) {
+  if (const std::string_view token = in.take(); token != ".param")
+    reject("the PTX has '{:.40}' in place of a .param", token);
+  PtxParameter parameter;
+  bool points = false;
+  while (in.at_directive()) {
+    const std::string_view directive = in.take().substr(1);
+    if (directive == "align") {
+      const auto bytes = static_cast<std::uint64_t>(in.number());
+      if (points) parameter.alignment = bytes;
+    } else if (directive == "ptr") {
+      points = true;
+    } else {
+      (points ? parameter.space : parameter.type) += directive;
+    }
+  }
+  parameter.name = in.take();
+  parameter.is_array = in.accept("[");
+  if (parameter.is_array) in.pass("]");
+  return parameter;
+}
+
+PtxEntry read_entry(Statements& in) {
+  PtxEntry entry{std::string(in.take()), {}, {}};
+  if (in.accept("(") && !in.accept(")")) {
+    do {
+      entry.parameters.push_back(read_parameter(in));
+    } while (in.accept(","));
+    if (!in.accept(")")) reject("the parameters of {:.80} in the PTX do not end with ')'", entry.name);
+  }
+  while (in.at_directive()) {
+    const std::string name(in.take().substr(1));
+    if (name == "pragma") in.pass(";");
+    std::vector<std::int64_t>& numbers = entry.directives[name];
+    while (!in.at_directive() && in.peek() != "{" && in.peek() != ";") {
+      numbers.push_back(in.number());
+      in.accept(",");
+    }
+  }
+  return entry;
+}
+
+/// Of a function or a variable, past its directives and what it returns.
+std::string_view read_name(Statements& in) {
+  for (;;) {
+    if (in.accept("(")) {
+      in.pass(")");
+    } else if (in.accept(".align")) {
+      in.number();
+    } else if (const std::string_view token = in.take(); token[0] != '.' && token != ")") {
+      return token;
+    }
+  }
+}
+
+}  // namespace
+
+PtxInterface::PtxInterface(std::string_view text) {
+  std::map<std::string_view, bool> declared;  // Whether each is shared memory.
+  std::map<std::string_view, int> uses;
+  for (Statements in(text); !in.peek().empty();) {
+    const std::string_view token = in.take();
+    if (token == ".address_size") {
+      address_size = in.take();
+    } else if (token == ".entry") {
+      PtxEntry entry = read_entry(in);
+      if (in.peek() == "{") entries.push_back(std::move(entry));
+    } else if (token == ".func" || (token == ".extern" && in.peek() != ".entry")) {
+      const bool is_shared = in.peek() == ".shared";
+      declared[read_name(in)] = is_shared;
+    } else if (declared.contains(token)) {
+      ++uses[token];
+    }
+  }
+  constexpr std::array<std::string_view, 4> of_driver{"vprintf", "malloc", "free", "__assertfail"};
+  const PtxBodies bodies = ptx_bodies(text);
+  for (const auto& [name, count] : uses) {
+    if (declared[name]) {
+      dynamic_shared = name;
+    } else if (!bodies.contains(name) && std::ranges::count(of_driver, name) == 0) {
+      unresolved.emplace_back(name);
+    }
+  }
+}
+
+}  // namespace preheat::ops

@@ -1,0 +1,120 @@
+#include "kernels/program/arguments.hpp"
+
+#include <algorithm>
+
+#include "cuda/types/dtypes.hpp"
+#include "cuda/types/signature.hpp"
+#include "util/fail.hpp"
+#include "util/strings.hpp"
+
+namespace preheat {
+namespace {
+
+bool is_builtin(std::string_view name) {
+  if (name.starts_with("__half") || name.starts_with("__nv_")) return !name.ends_with("_raw");
+  return !name.empty() && name.back() >= '1' && name.back() <= '4' && dtype_named(name) != Dtype::opaque;
+}
+
+bool is_whole(TypeKind kind) {
+  return kind == TypeKind::signed_integer || kind == TypeKind::unsigned_integer || kind == TypeKind::enumeration;
+}
+
+bool same_kind(TypeKind a, TypeKind b) {
+  return a == b || ((a == TypeKind::enumeration || b == TypeKind::enumeration) && is_whole(a) && is_whole(b));
+}
+
+bool pointee_fits(const Parameter& parameter, const Argument& argument) {
+  if (argument.pointee_const && !parameter.pointee_const) return false;
+  if (parameter.pointee_kind == TypeKind::none || argument.pointee_kind == TypeKind::none) return true;
+  return same_kind(parameter.pointee_kind, argument.pointee_kind) &&
+         (parameter.pointee_size == argument.pointee_size || parameter.pointee_size == 0 || argument.pointee_size == 0);
+}
+
+bool is_another_builtin(const std::string& builtin, const Argument& argument) {
+  if (argument.type == nullptr) return false;
+  std::string_view name = argument.type->name();  // Such as "PK6__half".
+  name.remove_prefix(std::min(name.size(), name.find_first_not_of("PKV0123456789")));
+  return name != builtin && is_builtin(name);
+}
+
+std::string describe(const Argument& argument) {
+  if (argument.type != nullptr) {
+    if (std::string name = demangle(argument.type->name()); !name.empty()) return name;
+  }
+  if (argument.kind != TypeKind::pointer) return describe_type(argument.kind, argument.size);
+  return describe_type(argument.pointee_kind, argument.pointee_size) + (argument.pointee_const ? " const*" : "*");
+}
+
+}  // namespace
+
+Signature::Signature(std::string kernel, std::span<const Parameter> parameters) : kernel_(std::move(kernel)) {
+  for (const Parameter& parameter : parameters) {
+    const std::string_view element = element_name(parameter.type);
+    slots_.push_back(
+        {parameter, std::string(is_builtin(element) ? element : ""), ArrayRule(parameter), number_format(parameter)});
+  }
+}
+
+bool Signature::fits_as_is(const Slot& slot, const Argument& argument) {
+  const Parameter& parameter = slot.parameter;
+  if (parameter.size != argument.size) return false;
+  if (parameter.kind == TypeKind::none || (parameter.kind == TypeKind::pointer && argument.is_address)) return true;
+  if (!same_kind(parameter.kind, argument.kind)) return false;
+  if (parameter.kind == TypeKind::pointer && !pointee_fits(parameter, argument)) return false;
+  return slot.builtin.empty() || !is_another_builtin(slot.builtin, argument);
+}
+
+void Signature::check_count(std::size_t count) const {
+  if (count == slots_.size()) return;
+  std::vector<std::string> types(slots_.size());
+  std::ranges::transform(slots_, types.begin(), [](const Slot& slot) {
+    return slot.parameter.type + (slot.parameter.name.empty() ? "" : " ") + slot.parameter.name;
+  });
+  reject("{} takes {} argument{} ({}), and was given {}", kernel_, slots_.size(), slots_.size() == 1 ? "" : "s",
+         join(types, ", "), count);
+}
+
+std::optional<int> Signature::bind(std::span<const Argument> arguments, void** values, std::uint64_t* converted,
+                                   std::optional<int> device) const {
+  check_count(arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    values[i] = const_cast<void*>(arguments[i].value);
+    if (const ArrayView* array = arguments[i].array) {
+      if (const auto objection = slots_[i].arrays.objection(*array)) refuse(i, *objection);
+    } else if (!fits_as_is(slots_[i], arguments[i])) {
+      converted[i] = convert(i, arguments[i]);
+      values[i] = &converted[i];
+    }
+    const std::optional<int>& own = arguments[i].device;
+    if (!device) device = own;
+    if (own && device && *own != *device)
+      reject("{} is on device {}, and the launch is on device {}", describe_place(i), *own, *device);
+  }
+  return device;
+}
+
+std::uint64_t Signature::convert(std::size_t index, const Argument& argument) const {
+  const Slot& slot = slots_[index];
+  const std::optional<Number> number = read_number(argument);
+  const std::optional<NumberFormat>& format = slot.format;
+  if (!number || !format || (!number->is_integer && format->is_integer())) {
+    const bool sized = argument.kind == TypeKind::other && argument.size != slot.parameter.size;
+    refuse(index,
+           sized ? fmt::format("{}, of {} bytes and not {}", describe(argument), argument.size, slot.parameter.size)
+                 : describe(argument));
+  }
+  const std::optional<std::uint64_t> bits = encode(*number, *format);
+  if (!bits) refuse(index, fmt::format("{}, which does not fit", number->value));
+  return *bits;
+}
+
+std::string Signature::describe_place(std::size_t index) const {
+  const std::string& name = slots_[index].parameter.name;
+  return fmt::format("argument {}{} of {}", index + 1, name.empty() ? "" : " (" + name + ")", kernel_);
+}
+
+void Signature::refuse(std::size_t index, std::string_view given) const {
+  reject("{} must be {}, and was given {}", describe_place(index), slots_[index].parameter.type, given);
+}
+
+}  // namespace preheat

@@ -1,0 +1,102 @@
+#include "util/channel.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "util/fail.hpp"
+
+namespace preheat {
+namespace {
+
+constexpr std::uint64_t largest_message = std::uint64_t{2} << 30;
+
+template <class Byte, class Transfer>
+bool transfer_all(Byte* data, std::size_t size, Transfer transfer) {
+  while (size > 0) {
+    const ssize_t count = transfer(data, size);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return false;
+    data += count;
+    size -= static_cast<std::size_t>(count);
+  }
+  return true;
+}
+
+/// One byte, with room for one descriptor beside it.
+class DescriptorMessage {
+ public:
+  DescriptorMessage() {
+    header_.msg_iov = &vector_;
+    header_.msg_iovlen = 1;
+    header_.msg_control = control_.data();
+    header_.msg_controllen = control_.size();
+  }
+  msghdr* header() { return &header_; }
+
+ private:
+  char byte_ = 0;
+  iovec vector_{&byte_, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control_{};
+  msghdr header_{};
+};
+
+}  // namespace
+
+std::pair<Channel, Channel> Channel::pair() {
+  const std::scoped_lock lock(process_mutex());
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("cannot make a socket pair");
+  return {Channel(Fd::unshared([&] { return ends[0]; })), Channel(Fd::unshared([&] { return ends[1]; }))};
+}
+
+bool Channel::send(std::string_view message) const {
+  const auto put = [&](const char* data, std::size_t size) { return ::send(fd(), data, size, MSG_NOSIGNAL); };
+  const std::uint64_t size = message.size();
+  return transfer_all(reinterpret_cast<const char*>(&size), sizeof size, put) &&
+         transfer_all(message.data(), message.size(), put);
+}
+
+std::optional<std::string> Channel::receive() const {
+  const auto get = [&](char* data, std::size_t size) { return ::recv(fd(), data, size, 0); };
+  std::uint64_t size = 0;
+  if (!transfer_all(reinterpret_cast<char*>(&size), sizeof size, get) || size > largest_message) return std::nullopt;
+  std::string message(size, '\0');
+  if (!transfer_all(message.data(), message.size(), get)) return std::nullopt;
+  return message;
+}
+
+bool Channel::send_channel(const Channel& other) const {
+  DescriptorMessage message;
+  cmsghdr* control = CMSG_FIRSTHDR(message.header());
+  control->cmsg_level = SOL_SOCKET;
+  control->cmsg_type = SCM_RIGHTS;
+  control->cmsg_len = CMSG_LEN(sizeof(int));
+  const int descriptor = other.fd();
+  std::memcpy(CMSG_DATA(control), &descriptor, sizeof descriptor);
+  ssize_t count = 0;
+  while ((count = ::sendmsg(fd(), message.header(), MSG_NOSIGNAL)) < 0 && errno == EINTR) {
+  }
+  return count == 1;
+}
+
+std::optional<Channel> Channel::receive_channel() const {
+  DescriptorMessage message;
+  if (::recvmsg(fd(), message.header(), MSG_CMSG_CLOEXEC) != 1) return std::nullopt;
+  const cmsghdr* control = CMSG_FIRSTHDR(message.header());
+  if (control == nullptr) return std::nullopt;
+  int descriptor = -1;
+  std::memcpy(&descriptor, CMSG_DATA(control), sizeof descriptor);
+  return Channel(Fd(descriptor));
+}
+
+bool Channel::wait(std::chrono::milliseconds patience) const {
+  pollfd watched{fd(), POLLIN, 0};
+  return watched.fd < 0 || ::poll(&watched, 1, static_cast<int>(patience.count())) > 0;
+}
+
+void Channel::hang_up() const { ::shutdown(fd(), SHUT_WR); }
+
+}  // namespace preheat
