@@ -1,3 +1,4 @@
+// A kernel launch argument with its type erased, for launches whose types are known only at run time.
 #pragma once
 
 #include <cstddef>
@@ -11,21 +12,30 @@
 
 namespace preheat {
 
-/// A launch argument together with its type. It points at the value, which must outlive the launch call.
+/// A launch argument together with a description of its type, which the launch checks against the kernel's parameter.
+/// `Kernel::launch` builds these itself; build your own, usually with `of`, only to call `Kernel::launch_with`.
+///
+/// An `Argument` does not copy the value. The value must stay alive until the launch call returns.
 struct Argument {
-  const void* value = nullptr;
-  TypeKind kind = TypeKind::other;
-  TypeKind pointee_kind = TypeKind::none;
-  bool pointee_const = false;
-  bool is_address = false;  ///< An integer that may stand for a pointer, as `CUdeviceptr` does.
-  std::uint32_t size = 0;
-  std::uint32_t pointee_size = 0;
-  const std::type_info* type = nullptr;  ///< Optional: names the type in checks and messages.
-  const ArrayView* array = nullptr;      ///< Set for an array, which stands for a pointer to its data.
-  std::optional<int> device{};           ///< Where the memory that it leads to lies, if that is known.
+  const void* value = nullptr;      ///< The address of the value. For a pointer, this is the address of the pointer.
+  TypeKind kind = TypeKind::other;  ///< The category of the value's type.
+  TypeKind pointee_kind = TypeKind::none;  ///< For a pointer, the category of the type that it points to.
+  bool pointee_const = false;              ///< Whether the value is a pointer to `const`.
+  bool is_address = false;         ///< Whether it is an integer that may stand for a pointer, as `CUdeviceptr` does.
+  std::uint32_t size = 0;          ///< The size of the value, in bytes.
+  std::uint32_t pointee_size = 0;  ///< For a pointer, the size of the type that it points to, or 0 if unknown.
+  /// The C++ type, or null. It tells apart CUDA's types of equal size, such as `__half` and `__nv_bfloat16`, and names
+  /// the type in error messages.
+  const std::type_info* type = nullptr;
+  /// The array whose data pointer is being passed, or null. Its dtype, layout and alignment are checked too.
+  const ArrayView* array = nullptr;
+  /// The device that holds the memory that the argument refers to, if that is known.
+  std::optional<int> device{};
 
+  /// Describes a number, an enum, a pointer or a trivially destructible struct.
   template <class T>
   static Argument of(const T& value);
+  /// Describes an array, which the kernel receives as a pointer to its data. The view must outlive the launch call.
   static Argument of(const ArrayView& array) {
     return {.value = static_cast<const void*>(&array.data),
             .kind = TypeKind::pointer,
@@ -37,6 +47,7 @@ struct Argument {
 
 namespace detail {
 
+/// Returns the category of the type `T`.
 template <class T>
 constexpr TypeKind kind_of() {
   if constexpr (std::is_void_v<T>) {

@@ -1,3 +1,4 @@
+// Element types, and descriptions of arrays in device memory.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +9,9 @@
 
 namespace preheat {
 
-/// The type of an array's elements.
+/// The type of an array's elements. The names follow NumPy and PyTorch.
 enum class Dtype : std::uint8_t {
-  opaque,  ///< Structs, and any other type: only its size is known.
+  opaque,  ///< A struct or any other type, of which only the size is known.
   boolean,
   int8,
   int16,
@@ -29,26 +30,30 @@ enum class Dtype : std::uint8_t {
   float8_e4m3fn,
   float8_e5m2,
   float8_e8m0fnu,
-  float4_e2m1fn_x2,  ///< Two values in a byte.
+  float4_e2m1fn_x2,  ///< Two 4-bit values packed in one byte.
 };
 
-/// As NumPy and PyTorch spell it, such as "float32" or "bool".
+/// Returns the name that NumPy and PyTorch use, such as "float32" or "bool".
 std::string_view to_string(Dtype dtype);
-/// As CUDA C++ spells it, such as "float" or "__half". Throws for `opaque`.
+/// Returns the CUDA C++ type, such as "float" or "__half". Throws an `Error` for `Dtype::opaque`.
 std::string_view cuda_type(Dtype dtype);
 
-/// An array in device memory, as a launch argument or for a `TensorMap`. It owns nothing.
+/// A view of an array in device memory, for use as a launch argument or to build a `TensorMap`. It owns neither the
+/// data nor the shape and strides, so all three must outlive the call that it is passed to.
 struct ArrayView {
-  void* data = nullptr;
-  Dtype dtype = Dtype::opaque;
-  std::span<const std::int64_t> shape{};
-  std::span<const std::int64_t> strides{};  ///< In elements. Empty means contiguous, with the last index the fastest.
-  /// A launch goes to the device of its arrays. Empty means that any device can reach this one.
+  void* data = nullptr;                   ///< The device address of the first element.
+  Dtype dtype = Dtype::opaque;            ///< The type of the elements.
+  std::span<const std::int64_t> shape{};  ///< The size of each dimension.
+  /// The stride of each dimension, in elements. Empty means contiguous and row-major.
+  std::span<const std::int64_t> strides{};
+  /// The ordinal of the device that holds the data; a launch runs on the device of its arrays. Empty means that any
+  /// device can reach the data.
   std::optional<int> device{};
-  bool read_only = false;
-  std::uint32_t opaque_size = 0;  ///< Of an element of `Dtype::opaque`, in bytes.
+  bool read_only = false;         ///< If set, the array is refused for a parameter that points to non-`const`.
+  std::uint32_t opaque_size = 0;  ///< The size of an element in bytes, if `dtype` is `Dtype::opaque`.
 };
 
+/// The dtype and shape of an array without its data, such as an output that the caller has yet to allocate.
 struct ArrayType {
   Dtype dtype = Dtype::opaque;
   std::vector<std::int64_t> shape{};

@@ -1,3 +1,4 @@
+// Compiling requests, one at a time or in parallel batches.
 #pragma once
 
 #include <functional>
@@ -15,50 +16,66 @@ namespace preheat {
 class Engine;
 struct PinnedNvrtc;
 
-/// A request under way. Copies share it; dropping them all does not cancel it.
+/// A handle to a submitted request, much like a `std::shared_future<Artifact>`. Copies refer to the same job, and
+/// destroying them all does not cancel it.
 class Job {
  public:
   class State;
+  /// This constructor is for the library's own use. Get a job from `Compiler::submit`.
   explicit Job(std::shared_ptr<State> state);
 
-  /// Waits, then returns the result or throws its `Error`. It may be called again.
+  /// Waits for the job to end, and returns its result or throws its `Error`. It may be called any number of times.
   [[nodiscard]] Artifact get() const;
-  /// Whether the job ended within `patience`.
+  /// Waits for at most `patience`, and returns whether the job has ended.
   [[nodiscard]] bool wait_for(Seconds patience) const;
+  /// Returns whether the job has ended, in success or failure, without waiting.
   [[nodiscard]] bool done() const;
-  /// Ends the job with `ErrorKind::cancelled`, unless it has ended, and stops its compile.
+  /// Stops the job's compile, and ends the job with `ErrorKind::cancelled`. It does nothing if the job has ended.
   void cancel() const;
-  /// Has `notify` called once the job has ended: at once if it has, and otherwise on the thread that ends it. It is for
-  /// waking an event loop: it must be quick, and must neither throw nor use the compiler.
+  /// Arranges for `notify` to be called when the job ends, on the thread that ends it, or at once if it has already
+  /// ended. This is meant for waking an event loop: `notify` must be quick, and must neither throw nor use the
+  /// compiler.
   void on_done(std::function<void()> notify) const;
 
  private:
   std::shared_ptr<State> state_;
 };
 
-/// Compiles requests in worker processes. Safe to use from any thread, and in a forked child.
-/// Copies share their workers; when the last one goes, unfinished jobs are cancelled.
+/// Serves requests from packs and caches, and compiles the rest in worker processes. Every function is safe to call
+/// from any thread, and in a forked child.
+///
+/// Copies share their workers. Keep one alive while jobs run: destroying the last copy cancels those that are
+/// unfinished.
 class Compiler {
  public:
+  /// Creates a compiler. Fields of `settings` that are empty are read from the environment now. No worker starts until
+  /// one is needed.
   explicit Compiler(const Settings& settings = {});
 
-  /// The compiler that a `Program` uses unless given another, set up from the environment.
+  /// Returns the process's default compiler, which is set up from the environment on first use. `Program`, `Bundle`,
+  /// `Tuner` and the rest use it unless they are given another.
   static const Compiler& shared();
 
+  /// Submits a request and waits for its result. Throws an `Error` if it fails.
   [[nodiscard]] Artifact compile(Request request) const;
-  /// Returns at once. A request's errors, bad input too, come from `Job::get`.
+  /// Submits a request without waiting for it. All errors, including those of an invalid request, are thrown by
+  /// `Job::get`.
   [[nodiscard]] Job submit(Request request) const;
-  /// One job for each request. A preamble that two of them share is precompiled at once.
+  /// Submits a batch, and returns one job for each request, in order. A request that fails does not affect the others.
+  /// Prefer this to calling `submit` in a loop: a preamble that two of the requests share is precompiled straight away.
   [[nodiscard]] std::vector<Job> submit_all(std::vector<Request> requests) const;
-  /// Makes sure that the request's preamble has a PCH, and compiles nothing else. Throws if it cannot have one.
+  /// Makes sure that the request's preamble (the directives at the top of its source) has a precompiled header, and
+  /// compiles nothing else. The record says whether one was created or found. Throws an `Error`, with the reason, if
+  /// the preamble cannot be precompiled.
   Record precompile(Request request) const;  // NOLINT(modernize-use-nodiscard): wanted for its effect
 
-  /// The SASS of a cubin, or of those in a fatbin, an object or a library. Needs nvdisasm.
+  /// Returns the SASS of a cubin, or of each cubin in a fatbin, an object file or a library. This needs nvdisasm.
   [[nodiscard]] std::string disassemble(std::string_view code) const;
 
-  /// The settings in force, with the environment and the defaults filled in.
+  /// Returns the settings in force, with the values from the environment and the defaults filled in.
   [[nodiscard]] Settings settings() const;
-  /// The target of a request that names none: that of the current device, or else of the first.
+  /// Returns the target of a request that names none, such as "sm_90": that of the current device, or else of the
+  /// first. Throws an `Error` if there is no GPU.
   [[nodiscard]] std::string default_arch() const;
 
  private:

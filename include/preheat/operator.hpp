@@ -1,4 +1,5 @@
-// A kernel as an operator of a framework. docs/operators.md gives the contract, and the grammar of each text.
+// Wrapping a kernel as an operator for a framework, such as PyTorch or TensorRT. docs/operators.md gives the contract
+// that the kernel must keep, and the grammar of signatures and expressions.
 #pragma once
 
 #include <cstdint>
@@ -14,84 +15,110 @@
 
 namespace preheat {
 
+/// Describes how to call a kernel on tensors: its parameters, the shapes of its outputs, and its launch.
 struct OperatorSpec {
-  std::string name{};  ///< "namespace::name"
-  /// The kernel's inputs, int32 extras and outputs: "x:*T[m,n], rows:i32=m, columns:i32=n, out:*T[m]".
+  std::string name{};  ///< The name that frameworks register it under, as "namespace::name".
+  /// The kernel's parameters in order, which are the input tensors, then int32 scalars ("extras") that are computed
+  /// from their shapes, then the output tensors. An example is "x:*T[m,n], rows:i32=m, columns:i32=n, out:*T[m]".
   std::string signature{};
-  std::vector<Dtype> dtypes{};                     ///< What T stands for. Each gives a variant.
-  std::map<std::string, std::string> constants{};  ///< The kernel's compile-time parameters.
-  std::string grid{};                              ///< One to three expressions, such as "cdiv(m, 128)".
-  Dim3 block{};
-  std::string shared_bytes = "0";  ///< An expression.
-  int alignment = 0;               ///< In bytes, of every tensor, if the kernel assumes more than its elements'.
-  std::string arch{};              ///< Empty means that of the PTX, or else of the GPU at hand.
-  std::string driver{};  ///< The oldest CUDA that it is deployed on, such as "12.4". Empty means the driver at hand.
+  /// The types that T may stand for. Each is compiled as a variant, and the inputs choose among the variants.
+  std::vector<Dtype> dtypes{};
+  std::map<std::string, std::string> constants{};  ///< The value of each of the kernel's compile-time parameters.
+  std::string grid{};              ///< One to three expressions with commas between, such as "cdiv(m, 128)".
+  Dim3 block{};                    ///< The number of threads in a block.
+  std::string shared_bytes = "0";  ///< An expression for the dynamic shared memory of a block.
+  /// The alignment in bytes that callers promise for every tensor: a power of two up to 256. Leave it 0 unless the
+  /// kernel assumes more than the size of an element.
+  int alignment = 0;
+  /// The target, such as "sm_90". Empty means that of the PTX or the request, or else that of the current GPU.
+  std::string arch{};
+  /// The oldest CUDA release whose driver must load the operator, such as "12.4". Empty means this machine's driver.
+  std::string driver{};
 };
 
-/// What a compiler of another language is asked for.
+/// One variant of an operator, which an `OperatorProducer` is asked to compile.
 struct OperatorVariant {
+  /// A run-time parameter of the kernel, with T replaced by the variant's dtype.
   struct Parameter {
-    std::string name{};
-    Dtype dtype = Dtype::int32;
-    bool is_pointer = false;
+    std::string name{};          ///< The name in the signature.
+    Dtype dtype = Dtype::int32;  ///< The type of the scalar, or of the tensor's elements.
+    bool is_pointer = false;     ///< True for a tensor, and false for an extra.
   };
 
-  std::vector<Parameter> parameters{};
-  std::string arch{};
-  int ptx_isa = 0;  ///< Such as 84 for 8.4; 0 leaves it to the compiler.
+  std::vector<Parameter> parameters{};  ///< The kernel's run-time parameters, in order.
+  std::string arch{};                   ///< The target that the PTX must have, such as "sm_90".
+  int ptx_isa = 0;                      ///< The PTX ISA to emit, such as 84 for 8.4. With 0, the compiler chooses.
 };
 
-/// A kernel in another language.
+/// Connects the compiler of another language, such as CuTe DSL, to `Operator::from_producer`.
 struct OperatorProducer {
-  std::vector<std::string> parameters{};                         ///< The names of those at run time, in order.
-  std::vector<std::string> constants{};                          ///< The names of those at compile time.
-  std::function<std::string(const OperatorVariant&)> compile{};  ///< Gives PTX.
-  /// All else that the PTX depends on, which is then cached. With no function or an empty text, it is not.
+  /// The names of the kernel's run-time parameters, in order. They must match the signature.
+  std::vector<std::string> parameters{};
+  /// The names of the kernel's compile-time parameters. They must match `OperatorSpec::constants`.
+  std::vector<std::string> constants{};
+  /// Compiles one variant, and returns its PTX.
+  std::function<std::string(const OperatorVariant&)> compile{};
+  /// Returns a cache key, which must cover everything that the PTX depends on apart from the variant, the constants,
+  /// the block and the alignment. If the function is not set or returns an empty string, the PTX is not cached.
   std::function<std::string(const OperatorVariant&)> key{};
 };
 
-/// How an operator is launched for some inputs. The kernel gets the inputs, then `extras`, then the outputs.
+/// All that is needed to launch an operator on particular inputs with the driver alone. The kernel's arguments are the
+/// inputs, then `extras`, then the outputs.
 struct OperatorLaunch {
-  std::string entry{};
-  std::string ptx{};
-  Dim3 grid{};
-  Dim3 block{};
-  std::int32_t shared_bytes = 0;
-  std::vector<std::int32_t> extras{};
-  std::vector<ArrayType> outputs{};
+  std::string entry{};                 ///< The kernel's symbol in `ptx`.
+  std::string ptx{};                   ///< The code of the variant that the inputs chose.
+  Dim3 grid{};                         ///< The number of blocks.
+  Dim3 block{};                        ///< The number of threads in a block.
+  std::int32_t shared_bytes = 0;       ///< The dynamic shared memory of a block.
+  std::vector<std::int32_t> extras{};  ///< The values of the int32 scalars.
+  std::vector<ArrayType> outputs{};    ///< The arrays that the caller must allocate.
 };
 
-/// A spec with the PTX of each variant, which has passed every check of the contract. It is immutable; copies are
-/// cheap, and safe to share among threads.
+/// A spec together with the PTX of each of its variants. Every way of making one checks the PTX against the spec, and
+/// throws an `Error` that names the parameter or directive at fault. It is immutable; copies are cheap, and safe to
+/// share among threads.
 class Operator {
  public:
-  /// `request` names one kernel, such as "scale<T, ITEMS>". T and the constants are put into that name.
+  /// Compiles an operator from CUDA C++. `request` must name exactly one kernel, such as "scale<T, ITEMS>", in which T
+  /// and the spec's constants are replaced by their values. If the PTX is too new for the spec's driver, an older NVRTC
+  /// is used, provided that one is installed.
   static Operator from_cuda(OperatorSpec spec, const Request& request, const Compiler& compiler = Compiler::shared());
-  /// One text for each variant.
+  /// Makes an operator from ready PTX: one module for each of the spec's dtypes, in order, or just one if it has no T.
   static Operator from_ptx(OperatorSpec spec, const std::vector<std::string>& ptx,
                            const Compiler& compiler = Compiler::shared());
+  /// Makes an operator by calling another language's compiler for each variant.
   static Operator from_producer(OperatorSpec spec, const OperatorProducer& producer,
                                 const Compiler& compiler = Compiler::shared());
 
-  /// These need no compiler and no GPU.
+  /// Reads an operator from a file that `save` wrote. This needs no compiler and no GPU.
   static Operator load(const std::filesystem::path& path);
+  /// Reads an operator from the result of `to_bytes`. This needs no compiler and no GPU.
   static Operator from_bytes(std::string_view bytes);
+  /// Writes the spec and the PTX to a file, which every later release can read.
   void save(const std::filesystem::path& path) const;
+  /// Returns the bytes that `save` would write.
   [[nodiscard]] std::string to_bytes() const;
 
-  /// Checks the inputs, which need no data, and launches nothing.
+  /// Checks the inputs against the signature, and returns the launch that `run` would make. Only the inputs' dtypes and
+  /// shapes are read, so their data may be null.
   [[nodiscard]] OperatorLaunch plan(const std::vector<ArrayView>& inputs) const;
+  /// Checks the inputs as `plan` does, and returns the dtype and shape of each output to allocate for `run`.
   [[nodiscard]] std::vector<ArrayType> output_types(const std::vector<ArrayView>& inputs) const;
-  /// The arrays must be contiguous.
+  /// Checks the arrays, and launches the kernel on `stream` without waiting for it. All arrays must be contiguous, and
+  /// the outputs must be as `output_types` says. Nothing is launched if every output is empty.
   void run(const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
            CUstream_st* stream = nullptr) const;
 
-  /// With its target filled in.
+  /// Returns the spec, with its target filled in.
   [[nodiscard]] const OperatorSpec& spec() const;
+  /// Returns the names of the input tensors, in order.
   [[nodiscard]] const std::vector<std::string>& inputs() const;
+  /// Returns the names of the output tensors, in order.
   [[nodiscard]] const std::vector<std::string>& outputs() const;
 
   struct Contents;
+  /// This constructor is for the library's own use.
   explicit Operator(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 
  private:

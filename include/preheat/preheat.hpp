@@ -1,4 +1,5 @@
-// The whole public interface.
+// Includes the whole public interface. Start with `Program` to compile and launch a kernel, or with `Compiler` to
+// compile batches; docs/library.md is the guide.
 #pragma once
 
 #include <preheat/argument.hpp>

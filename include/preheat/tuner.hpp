@@ -1,3 +1,4 @@
+// Autotuning: timing the variants of a kernel on the GPU, and remembering the fastest. See docs/tuning.md.
 #pragma once
 
 #include <cstddef>
@@ -12,48 +13,60 @@
 
 namespace preheat {
 
-/// One way to do a piece of work. Two may share a request, and differ only in how they are launched.
+/// One candidate for a `Tuner` to time. Two variants may have the same request, and differ only in how they are
+/// launched.
 struct Variant {
-  std::string name{};
-  Request request{};  ///< The last of its `kernels` is the one that is launched.
+  std::string name{};  ///< A name that no other variant of the tuner has.
+  Request request{};   ///< What to compile. The last of its `kernels` is the one that is launched.
 };
 
-/// How one variant fared.
+/// The measurement of one variant.
 struct Trial {
-  std::string name{};
-  std::optional<double> ms{};  ///< The median time on the GPU; empty if it was skipped.
-  std::string reason{};        ///< Why it was skipped.
+  std::string name{};          ///< The variant's name.
+  std::optional<double> ms{};  ///< The median time on the GPU, in milliseconds, or empty if it was skipped.
+  std::string reason{};        ///< Why the variant was skipped, or empty if it was timed.
 
   friend bool operator==(const Trial&, const Trial&) = default;
 };
 
+/// The result of `Tuner::tune`.
 struct Tuning {
-  Kernel kernel;  ///< The winner's.
-  std::size_t winner = 0;
-  std::vector<Trial> trials{};       ///< One for each variant, in their order.
-  Origin origin = Origin::compiler;  ///< Where the record came from; `compiler` if this call did the timing.
+  Kernel kernel;                ///< The fastest variant's kernel.
+  std::size_t winner = 0;       ///< The fastest variant's index.
+  std::vector<Trial> trials{};  ///< One trial for each variant, in the same order.
+  /// Where the stored result was found, or `Origin::compiler` if this call did the timing.
+  Origin origin = Origin::compiler;
 };
 
+/// The optional arguments of `Tuner::tune`.
 struct TuneOptions {
-  /// Called ahead of each launch and not timed, to restore what a kernel changes in place.
+  /// Called before each launch, and not timed. Use it to restore data that the kernel changes in place.
   std::function<void()> reset{};
-  /// Told how many variants have been compiled so far, on the calling thread.
+  /// Called from time to time, on the calling thread, with the number of variants compiled so far.
   std::function<void(std::size_t)> on_progress{};
-  std::optional<int> device{};  ///< The one that the launches go to. Empty means the current one.
-  bool again = false;           ///< Time the variants even if a winner is on record, and replace that.
+  std::optional<int> device{};  ///< The device that the launches go to. Empty means the current one.
+  bool again = false;           ///< Times the variants even if a winner is stored, and replaces it in the cache.
 };
 
-/// Finds the fastest of some variants, once for each kind of device and each problem. Copies share what they remember,
-/// and are safe to use from any thread.
+/// Finds the fastest of some variants, once for each model of GPU and each problem. Winners are remembered in the
+/// tuner, in the cache directory, and in any pack that is being captured. Copies share what they remember, and are safe
+/// to use from any thread.
 class Tuner {
  public:
-  /// Launches `kernel`, which is that of the variant with this index. If it throws an `Error`, that variant is skipped.
+  /// Your function that launches `kernel`, which belongs to the variant with this index. It must launch on the calling
+  /// thread. If it throws an `Error`, that variant is skipped.
   using Launch = std::function<void(const Kernel& kernel, std::size_t variant)>;
 
+  /// Creates a tuner, and compiles nothing yet. Throws an `Error` if there is no variant, if two have the same name, or
+  /// if one names no kernel.
   explicit Tuner(std::vector<Variant> variants, Compiler compiler = Compiler::shared());
 
-  /// `problem` is any text that tells apart the cases that may have different winners, such as "n=4096". If a winner is
-  /// on record, only it is compiled, and `launch` is not called. Otherwise each variant is launched many times.
+  /// Returns the fastest variant for `problem`, which is any text that tells apart the cases that may have different
+  /// winners, such as "n=4096".
+  ///
+  /// If a winner is stored, only that variant is compiled and `launch` is not called. Otherwise all variants are
+  /// compiled in parallel, and each is launched many times; their results are not checked. Throws an `Error` if no
+  /// variant could be timed, as happens during a graph capture.
   [[nodiscard]] Tuning tune(std::string_view problem, const Launch& launch, const TuneOptions& options = {}) const;
 
  private:
