@@ -18,7 +18,7 @@
 #include "cuda/binary/lean.hpp"
 #include "cuda/binary/ptx.hpp"
 #include "kernels/coop/render.hpp"
-#include "kernels/fusion/form.hpp"
+#include "kernels/fusion/lowering.hpp"
 #include "kernels/ops/contract.hpp"
 #include "util/config.hpp"
 #include "util/fail.hpp"

@@ -3,7 +3,7 @@
 
 #include "frontends/cli/commands.hpp"
 #include "frontends/cli/report.hpp"
-#include "kernels/fusion/described.hpp"
+#include "kernels/fusion/input_description.hpp"
 #include "kernels/fusion/scheduler.hpp"
 #include "util/fail.hpp"
 #include "util/strings.hpp"
@@ -13,7 +13,7 @@ namespace preheat::cli {
 int fuse(Common common, FuseFlags flags) {
   check_output(flags.output, {});
   std::vector<std::string> names;
-  std::vector<fusion::Described> described;
+  std::vector<fusion::InputDescription> described;
   for (const std::string_view input : flags.inputs) {
     const std::size_t equals = input.find('=');
     if (equals == nowhere) reject("--input is '{}'; expected NAME=DTYPE[SIZES], such as x=bf16[4096,4096]", input);
@@ -22,7 +22,7 @@ int fuse(Common common, FuseFlags flags) {
   }
   std::vector<FusionInput> inputs;
   inputs.reserve(described.size());
-  for (const fusion::Described& each : described) inputs.push_back(each.input());
+  for (const fusion::InputDescription& each : described) inputs.push_back(each.input());
 
   flags.options.arch = common.pattern.options.arch;
   if (!flags.pack.empty()) common.settings.pack_mode = PackMode::off;  // An older pack may be outdated.
@@ -30,7 +30,7 @@ int fuse(Common common, FuseFlags flags) {
   const FusionPlan plan = fusion.explain(inputs);
   const Report report(common.json);
   if (!plan.executor) {
-    report.refusal(fusion.graph(), plan, fusion::refusal(plan));
+    report.refusal(fusion.graph(), plan, fusion::no_executor_error(plan));
     return exit_failed;
   }
   FusionWork work{.types = fusion.output_types(inputs), .output = flags.output, .pack = flags.pack};

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "frontends/python/streams.hpp"
-#include "kernels/fusion/described.hpp"
+#include "kernels/fusion/input_description.hpp"
 
 namespace preheat::python {
 
@@ -42,7 +42,7 @@ class ArrayCall {
   std::optional<std::uintptr_t> named_;  ///< The stream.
   Streams streams_;
   std::deque<Held> arrays_;
-  std::deque<fusion::Described> described_;
+  std::deque<fusion::InputDescription> described_;
 };
 
 }  // namespace preheat::python

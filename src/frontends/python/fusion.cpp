@@ -19,13 +19,13 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
                                                                        const std::vector<SymbolicShape>& shapes,
                                                                        nb::handle apply) {
   using Kind = ops::Formula::Kind;
-  static constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block, fusion::nvfp4_block};
+  static constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block_size, fusion::nvfp4_block_size};
   std::vector<FusionInput> squares(dtypes.size());
   std::ranges::transform(dtypes, squares.begin(),
                          [&](const std::string& dtype) { return ArrayView{nullptr, dtype_or_opaque(dtype), square}; });
   const std::vector<ArrayType> types = fusion.output_types(squares);
-  const auto form = std::get<fusion::Form>(fusion::lower(fusion.graph()));
-  const auto operand = [&](const fusion::Use& use) {
+  const auto form = std::get<fusion::LoweredGraph>(fusion::lower(fusion.graph()));
+  const auto operand = [&](const fusion::InputRef& use) {
     SymbolicShape shape = shapes.at(use.input);
     if (shape.size() < 2)
       reject("{} has {} dimensions; a matmul's operand has two or more", fusion.graph().inputs()[use.input],
@@ -47,9 +47,9 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
   std::vector<std::pair<std::string_view, SymbolicShape>> outputs;
   for (std::size_t i = 0; i < types.size(); ++i) {
     SymbolicShape& shape = outputs.emplace_back(to_string(types[i].dtype), batch).second;
-    const fusion::Encoding encoding = form.results[i].encoding;
+    const fusion::Encoding encoding = form.outputs[i].encoding;
     const nb::object columns =
-        encoding == fusion::Encoding::plain ? b.back() : by(Kind::floor_divide, b.back(), values_in(encoding));
+        encoding == fusion::Encoding::plain ? b.back() : by(Kind::floor_divide, b.back(), values_per_element(encoding));
     if (encoding != fusion::Encoding::nvfp4_blocked_scales) {
       shape.insert(shape.end(), {a.rbegin()[1], columns});
     } else {

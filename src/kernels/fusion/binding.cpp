@@ -41,17 +41,17 @@ void fold_batch(Problem& problem) {
 
 class Binder {
  public:
-  Binder(const Graph& graph, const Form& form, const std::vector<FusionInput>& inputs)
+  Binder(const Graph& graph, const LoweredGraph& form, const std::vector<FusionInput>& inputs)
       : names_(graph.inputs()), form_(form), inputs_(inputs), a_(view_of(form.a)), b_(view_of(form.b)) {
     check_operands();
     find_sizes();
   }
 
   [[nodiscard]] ArrayType output_type(std::size_t index) const {
-    const Result& result = form_.results[index];
+    const Result& result = form_.outputs[index];
     const Dtype dtype = result.dtype.value_or(is_half(a_.tensor.dtype) ? a_.tensor.dtype : Dtype::bfloat16);
-    if (result.encoding != Encoding::plain && problem_.n % nvfp4_block != 0)
-      reject("{} is NVFP4, in blocks of {} columns, and there are {}", result.name, nvfp4_block, problem_.n);
+    if (result.encoding != Encoding::plain && problem_.n % nvfp4_block_size != 0)
+      reject("{} is NVFP4, in blocks of {} columns, and there are {}", result.name, nvfp4_block_size, problem_.n);
     const std::int64_t columns = problem_.store_columns(index);
     if (result.encoding != Encoding::nvfp4_blocked_scales) return {dtype, batch_of({problem_.m, columns})};
     return {dtype, batch_of({blocked_size(problem_.m, columns)})};
@@ -61,7 +61,7 @@ class Binder {
     const std::int64_t elements_of_k = a_.shape.back();
     problem_.a = a_.over(batch_of({problem_.m, elements_of_k}));
     problem_.b = flipped(b_.over(batch_of({elements_of_k, problem_.n})));
-    for (const Use& use : form_.loads) add_load(view_of(use));
+    for (const InputRef& use : form_.loads) add_load(view_of(use));
     for (std::size_t side = 0; side < form_.scales.size(); ++side) {
       if (is_fp8(a_.tensor.dtype)) {
         add_fp8_scale(view_of(form_.scales[side]), side == 0);
@@ -70,7 +70,7 @@ class Binder {
       }
     }
     if (problem_.is_nvfp4()) problem_.a.dtype = problem_.b.dtype = Dtype::float4_e2m1fn_x2;
-    for (std::size_t i = 0; i < form_.results.size(); ++i) {
+    for (std::size_t i = 0; i < form_.outputs.size(); ++i) {
       const ArrayType type = output_type(i);
       add_store(i, type, outputs.empty() ? ArrayView{.dtype = type.dtype, .shape = type.shape} : outputs[i]);
     }
@@ -79,7 +79,7 @@ class Binder {
   }
 
  private:
-  [[nodiscard]] View view_of(const Use& use) const {
+  [[nodiscard]] View view_of(const InputRef& use) const {
     if (use.constant) return {"a scale", static_cast<double>(*use.constant)};
     return {names_[use.input], inputs_[use.input], use.transposed};
   }
@@ -150,9 +150,9 @@ class Binder {
 
   void add_block_scales(View scales, bool of_a) {
     const View& operand = of_a ? a_ : b_;
-    if (problem_.k % nvfp4_block != 0)
-      reject("{}, so K is {}; NVFP4 has blocks of {}", operand.describe(), problem_.k, nvfp4_block);
-    const std::int64_t blocks = problem_.k / nvfp4_block;
+    if (problem_.k % nvfp4_block_size != 0)
+      reject("{}, so K is {}; NVFP4 has blocks of {}", operand.describe(), problem_.k, nvfp4_block_size);
+    const std::int64_t blocks = problem_.k / nvfp4_block_size;
     Shape plain = operand.shape;
     plain.rbegin()[of_a ? 0 : 1] = blocks;
     Shape blocked(plain.begin(), plain.end() - 1);
@@ -179,7 +179,7 @@ class Binder {
   }
 
   void add_store(std::size_t index, const ArrayType& type, const ArrayView& array) {
-    const Result& result = form_.results[index];
+    const Result& result = form_.outputs[index];
     View view(result.name, array);
     if (view.shape != type.shape || (array.dtype != type.dtype && !(is_fp4(array.dtype) && is_fp4(type.dtype)))) {
       reject("{}; expected {}{}{}", view.describe(), short_name(type.dtype), describe(type.shape),
@@ -192,7 +192,7 @@ class Binder {
   }
 
   const std::vector<std::string>& names_;
-  const Form& form_;
+  const LoweredGraph& form_;
   const std::vector<FusionInput>& inputs_;
   View a_;
   View b_;
@@ -203,14 +203,15 @@ class Binder {
 
 }  // namespace
 
-std::vector<ArrayType> output_types(const Graph& graph, const Form& form, const std::vector<FusionInput>& inputs) {
+std::vector<ArrayType> output_types(const Graph& graph, const LoweredGraph& form,
+                                    const std::vector<FusionInput>& inputs) {
   const Binder binder(graph, form, inputs);
-  std::vector<ArrayType> types(form.results.size());
+  std::vector<ArrayType> types(form.outputs.size());
   for (std::size_t i = 0; i < types.size(); ++i) types[i] = binder.output_type(i);
   return types;
 }
 
-Problem bind(const Graph& graph, const Form& form, const std::vector<FusionInput>& inputs,
+Problem bind(const Graph& graph, const LoweredGraph& form, const std::vector<FusionInput>& inputs,
              const std::vector<ArrayView>& outputs) {
   return Binder(graph, form, inputs).finish(outputs);
 }

@@ -53,7 +53,7 @@ std::string refuse_target(const Problem& problem, const Target& target) {
 
 std::string refuse_epilogue(const Problem& problem, const Target& target) {
   for (std::size_t i = 0; i < problem.stores.size(); ++i) {
-    if (problem.form->results[i].encoding != Encoding::plain)
+    if (problem.form->outputs[i].encoding != Encoding::plain)
       return fmt::format("it writes no NVFP4, such as {}", problem.stores[i].name);
   }
   if (epilogue_bytes(problem) <= epilogue_room(problem, target)) return {};
@@ -78,8 +78,8 @@ std::string refuse_sizes(const Problem& problem) {
   if (std::max({problem.batch, down, across}) > largest_grid_side)
     return fmt::format("for NVFP4 it takes at most {} tiles along M, N or the batch", largest_grid_side);
   // The tensor cores would read the padding of the last four scales, which may be a NaN.
-  if (problem.k % (4 * nvfp4_block) != 0)
-    return fmt::format("for NVFP4 it needs K to be a multiple of {}, not {}", 4 * nvfp4_block, problem.k);
+  if (problem.k % (4 * nvfp4_block_size) != 0)
+    return fmt::format("for NVFP4 it needs K to be a multiple of {}, not {}", 4 * nvfp4_block_size, problem.k);
   return {};
 }
 
@@ -87,7 +87,7 @@ Lines lines_of_whole(const Problem& problem, const Tensor& whole) { return {whol
 
 std::string refuse_block_scales(const Problem& problem, const Tensor& scales, std::int64_t rows) {
   if (!scales.blocked) return fmt::format("it needs the scales {} in the blocked layout", scales.name);
-  if (std::max(blocked_size(rows, problem.k / nvfp4_block), scales.batch_stride) > largest_int)
+  if (std::max(blocked_size(rows, problem.k / nvfp4_block_size), scales.batch_stride) > largest_int)
     return fmt::format("the scales {} of one matrix span more than {} bytes", scales.name, largest_int);
   return Lines(scales, 1, 1).objection();
 }

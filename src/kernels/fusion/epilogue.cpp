@@ -30,12 +30,12 @@ std::string render_step(const Problem& problem, const Step& step) {
 }  // namespace
 
 std::string render_steps(const Problem& problem) {
-  const Form& form = *problem.form;
+  const LoweredGraph& form = *problem.form;
   std::string text;
   for (std::size_t i = 0; i < form.steps.size(); ++i)
     text += fmt::format("    const float v{} = {};\n", i, render_step(problem, form.steps[i]));
-  for (std::size_t i = 0; i < form.results.size(); ++i)
-    text += fmt::format("    out[{}] = v{};\n", i, form.results[i].step);
+  for (std::size_t i = 0; i < form.outputs.size(); ++i)
+    text += fmt::format("    out[{}] = v{};\n", i, form.outputs[i].step);
   return text;
 }
 

@@ -122,17 +122,18 @@ class Fusion::Impl {
     std::uint64_t captures;  ///< How many had begun when it was last requested.
   };
 
-  [[nodiscard]] const fusion::Form& form_for(const Inputs& inputs) const {
-    if (const auto* obstacle = std::get_if<std::string>(&form_)) throw fusion::refusal(scheduler_.explain(*obstacle));
+  [[nodiscard]] const fusion::LoweredGraph& form_for(const Inputs& inputs) const {
+    if (const auto* obstacle = std::get_if<std::string>(&form_))
+      throw fusion::no_executor_error(scheduler_.explain(*obstacle));
     if (const auto& names = graph_.inputs(); inputs.size() != names.size())
       reject("the fusion takes {} inputs ({}), and was given {}", names.size(), join(names, ", "), inputs.size());
-    return std::get<fusion::Form>(form_);
+    return std::get<fusion::LoweredGraph>(form_);
   }
 
   [[nodiscard]] Problem bind(const Inputs& inputs, const Outputs& outputs, bool needs_outputs) const {
-    const fusion::Form& form = form_for(inputs);
-    if (outputs.size() != form.results.size() && (needs_outputs || !outputs.empty()))
-      reject("the fusion has {} outputs, and was given {}", form.results.size(), outputs.size());
+    const fusion::LoweredGraph& form = form_for(inputs);
+    if (outputs.size() != form.outputs.size() && (needs_outputs || !outputs.empty()))
+      reject("the fusion has {} outputs, and was given {}", form.outputs.size(), outputs.size());
     Problem problem = fusion::bind(graph_, form, inputs, outputs);
     problem.fast_accumulation = options_.fast_accumulation;
     return problem;
@@ -149,7 +150,8 @@ class Fusion::Impl {
       device = array->device;
     };
     for (std::size_t i = 0; i < inputs.size(); ++i) see(std::get_if<ArrayView>(&inputs[i]), graph_.inputs()[i]);
-    for (std::size_t i = 0; i < outputs.size(); ++i) see(&outputs[i], std::get<fusion::Form>(form_).results[i].name);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      see(&outputs[i], std::get<fusion::LoweredGraph>(form_).outputs[i].name);
     return device;
   }
 
@@ -213,7 +215,7 @@ class Fusion::Impl {
 
   /// The hardware multiplies by the padding of blocked scales too, so it must hold no NaN.
   static void clear_padding(const Problem& problem, const fusion::Tensor& scales, CUstream stream) {
-    const std::int64_t columns = problem.n / fusion::nvfp4_block;
+    const std::int64_t columns = problem.n / fusion::nvfp4_block_size;
     const std::int64_t bytes = fusion::blocked_size(problem.m, columns);
     if (bytes == problem.m * columns) return;
     const std::int64_t together = scales.batch_stride == bytes ? problem.batch : 1;
@@ -229,7 +231,7 @@ class Fusion::Impl {
   Graph graph_;
   FusionOptions options_;
   Compiler compiler_;
-  std::variant<fusion::Form, std::string> form_;
+  std::variant<fusion::LoweredGraph, std::string> form_;
   fusion::Scheduler scheduler_;
   std::optional<Target> target_;
   std::map<std::pair<int, std::string>, Built> built_;  ///< By capability and spec. `process_mutex` guards both.

@@ -38,7 +38,7 @@ class Descriptions {
     for (const Tensor& load : problem.loads) add(loads, name_of(load.access()), load, !load.number);
     offset_ = 0;
     for (const Tensor& store : problem.stores) {
-      const Encoding encoding = problem.form->results[stores.size()].encoding;
+      const Encoding encoding = problem.form->outputs[stores.size()].encoding;
       constexpr std::array by_encoding{"Whole", "Nvfp4Values", "Nvfp4Scales", "Nvfp4Scales"};
       add(stores, by_encoding.at(static_cast<std::size_t>(encoding)), store, encoding == Encoding::plain);
     }

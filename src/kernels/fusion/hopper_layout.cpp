@@ -20,7 +20,7 @@ std::vector<Staged> staged_tensors(const Problem& problem) {
     if (load.access() == Access::whole) staged.push_back({&load, problem.n, false});
   }
   for (std::size_t i = 0; i < problem.stores.size(); ++i) {
-    if (problem.form->results[i].encoding <= Encoding::nvfp4_values)
+    if (problem.form->outputs[i].encoding <= Encoding::nvfp4_values)
       staged.push_back({&problem.stores[i], problem.store_columns(i), true});
   }
   return staged;

@@ -84,7 +84,8 @@ void check_memory(const Problem& problem, bool in_place) {
   std::vector<Region> others{{problem.a, batch, problem.m, elements_of_k},
                              {problem.b, batch, problem.n, elements_of_k}};
   for (std::size_t side = 0; side < problem.block_scales.size(); ++side)
-    others.emplace_back(problem.block_scales[side], batch, side == 0 ? problem.m : problem.n, problem.k / nvfp4_block);
+    others.emplace_back(problem.block_scales[side], batch, side == 0 ? problem.m : problem.n,
+                        problem.k / nvfp4_block_size);
   const std::size_t first_load = others.size();
   for (const Tensor& load : problem.loads) others.emplace_back(load, batch, problem.m, problem.n);
   const std::size_t first_store = others.size();
@@ -97,7 +98,7 @@ void check_memory(const Problem& problem, bool in_place) {
       const Tensor& other = *others[j].tensor;
       if (!region.overlaps(others[j])) continue;
       const bool is_in_place = j >= first_load && j < first_store && is_same_array(store, other) &&
-                               problem.form->results[i].encoding == Encoding::plain;
+                               problem.form->outputs[i].encoding == Encoding::plain;
       if (!is_in_place) reject("{} overlaps {}", store.name, other.name);
       if (!in_place)
         reject("{} is {}, which tuning would change many times; give it another array", store.name, other.name);

@@ -52,7 +52,7 @@ class Portable final : public Generator {
     }
     std::vector<std::string> stores;
     for (const Tensor& store : problem.stores) {
-      const Encoding encoding = problem.form->results[stores.size()].encoding;
+      const Encoding encoding = problem.form->outputs[stores.size()].encoding;
       stores.push_back(encoding == Encoding::plain
                            ? fmt::format("Plain<{}, {}, {}>", stores.size(), slot++, short_name(store.dtype))
                            : fmt::format("Nvfp4{}<{}, {}>", encoding == Encoding::nvfp4_values ? "Values" : "Scales",

@@ -17,7 +17,9 @@ Access Tensor::access() const {
   return column_stride == 0 ? Access::column : Access::whole;
 }
 
-std::int64_t Problem::store_columns(std::size_t index) const { return n / values_in(form->results[index].encoding); }
+std::int64_t Problem::store_columns(std::size_t index) const {
+  return n / values_per_element(form->outputs[index].encoding);
+}
 
 std::string Problem::spec() const {
   std::string text = form->text;

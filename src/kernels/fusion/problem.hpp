@@ -3,16 +3,16 @@
 
 #include <preheat/fusion.hpp>
 
-#include "kernels/fusion/form.hpp"
+#include "kernels/fusion/lowering.hpp"
 
 namespace preheat::fusion {
 
 /// How many values share an NVFP4 scale.
-constexpr std::int64_t nvfp4_block = 16;
+constexpr std::int64_t nvfp4_block_size = 16;
 
 /// How many of a row's values an element of an output stands for.
-constexpr std::int64_t values_in(Encoding encoding) {
-  return encoding == Encoding::plain ? 1 : encoding == Encoding::nvfp4_values ? 2 : nvfp4_block;
+constexpr std::int64_t values_per_element(Encoding encoding) {
+  return encoding == Encoding::plain ? 1 : encoding == Encoding::nvfp4_values ? 2 : nvfp4_block_size;
 }
 
 constexpr bool is_fp8(Dtype dtype) { return dtype == Dtype::float8_e4m3fn || dtype == Dtype::float8_e5m2; }
@@ -47,7 +47,7 @@ struct Tensor {
 };
 
 struct Problem {
-  const Form* form = nullptr;
+  const LoweredGraph* form = nullptr;
   std::int64_t batch = 1;
   std::int64_t m = 0;
   std::int64_t n = 0;
@@ -72,8 +72,9 @@ struct Problem {
 };
 
 /// These check the arrays, and name any that will not do. With no `outputs`, those count as contiguous.
-std::vector<ArrayType> output_types(const Graph& graph, const Form& form, const std::vector<FusionInput>& inputs);
-Problem bind(const Graph& graph, const Form& form, const std::vector<FusionInput>& inputs,
+std::vector<ArrayType> output_types(const Graph& graph, const LoweredGraph& form,
+                                    const std::vector<FusionInput>& inputs);
+Problem bind(const Graph& graph, const LoweredGraph& form, const std::vector<FusionInput>& inputs,
              const std::vector<ArrayView>& outputs);
 
 /// The problem, and what it turns into when M is 1. Arrays of the same dtypes and layouts have the accesses of one.

@@ -43,7 +43,7 @@ Executor parse_executor(std::string_view text, std::string_view what) {
   return parse_choice<Executor>(executor_names, text, what, Spelling::exact);
 }
 
-Error refusal(const FusionPlan& plan) {
+Error no_executor_error(const FusionPlan& plan) {
   return {ErrorKind::invalid_argument, "no executor takes this fusion\n" + to_string(plan)};
 }
 
@@ -86,7 +86,7 @@ std::pair<const Generator*, std::vector<Schedule>> Scheduler::first(const Proble
     Answer answer = ask(executor, problem, machine, false);
     if (auto* schedules = std::get_if<0>(&answer)) return {&generator_of(executor), std::move(*schedules)};
   }
-  throw refusal(explain(problem, machine));
+  throw no_executor_error(explain(problem, machine));
 }
 
 Pick Scheduler::pick(const Problem& problem, const Machine& machine) const {
@@ -114,7 +114,7 @@ std::vector<std::pair<Problem, Pick>> Scheduler::all_kernels(const Problem& prob
       }
     }
   }
-  if (kernels.empty()) throw refusal(explain(problem, machine));
+  if (kernels.empty()) throw no_executor_error(explain(problem, machine));
   return kernels;
 }
 

@@ -44,6 +44,6 @@ class Scheduler {
 };
 
 /// Of a plan with no executor.
-Error refusal(const FusionPlan& plan);
+Error no_executor_error(const FusionPlan& plan);
 
 }  // namespace preheat::fusion

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "kernels/fusion/described.hpp"
+#include "kernels/fusion/input_description.hpp"
 #include "kernels/fusion/memory.hpp"
 #include "support/sandbox.hpp"
 
@@ -44,7 +44,7 @@ struct Case {
     return error_of([&] { static_cast<void>(plan()); }).message();
   }
   Problem problem() {
-    form = std::get<Form>(lower(graph));
+    form = std::get<LoweredGraph>(lower(graph));
     return fusion::bind(graph, form, inputs, outputs);
   }
   std::string memory_complaint(bool in_place = true) {
@@ -57,8 +57,8 @@ struct Case {
   }
 
   Graph graph;
-  Form form;
-  std::deque<Described> described;
+  LoweredGraph form;
+  std::deque<InputDescription> described;
   std::vector<FusionInput> inputs;
   std::vector<ArrayType> types;
   std::vector<ArrayView> outputs;

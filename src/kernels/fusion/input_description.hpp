@@ -6,10 +6,10 @@
 namespace preheat::fusion {
 
 /// A contiguous array, as "bf16[4096,4096]" or "f32[]"; or "number".
-class Described {
+class InputDescription {
  public:
   /// `name` is for errors.
-  Described(std::string_view name, std::string_view text);
+  InputDescription(std::string_view name, std::string_view text);
 
   /// It points into this.
   [[nodiscard]] FusionInput input() const;

@@ -11,7 +11,7 @@
 namespace preheat::fusion {
 
 /// An input as an operation sees it.
-struct Use {
+struct InputRef {
   std::size_t input = 0;
   bool transposed = false;
   std::optional<float> constant{};  ///< In place of an input; only a scale may be one.
@@ -36,18 +36,18 @@ struct Result {
   std::string name{};            ///< For messages.
 };
 
-struct Form {
-  Use a;
-  Use b;
-  std::vector<Use> scales;  ///< Those of `a` and `b`, or none.
-  std::vector<Use> loads;
+struct LoweredGraph {
+  InputRef a;
+  InputRef b;
+  std::vector<InputRef> scales;  ///< Those of `a` and `b`, or none.
+  std::vector<InputRef> loads;
   std::vector<Step> steps;  ///< Each is used, and one is the accumulator.
-  std::vector<Result> results;
+  std::vector<Result> outputs;
   int cost = 0;      ///< Of them all, for an element.
   std::string text;  ///< Of the steps and results, for a kernel's spec.
 };
 
 /// The form, or else why the graph has none.
-std::variant<Form, std::string> lower(const Graph& graph);
+std::variant<LoweredGraph, std::string> lower(const Graph& graph);
 
 }  // namespace preheat::fusion

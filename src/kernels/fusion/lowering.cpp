@@ -1,4 +1,4 @@
-#include "kernels/fusion/form.hpp"
+#include "kernels/fusion/lowering.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -16,7 +16,7 @@ class Lowering {
  public:
   explicit Lowering(const Graph::Contents& graph) : graph_(graph) {}
 
-  std::variant<Form, std::string> run() {
+  std::variant<LoweredGraph, std::string> run() {
     if (std::string reason = obstacle(); !reason.empty()) return reason;
     const Node& product = *std::ranges::find_if(graph_.nodes, is_matmul, &Node::op);
     form_.a = use_of(product.operands[0]);
@@ -59,10 +59,10 @@ class Lowering {
     return {};
   }
 
-  [[nodiscard]] Use use_of(std::size_t place) const {
+  [[nodiscard]] InputRef use_of(std::size_t place) const {
     const Node& node = graph_.nodes[place];
     if (node.op == Op::constant) return {.constant = node.constant};
-    return node.op == Op::input ? Use{node.input} : Use{graph_.nodes[node.operands[0]].input, true};
+    return node.op == Op::input ? InputRef{node.input} : InputRef{graph_.nodes[node.operands[0]].input, true};
   }
 
   std::size_t step_of(std::size_t place) {
@@ -88,7 +88,7 @@ class Lowering {
     const Node& node = graph_.nodes[place];
     Result result{
         .step = step_of(node.op == Op::cast || is_nvfp4(node.op) ? node.operands[0] : place),
-        .name = graph_.outputs.size() == 1 ? "the output" : fmt::format("output {}", form_.results.size() + 1)};
+        .name = graph_.outputs.size() == 1 ? "the output" : fmt::format("output {}", form_.outputs.size() + 1)};
     if (node.op == Op::cast) result.dtype = node.dtype;
     if (is_nvfp4(node.op)) {
       form_.cost += facts_of(node.op).cost;
@@ -96,16 +96,16 @@ class Lowering {
       result.dtype = node.op == Op::nvfp4_values ? Dtype::float4_e2m1fn_x2 : Dtype::float8_e4m3fn;
     }
     form_.text += fmt::format("{}({}) ", is_nvfp4(node.op) ? facts_of(node.op).name : "store", result.step);
-    form_.results.push_back(std::move(result));
+    form_.outputs.push_back(std::move(result));
   }
 
   const Graph::Contents& graph_;
-  Form form_;
+  LoweredGraph form_;
   std::map<std::size_t, std::size_t> steps_;  ///< By node.
 };
 
 }  // namespace
 
-std::variant<Form, std::string> lower(const Graph& graph) { return Lowering(contents_of(graph)).run(); }
+std::variant<LoweredGraph, std::string> lower(const Graph& graph) { return Lowering(contents_of(graph)).run(); }
 
 }  // namespace preheat::fusion

@@ -1,4 +1,4 @@
-#include "kernels/fusion/described.hpp"
+#include "kernels/fusion/input_description.hpp"
 
 #include "cuda/types/dtypes.hpp"
 #include "util/fail.hpp"
@@ -6,7 +6,7 @@
 
 namespace preheat::fusion {
 
-Described::Described(std::string_view name, std::string_view text) {
+InputDescription::InputDescription(std::string_view name, std::string_view text) {
   text = trim(text);
   if (text == "number") return;
   const std::size_t open = text.find('[');
@@ -26,7 +26,7 @@ Described::Described(std::string_view name, std::string_view text) {
   }
 }
 
-FusionInput Described::input() const {
+FusionInput InputDescription::input() const {
   if (!type_) return 0.0;
   return ArrayView{.dtype = type_->dtype, .shape = type_->shape};
 }
