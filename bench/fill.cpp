@@ -7,7 +7,8 @@
 #include "cache/artifact/artifact_format.hpp"
 #include "cache/keys/keys.hpp"
 #include "cache/pack/pack_writer.hpp"
-#include "cache/result_cache.hpp"
+#include "cache/store/cache_entry.hpp"
+#include "compile/housekeeping.hpp"
 #include "util/hash.hpp"
 
 int main(int argc, char** argv) try {

@@ -13,9 +13,6 @@
 
 namespace preheat {
 
-class Engine;
-struct PinnedNvrtc;
-
 /// A handle to a submitted request, much like a `std::shared_future<Artifact>`. Copies refer to the same job, and
 /// destroying them all does not cancel it.
 class Job {
@@ -79,8 +76,7 @@ class Compiler {
   [[nodiscard]] std::string default_arch() const;
 
  private:
-  friend Engine& engine_of(const Compiler& compiler);
-  friend Compiler compiler_with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc);
+  friend class InternalCompiler;
   class Impl;
   std::shared_ptr<Impl> impl_;
 };

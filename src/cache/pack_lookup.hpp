@@ -1,47 +1,77 @@
+// Serving requests from packs, which hold results that were built ahead of time. None of this needs a compiler, reads a
+// header or writes a file.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "compile/engine/order.hpp"
+#include "cache/pack/scopes.hpp"
+#include "util/config.hpp"
+#include "util/fields.hpp"
 #include "util/warnings.hpp"
 
 namespace preheat {
 
-/// Serves requests from the packs in force. It needs no toolchain and writes nothing.
-class PackLookup {
- public:
-  struct Found {
-    std::shared_ptr<const PackFile> pack;
-    PackFile::Images images;
-    std::size_t index = 0;
-    Artifact::Contents contents;
+/// What to look for in a pack.
+struct PackSearch {
+  struct Key {
+    Fields fields;                 ///< A request key; see cache/keys/keys.hpp.
+    std::string backend_reason{};  ///< What `Record::backend_reason` says after a hit under this key.
   };
 
-  PackLookup(const Config& config, Warnings& warnings) : config_(config), warnings_(warnings) {}
+  std::vector<Key> keys;  ///< They are tried in order, and a miss is explained by the first.
+  WantedImage image;      ///< A pack may hold one request for several targets. This chooses among them.
+};
 
-  /// In `PackMode::required`, a miss and damage are errors.
-  std::optional<Found> find(Order& order);
-  /// A miss is no error in any mode, since the variants may be there to be timed.
-  std::optional<TuningRecord> find_tuning(const std::string& key);
-  /// In words, why no pack in force has the request; empty if none is in force.
-  std::string explain_miss(const Order& order);
+/// An image that serves a search, and the place in its pack that it came from.
+struct PackHit {
+  std::shared_ptr<const PackFile> pack;
+  PackFile::Images images;
+  std::size_t index = 0;
+  Artifact::Contents contents;
+  std::string backend_reason;
+};
+
+/// The packs that are in force for one request, in the order in which they are searched. A damaged pack is an error if
+/// packs are required, and otherwise one warning and a miss.
+class PackSet {
+ public:
+  [[nodiscard]] bool empty() const { return packs_.empty(); }
+  /// Tells whether a request that misses must fail, and not be compiled.
+  [[nodiscard]] bool is_required() const { return required_; }
+
+  [[nodiscard]] std::optional<PackHit> find(const PackSearch& search) const;
+  [[nodiscard]] std::optional<TuningRecord> find_tuning(const std::string& key) const;
+  /// Says in words why no pack serves the search. The text is empty if the set is.
+  [[nodiscard]] std::string explain_miss(const PackSearch& search) const;
 
  private:
-  using Scopes = std::vector<Scope>;
-  using Packs = std::vector<std::shared_ptr<const PackFile>>;
+  friend class PackLookup;
+  explicit PackSet(Warnings& warnings) : warnings_(warnings) {}
+  void report_damage(const Error& error) const;
 
-  [[nodiscard]] bool is_required(const Scopes& scopes) const;
-  Packs in_force(const Scopes& scopes);
-  std::optional<Found> find_in(const Packs& packs, const Request& request, const Order& order);
-  void report(const Scopes& scopes, const Error& error);
-  /// 0 if there is no linker.
-  int linker_version();
+  Warnings& warnings_;
+  bool required_ = false;
+  std::vector<std::shared_ptr<const PackFile>> packs_;
+};
 
+/// Opens the packs that the settings name, each once and only when a request first needs it.
+class PackLookup {
+ public:
+  PackLookup(const Config& config, Warnings& warnings) : config_(config), warnings_(warnings) {}
+
+  /// Returns the packs of `scopes`, followed by those of the settings.
+  PackSet in_force(const std::vector<Scope>& scopes);
+
+ private:
   const Config& config_;
   Warnings& warnings_;
   std::mutex mutex_;
   std::map<fs::path, std::shared_ptr<const PackFile>> opened_;
-  std::optional<int> linker_version_;
 };
 
 }  // namespace preheat

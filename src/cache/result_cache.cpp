@@ -8,56 +8,36 @@
 #include "cache/artifact/artifact_format.hpp"
 #include "cache/keys/keys.hpp"
 #include "cache/store/envelope.hpp"
-#include "compile/nvrtc/call/invocation.hpp"
-#include "compile/nvrtc/call/verbatim.hpp"
-#include "compile/nvrtc/pch/domain.hpp"
-#include "compile/request/request.hpp"
-#include "cuda/toolchain/options.hpp"
-#include "cuda/types/signature.hpp"
 #include "util/count.hpp"
-#include "util/hash.hpp"
-#include "util/strings.hpp"
+#include "util/fail.hpp"
 
 namespace preheat {
 namespace {
 
-// Memory saves only the reading of a file, so it is small, unless there is no file to read.
+// A hit in memory saves only the reading of a file, so that store is small, unless there is no file to read.
 constexpr std::uint64_t memory_beside_disk = 2 << 20;
 constexpr std::uint64_t memory_alone = 24 << 20;
 
-/// `explain` reads this many of the most recently used entries.
+/// `explain_miss` reads only this many of the most recently used entries, so that it is quick in a large cache.
 constexpr std::size_t most_compared = 5000;
 
-/// These make the compiler read or write files that it does not show us, or print what differs each time.
-std::string uncacheable_flag(const Unit& unit) {
-  std::vector<Flag> flags = parse_flags(unit.request.options.flags);
-  std::ranges::move(flags_in_variable(unit.environment, "NVRTC_APPEND_FLAGS"), std::back_inserter(flags));
-  // Under NVRTC, nvcc's own flags do nothing.
-  if (unit.request.backend != Backend::nvcc)
-    std::erase_if(flags, [](const Flag& flag) { return flag.has(trait::nvcc_only); });
-  const Flag* flag = find_flag(flags, trait::no_cache);
-  return flag != nullptr ? std::string(flag->spelling()) : "";
-}
+constexpr std::string_view stamps_suffix = ".stamps";
 
-std::string our_defaults() {
-  const Request plain{.options = {.arch = "sm_90"}};
-  return digest(join(compiler_flags(plain, {}, {}), " ").append(probe_header())).substr(0, 12);
-}
-
-/// Stamps mean something only on the machine that took them.
-std::string stamps_key(const std::string& manifest, const Roots& roots) {
+/// Stamps hold inode numbers, which mean something only on the machine that took them. So they are stored apart from
+/// the entry, under a name that depends on the host and on where the roots lie.
+std::string stamps_name(const std::string& manifest, const Roots& roots) {
   utsname system{};
   ::uname(&system);
   Fields key;
   key.add("host", system.nodename).add("manifest", manifest);
   for (const Root& root : roots.all()) key.add(root.label, root.absolute);
-  return key.digest() + ".stamps";
+  return key.digest().append(stamps_suffix);
 }
 
-Stamps load_stamps(Store& store, const std::string& key) {
+Stamps load_stamps(Store& store, const std::string& name) {
   try {
-    const std::optional<std::string> wrapped = store.get(key);
-    const std::string bytes = wrapped ? unwrap(key, *wrapped) : "";
+    const std::optional<std::string> wrapped = store.get(name);
+    const std::string bytes = wrapped ? unwrap(name, *wrapped) : "";
     Stamps stamps(bytes.size() / sizeof(std::uint64_t));
     if (!stamps.empty()) std::memcpy(stamps.data(), bytes.data(), stamps.size() * sizeof(std::uint64_t));
     return stamps;
@@ -66,156 +46,136 @@ Stamps load_stamps(Store& store, const std::string& key) {
   }
 }
 
+bool is_as_expected(const Artifact::Contents& contents, const CacheKey& key) {
+  const auto is_there = [&](const std::string& kernel) {
+    return contents.kernels.contains(kernel) || contents.lowered_names.contains(kernel);
+  };
+  return contents.emit == key.emit && contents.arch == key.arch && std::ranges::all_of(key.kernels, is_there);
+}
+
+void note_damage(const Error& error, MissReasons& reasons) {
+  reasons.add("its entry was damaged: " + error.message());
+  count(&Counters::cache_damaged);
+}
+
 }  // namespace
 
-std::unique_ptr<DiskStore> open_disk_store(const fs::path& cache_dir, std::uint64_t cap) {
-  return std::make_unique<DiskStore>(cache_dir / "results", cap,
-                                     [root = cache_dir / "pch"] { return pch_occupants(root); });
+ResultCache::ResultCache(const Config& config, Warnings& warnings, std::unique_ptr<DiskStore> disk)
+    : warnings_(warnings),
+      memory_(config.cache_dir.empty() ? memory_alone : memory_beside_disk),
+      disk_(std::move(disk)) {
+  if (config.cache && !config.remote.host.empty()) remote_ = std::make_unique<Remote>(config, warnings);
 }
 
-Cache::Cache(const Config& config, Warnings& warnings)
-    : config_(config), warnings_(warnings), memory_(config.cache_dir.empty() ? memory_alone : memory_beside_disk) {
-  if (!config.cache) return;
-  if (!config.cache_dir.empty()) disk_ = open_disk_store(config.cache_dir, config.cache_size);
-  if (!config.remote.host.empty()) remote_ = std::make_unique<Remote>(config, warnings);
-}
-
-void Cache::assign_key(Order& order, const Toolchain& toolchain) const {
-  const std::string flag = order.link ? "" : uncacheable_flag(order.unit);
-  if (!config_.cache) order.note("the cache is off");
-  if (!flag.empty()) order.note(fmt::format("the flag {} rules out caching", flag));
-  if (!config_.cache || !flag.empty() || order.direct) return;
-  Fields tools;
-  if (order.link) {
-    tools = order.link->key().add("linker", build_id_of({toolchain.cuda.nvjitlink}));
-  } else if (order.nvcc) {
-    tools = order.nvcc->key();
-  } else {
-    tools.add("compiler", toolchain.build_id);
+std::optional<Result> ResultCache::find_local(const CacheKey& key, MissReasons& reasons) {
+  std::optional<Result> result;
+  if (const auto entry = load(memory_, key, reasons)) result = choose_version(*entry, key, Origin::memory, reasons);
+  if (const auto entry = !result && disk_ ? load(*disk_, key, reasons) : std::nullopt) {
+    result = choose_version(*entry, key, Origin::disk, reasons);
+    if (result) memory_.put(key.digest, entry->wrapped);
   }
-  tools.add("preheat", fmt::format("{} {}", worker_version(), our_defaults()));
-  for (const std::string& variable : order.unit.environment) tools.add("variable", variable);
-  order.key_fields = order.link ? tools.text() : build_key(order.unit.request, order.roots, tools).text();
-  order.key = digest(order.key_fields);
+  if (result && disk_) disk_->mark_used(key.digest);
+  return result;
 }
 
-std::string Cache::check(const std::string& manifest, const Order& order, Stamps stamps) {
-  if (manifest.empty()) return {};
-  const std::string key = stamps_key(manifest, order.roots);
-  Stamps noted = load_stamps(memory_, key);
-  if (noted.empty() && disk_) noted = load_stamps(*disk_, key);
-  if (stamps.empty()) stamps = noted;
-  std::string change = find_change(manifest, order.unit.request, order.roots, stamps);
-  if (!change.empty() || std::ranges::count(stamps, 0) == std::ssize(stamps)) return change;
-  if (stamps != noted) {
-    write(key, wrap(key, {reinterpret_cast<const char*>(stamps.data()), stamps.size() * sizeof(std::uint64_t)}));
-  } else if (disk_) {
-    disk_->mark_used(key);
+std::optional<Result> ResultCache::find_remote(const CacheKey& key, MissReasons& reasons) {
+  if (!remote_ || !key.may_leave_machine) return std::nullopt;
+  std::string trouble;
+  const std::optional<CacheEntry> entry = remote_->get(key.digest, trouble);
+  reasons.add(trouble);
+  std::optional<Result> result = entry ? choose_version(*entry, key, Origin::remote, reasons) : std::nullopt;
+  if (result) merge_and_store(key, {key.fields, {{result->manifest, encode_artifact(result->contents)}}}, reasons);
+  return result;
+}
+
+bool ResultCache::publish(const CacheKey& key, const Artifact::Contents& contents, Manifest manifest,
+                          MissReasons& reasons) {
+  if (reasons.text.empty()) reasons.add("the request is new");
+  std::string why_not = std::move(manifest.uncacheable_reason);
+  if (why_not.empty()) {
+    why_not = check_manifest(manifest.text, key.roots, std::move(manifest.stamps));
+    if (!why_not.empty()) why_not += " during the compile";
   }
-  return {};
+  if (!why_not.empty()) {
+    reasons.add("not stored, since " + why_not);
+    return false;
+  }
+  CacheEntry entry{key.fields, {{std::move(manifest.text), encode_artifact(contents)}}};
+  if (!merge_and_store(key, entry, reasons)) return false;
+  if (remote_ && key.may_leave_machine) remote_->upload(key.digest, std::move(entry));
+  return true;
 }
 
-std::optional<CacheEntry> Cache::load(Store& store, Order& order) {
+std::optional<CacheEntry> ResultCache::load(Store& store, const CacheKey& key, MissReasons& reasons) {
   std::optional<std::string> bytes;
   try {
-    bytes = store.get(order.key);
+    bytes = store.get(key.digest);
     if (!bytes) return std::nullopt;
-    CacheEntry entry = CacheEntry::decode(order.key, *bytes);
+    CacheEntry entry = CacheEntry::decode(key.digest, *bytes);
     entry.wrapped = std::move(*bytes);
     return entry;
   } catch (const Error& error) {
-    if (!bytes) {  // The file may be fine, and stays.
-      order.note(error.message());
+    if (!bytes) {  // An I/O error says nothing of the file's content, so the file stays.
+      reasons.add(error.message());
       return std::nullopt;
     }
-    order.note("its entry was damaged: " + error.message());
-    count(&Counters::cache_damaged);
-    if (disk_) disk_->remove(order.key);
+    note_damage(error, reasons);
+    if (disk_) disk_->remove(key.digest);
     return std::nullopt;
   }
 }
 
-std::optional<Answer> Cache::choose(const CacheEntry& entry, Order& order, Origin origin) {
-  const Request& request = order.unit.request;
-  order.has_entry = true;
+std::optional<Result> ResultCache::choose_version(const CacheEntry& entry, const CacheKey& key, Origin origin,
+                                                  MissReasons& reasons) {
+  reasons.entry_exists = true;
   for (const CacheEntry::Version& version : entry.versions) {
     try {
-      if (const std::string change = check(version.manifest, order, {}); !change.empty()) {
-        if (&version == entry.versions.data()) order.note(change);
+      if (const std::string change = check_manifest(version.manifest, key.roots, {}); !change.empty()) {
+        if (&version == entry.versions.data()) reasons.add(change);  // The newest version is the one to compare with.
         continue;
       }
       Artifact::Contents contents = decode_artifact(version.artifact);
-      const auto is_there = [&](const std::string& kernel) {
-        return is_verbatim(request) ? contents.lowered_names.contains(kernel) : contents.kernels.contains(kernel);
-      };
-      const bool fits = order.link ? contents.emit == Emit::cubin
-                                   : contents.emit == request.emit && std::ranges::all_of(request.kernels, is_there);
-      if (!fits || contents.arch != request.options.arch) {
-        reject("it is not what was asked for");
-      }
-      return Answer{origin, std::move(contents), version.manifest};
+      if (!is_as_expected(contents, key)) reject("it is not what was asked for");
+      return Result{origin, std::move(contents), version.manifest};
     } catch (const Error& error) {
-      order.note("its entry was damaged: " + error.message());
-      count(&Counters::cache_damaged);
+      note_damage(error, reasons);
     }
   }
   return std::nullopt;
 }
 
-std::optional<Answer> Cache::find_local(Order& order) {
-  if (order.key.empty()) return std::nullopt;
-  const Timeline::Phase phase(order.unit.timeline, "cache");
-  std::optional<Answer> answer;
-  if (const auto entry = load(memory_, order)) answer = choose(*entry, order, Origin::memory);
-  if (const auto entry = !answer && disk_ ? load(*disk_, order) : std::nullopt) {
-    answer = choose(*entry, order, Origin::disk);
-    if (answer) memory_.put(order.key, entry->wrapped);
+std::string ResultCache::check_manifest(const std::string& manifest, const Roots& roots, Stamps stamps) {
+  if (manifest.empty()) return {};
+  const std::string name = stamps_name(manifest, roots);
+  Stamps noted = load_stamps(memory_, name);
+  if (noted.empty() && disk_) noted = load_stamps(*disk_, name);
+  if (stamps.empty()) stamps = noted;
+  std::string change = find_change(manifest, roots, stamps);
+  if (!change.empty() || std::ranges::count(stamps, 0) == std::ssize(stamps)) return change;
+  if (stamps != noted) {
+    write_record(name, {reinterpret_cast<const char*>(stamps.data()), stamps.size() * sizeof(std::uint64_t)});
+  } else if (disk_) {
+    disk_->mark_used(name);
   }
-  if (answer && disk_) disk_->mark_used(order.key);
-  return answer;
+  return {};
 }
 
-std::optional<Answer> Cache::find_remote(Order& order) {
-  if (order.key.empty() || !remote_) return std::nullopt;
-  const Timeline::Phase phase(order.unit.timeline, "remote");
-  std::string trouble;
-  const std::optional<CacheEntry> entry = remote_->get(order.key, trouble);
-  order.note(trouble);
-  std::optional<Answer> answer = entry ? choose(*entry, order, Origin::remote) : std::nullopt;
-  if (answer) keep(order, {order.key_fields, {{answer->manifest, encode_artifact(answer->contents)}}});
-  return answer;
-}
-
-void Cache::publish(Order& order, const Artifact::Contents& contents, Survey survey) {
-  if (order.key.empty()) return;
-  if (order.unit.record.cache_reason.empty()) order.note("the request is new");
-  std::string obstacle = survey.obstacle;
-  if (obstacle.empty()) {
-    obstacle = check(survey.manifest, order, std::move(survey.stamps));
-    if (!obstacle.empty()) obstacle += " during the compile";
-  }
-  if (!obstacle.empty()) {
-    order.note("not stored, since " + obstacle);
-    return;
-  }
-  CacheEntry entry{order.key_fields, {{std::move(survey.manifest), encode_artifact(contents)}}};
-  keep(order, entry);
-  if (remote_ && order.stored) remote_->upload(order.key, std::move(entry));
-}
-
-void Cache::keep(Order& order, CacheEntry entry) {
-  if (auto older = disk_ ? load(*disk_, order) : std::nullopt) entry.keep_from(std::move(*older));
-  if (auto older = load(memory_, order)) entry.keep_from(std::move(*older));
+bool ResultCache::merge_and_store(const CacheKey& key, CacheEntry entry, MissReasons& reasons) {
+  if (auto older = disk_ ? load(*disk_, key, reasons) : std::nullopt) entry.keep_from(std::move(*older));
+  if (auto older = load(memory_, key, reasons)) entry.keep_from(std::move(*older));
   try {
-    write(order.key, entry.encode());
-    order.stored = true;
+    write(key.digest, entry.encode());
     count(&Counters::cache_stores);
+    return true;
   } catch (const Error& error) {
-    order.note("not stored, since " + error.message());
+    reasons.add("not stored, since " + error.message());
+    return false;
   }
 }
 
-std::optional<std::string> Cache::read_note(const std::string& name) {
+void ResultCache::write_record(const std::string& name, std::string_view text) { write(name, wrap(name, text)); }
+
+std::optional<std::string> ResultCache::read_record(const std::string& name) {
   try {
     const std::optional<std::string> bytes = disk_ ? disk_->get(name) : std::nullopt;
     if (!bytes) return std::nullopt;
@@ -227,36 +187,37 @@ std::optional<std::string> Cache::read_note(const std::string& name) {
   }
 }
 
-void Cache::write(const std::string& key, const std::string& bytes) {
+void ResultCache::write(const std::string& name, const std::string& bytes) {
   try {
     if (!disk_) fail(ErrorKind::system, "there is no cache directory, since HOME is not set");
-    disk_->put(key, bytes);
+    disk_->put(name, bytes);
   } catch (const Error& error) {
     memory_.set_cap(memory_alone);
     count(&Counters::cache_write_failures);
     // Stamps only save a few ms, so a read-only cache serves its hits in silence.
-    if (!key.ends_with(".stamps"))
+    if (!name.ends_with(stamps_suffix)) {
       warnings_.once(
           "directory",
           error.message() + "; results last only as long as this process (PREHEAT_CACHE_DIR chooses the place)");
+    }
   }
-  memory_.put(key, bytes);
+  memory_.put(name, bytes);
 }
 
-std::string Cache::describe_nearest(const Order& order) const {
-  if (!disk_ || order.key.empty()) return {};
-  std::vector<DiskStore::Item> items = disk_->list();
+std::string ResultCache::explain_miss(const CacheKey& key) const {
+  std::vector<DiskStore::Item> items = disk_ ? disk_->list() : std::vector<DiskStore::Item>();
   std::ranges::sort(items, {}, &DiskStore::Item::age);
   items.resize(std::min(items.size(), most_compared));
-  Nearest nearest(order.key_fields);
+  NearestKey nearest(key.fields);
   for (const DiskStore::Item& item : items) {
     try {
-      if (item.key != order.key)
+      if (item.key != key.digest)
         nearest.consider(CacheEntry::decode(item.key, disk_->get(item.key).value_or("")).fields);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): stamps and damaged entries are no guide
     }
   }
-  return nearest.describe();
+  const std::string described = nearest.describe();
+  return described.empty() ? "the cache is empty" : "the cache has no entry for it; " + described;
 }
 
 }  // namespace preheat

@@ -5,65 +5,73 @@
 namespace preheat {
 namespace {
 
+/// A waiver outlasts the start-up of a fleet, and has lapsed by the time that someone has mended the source.
 constexpr Seconds waiver_term{60};
 
 }  // namespace
 
-std::unique_ptr<Claims::Claim> Claims::try_claim(const std::string& key) {
-  auto claim = std::make_unique<Claim>(*this, key);
+SingleFlight::Ticket::Ticket(SingleFlight& flight, Work work, WaitingSince& waiting_since)
+    : flight_(flight), work_(std::move(work)), waiting_since_(waiting_since) {
   {
-    const std::scoped_lock lock(mutex_);
-    claim->exclusive_ = held_.insert(key).second;
+    const std::scoped_lock lock(flight_.mutex_);
+    leads_process_ = flight_.led_.insert(lock_path()).second;
   }
-  if (claim->exclusive_ && folder_.empty()) return claim;
-  if (claim->exclusive_) {
+  if (leads_process_ && !work_.lock_folder.empty()) {
     std::error_code ignored;
-    fs::create_directories(folder_, ignored);
-    if (std::optional<FileLock> lock = FileLock::try_acquire(folder_ / key)) {
-      claim->lock_.emplace(std::move(*lock));
-      return claim;
-    }
+    fs::create_directories(work_.lock_folder, ignored);
+    if (std::optional<FileLock> lock = FileLock::try_acquire(lock_path())) lock_.emplace(std::move(*lock));
   }
-  return is_waived(key) ? std::move(claim) : nullptr;
+  leads_machine_ = lock_ || (leads_process_ && work_.lock_folder.empty()) || is_waived();
 }
 
-bool Claims::is_waived(const std::string& key) {
-  struct stat status{};
-  if (!folder_.empty() && ::stat((folder_ / (key + ".waived")).c_str(), &status) == 0 &&
-      seconds_since(status.st_mtim) < waiver_term.count()) {
-    return true;
-  }
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(waived_, [](const auto& waiver) { return Clock::now() - waiver.second > waiver_term; });
-  return waived_.contains(key);
+std::string SingleFlight::Ticket::take_lease() {
+  std::string trouble;
+  if (!leads_machine_ || flight_.remote_ == nullptr) return trouble;
+  has_lease_ = flight_.remote_->take_lease(work_.key, trouble);
+  lease_refused_ = !has_lease_;
+  return trouble;
 }
 
-Claims::Claim::~Claim() {
-  if (leased_) claims_.remote_->end_lease(key_);
-  lock_.reset();
-  const std::scoped_lock lock(claims_.mutex_);
-  if (exclusive_) claims_.held_.erase(key_);
+bool SingleFlight::Ticket::must_wait() {
+  if (leads()) return false;
+  const Clock::time_point since = waiting_since_.value_or(Clock::now());
+  if (Clock::now() - since >= work_.patience) return false;
+  waiting_since_ = since;
+  return true;
 }
 
-bool Claims::Claim::take_lease(std::string& trouble) {
-  if (claims_.remote_ == nullptr) return true;
-  leased_ = claims_.remote_->take_lease(key_, trouble);
-  return leased_;
-}
-
-void Claims::Claim::heartbeat() const {
+void SingleFlight::Ticket::heartbeat() const {
   if (lock_) lock_->heartbeat();
 }
 
-void Claims::Claim::waive() const {
-  if (!claims_.folder_.empty()) {
-    const Fd marker(
-        ::open((claims_.folder_ / (key_ + ".waived")).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
+bool SingleFlight::Ticket::is_waived() const {
+  struct stat status{};
+  if (!work_.lock_folder.empty() && ::stat((lock_path() + ".waived").c_str(), &status) == 0 &&
+      seconds_since(status.st_mtim) < waiver_term.count()) {
+    return true;
+  }
+  const std::scoped_lock lock(flight_.mutex_);
+  std::erase_if(flight_.waived_, [](const auto& waiver) { return Clock::now() - waiver.second > waiver_term; });
+  return flight_.waived_.contains(lock_path());
+}
+
+void SingleFlight::Ticket::waive() const {
+  if (!leads_machine_ || !waiting_since_) return;
+  if (!work_.lock_folder.empty()) {
+    const Fd marker(::open((lock_path() + ".waived").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     ::futimens(marker.get(), nullptr);
   }
-  if (claims_.remote_ != nullptr) claims_.remote_->waive_lease(key_);
-  const std::scoped_lock lock(claims_.mutex_);
-  claims_.waived_[key_] = Clock::now();
+  if (flight_.remote_ != nullptr) flight_.remote_->waive_lease(work_.key);
+  const std::scoped_lock lock(flight_.mutex_);
+  flight_.waived_[lock_path()] = Clock::now();
+}
+
+void SingleFlight::Ticket::release() {
+  if (std::exchange(has_lease_, false)) flight_.remote_->end_lease(work_.key);
+  lock_.reset();
+  leads_machine_ = false;
+  const std::scoped_lock lock(flight_.mutex_);
+  if (std::exchange(leads_process_, false)) flight_.led_.erase(lock_path());
 }
 
 }  // namespace preheat

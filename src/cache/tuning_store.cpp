@@ -1,13 +1,13 @@
 #include "cache/tuning_store.hpp"
 
-#include "cache/store/envelope.hpp"
 #include "util/count.hpp"
 
 namespace preheat {
 
 std::optional<TuningStore::Found> TuningStore::find(const std::string& key) {
-  if (std::optional<TuningRecord> record = packs_.find_tuning(key)) return Found{std::move(*record), Origin::pack};
-  const std::optional<std::string> stored = cache_.read_note(key + std::string(suffix));
+  if (std::optional<TuningRecord> record = packs_.in_force(current_scopes()).find_tuning(key))
+    return Found{std::move(*record), Origin::pack};
+  const std::optional<std::string> stored = cache_.read_record(key + std::string(suffix));
   if (!stored) return std::nullopt;
   try {
     return Found{TuningRecord::decode(*stored), Origin::disk};
@@ -23,7 +23,7 @@ void TuningStore::keep(const TuningRecord& record, bool to_store) {
   }
   for (const fs::path& spool : config_.spools) add_to_spool(spool, record);
   const std::string name = record.key() + std::string(suffix);
-  if (to_store && config_.cache) cache_.write(name, wrap(name, record.encode()));
+  if (to_store && config_.cache) cache_.write_record(name, record.encode());
 }
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// Where a tuner's findings are kept between runs.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace preheat {
 
-/// Where tuning records are kept: in packs, and beside the results on disk.
+/// Finds tuning records in the packs in force and then beside the results on disk, and stores new ones.
 class TuningStore {
  public:
   struct Found {
@@ -16,19 +17,20 @@ class TuningStore {
     Origin origin;
   };
 
-  /// What follows a record's key, in the name of its file.
+  /// A record's file is named by its key and this suffix.
   static constexpr std::string_view suffix = ".tuning";
 
-  TuningStore(const Config& config, PackLookup& packs, Cache& cache) : config_(config), packs_(packs), cache_(cache) {}
+  TuningStore(const Config& config, PackLookup& packs, ResultCache& cache)
+      : config_(config), packs_(packs), cache_(cache) {}
 
   std::optional<Found> find(const std::string& key);
-  /// Hands the record to each capture, and to the cache if it is `to_store`.
+  /// Hands the record to each capture, and to the cache too if `to_store` is set.
   void keep(const TuningRecord& record, bool to_store);
 
  private:
   const Config& config_;
   PackLookup& packs_;
-  Cache& cache_;
+  ResultCache& cache_;
 };
 
 }  // namespace preheat

@@ -1,14 +1,18 @@
-#include "compile/compiler.hpp"
-
 #include <cstdlib>
 #include <tuple>
 
+#include <preheat/compiler.hpp>
+
+#include "compile/compiler_core.hpp"
+#include "compile/disassembly.hpp"
+#include "compile/internal_compiler.hpp"
 #include "compile/link/inputs.hpp"
 #include "compile/request/request.hpp"
 #include "util/fail.hpp"
 
 namespace preheat {
 
+/// Makes the core on first use, and again in a forked child.
 class Compiler::Impl {
  public:
   explicit Impl(const Settings& settings) : config_(settings) {}
@@ -16,31 +20,31 @@ class Compiler::Impl {
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
     abandon_if_inherited();
-    if (engine_) host().blocking([this] { engine_.reset(); });  // It sends what is left to upload.
+    if (core_) host().blocking([this] { core_.reset(); });  // It sends what is left to upload.
   }
 
-  Engine& engine() {
+  CompilerCore& core() {
     const std::scoped_lock lock(process_mutex());
     abandon_if_inherited();
-    if (!engine_) engine_ = std::make_unique<Engine>(config_);
-    return *engine_;
+    if (!core_) core_ = std::make_unique<CompilerCore>(config_);
+    return *core_;
   }
 
   [[nodiscard]] const Config& config() const { return config_; }
-  /// Before the engine is made.
+  /// Call this before the core is made.
   void pin(const PinnedNvrtc& nvrtc) { config_.pinned = nvrtc; }
 
  private:
-  /// A forked child has none of the engine's threads, so it can neither use nor destroy it.
+  /// A forked child has none of the core's threads, so it can neither use nor destroy the core.
   void abandon_if_inherited() {
-    if (engine_ && engine_->inherited()) std::ignore = engine_.release();
+    if (core_ && core_->is_inherited()) std::ignore = core_.release();
   }
 
   Config config_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<CompilerCore> core_;
 };
 
-// One that is never destroyed must still send its uploads and remove its files, so each is stopped at exit.
+// A compiler that is never destroyed must still send its uploads and remove its files, so each is stopped at exit.
 Compiler::Compiler(const Settings& settings) : impl_(std::make_shared<Impl>(settings)) {
   static std::vector<std::weak_ptr<Impl>>* all = nullptr;
   const std::scoped_lock lock(process_mutex());
@@ -51,7 +55,7 @@ Compiler::Compiler(const Settings& settings) : impl_(std::make_shared<Impl>(sett
       const std::vector<std::weak_ptr<Impl>> left = *all;
       exiting.unlock();
       for (const auto& weak : left) {
-        if (const std::shared_ptr<Impl> impl = weak.lock()) impl->engine().stop();
+        if (const std::shared_ptr<Impl> impl = weak.lock()) impl->core().stop();
       }
     });
   }
@@ -66,9 +70,9 @@ const Compiler& Compiler::shared() {
   return *instance;
 }
 
-Engine& engine_of(const Compiler& compiler) { return compiler.impl_->engine(); }
+CompilerCore& InternalCompiler::core() const { return compiler_.impl_->core(); }
 
-Compiler compiler_with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc) {
+Compiler InternalCompiler::with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc) {
   Compiler compiler(settings);
   compiler.impl_->pin(nvrtc);
   return compiler;
@@ -83,7 +87,7 @@ Job Compiler::submit(Request request) const {
 Artifact Compiler::compile(Request request) const { return submit(std::move(request)).get(); }
 
 std::vector<Job> Compiler::submit_all(std::vector<Request> requests) const {
-  return impl_->engine().submit(std::move(requests));
+  return impl_->core().submit(std::move(requests));
 }
 
 Record Compiler::precompile(Request request) const {
@@ -92,13 +96,14 @@ Record Compiler::precompile(Request request) const {
   if (request.emit == Emit::fatbin) reject("a precompiled header is for one target; ask for a cubin, and not a fatbin");
   if (is_link(request)) request = part_of(request, nullptr);
   const Preamble preamble(request, {});
-  if (!preamble.obstacle().empty()) reject("{} has nothing to precompile: {}", request.name, preamble.obstacle());
+  if (!preamble.no_pch_reason().empty())
+    reject("{} has nothing to precompile: {}", request.name, preamble.no_pch_reason());
   request.source = preamble.as_source(request.source);
   request.kernels.clear();
   request.facts.clear();
   request.reuse_preamble = true;
 
-  const auto attempt = [&] { return impl_->engine().submit({request}, true).front().get().record(); };
+  const auto attempt = [&] { return impl_->core().compile_bypassing_stores(request).record(); };
   Record record = attempt();
   if (record.pch == PchStatus::fallback) record = attempt();  // That cleared a damaged PCH away.
   if (record.pch != PchStatus::hit && record.pch != PchStatus::created) {
@@ -108,10 +113,14 @@ Record Compiler::precompile(Request request) const {
   return record;
 }
 
-std::string Compiler::disassemble(std::string_view code) const { return impl_->engine().disassemble(code); }
+std::string Compiler::disassemble(std::string_view code) const {
+  return disassemble_cubins(code, impl_->core().services);
+}
 
 Settings Compiler::settings() const { return impl_->config().settings(); }
 
-std::string Compiler::default_arch() const { return Target{impl_->engine().gpu().capability, {}}.real(); }
+std::string Compiler::default_arch() const {
+  return Target{impl_->core().backends.gpus().find().capability, {}}.real();
+}
 
 }  // namespace preheat

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "compile/engine/engine.hpp"
+#include "compile/compiler_core.hpp"
+#include "compile/nvcc/tools.hpp"
 #include "compile/worker/launcher.hpp"
 #include "cuda/binary/ptx.hpp"
 #include "cuda/toolchain/target.hpp"
@@ -13,9 +14,10 @@
 namespace preheat {
 namespace {
 
+/// Runs each check in turn. One that throws becomes a finding, and the rest go on.
 class Doctor {
  public:
-  explicit Doctor(const Config& config) : config_(config), engine_(config) {}
+  explicit Doctor(const Config& config) : config_(config), core_(config) {}
 
   std::vector<Finding> examine() {
     const bool compiles = attempt("nvrtc", Health::broken, [&] { check_nvrtc(); });
@@ -49,7 +51,7 @@ class Doctor {
     Request request{.source = "#pragma nv_no_pch\n" + source, .name = "doctor.cu"};
     request.options.arch =
         fmt::format("sm_{}", std::ranges::count(info_.capabilities, 80) != 0 ? 80 : info_.capabilities.back());
-    static_cast<void>(engine_.submit({request}, true).front().get());
+    core_.compile_bypassing_stores(request);
   }
 
   [[nodiscard]] std::string install_advice() const {
@@ -62,9 +64,8 @@ class Doctor {
   }
 
   void check_nvrtc() {
-    const Workshop shop = engine_.workshop();
-    cuda_ = shop.toolchain.cuda;
-    info_ = shop.pch_store.plain_workers(compiler_environment())->info(wait_options_);
+    cuda_ = core_.services.tools().toolchain.cuda;
+    info_ = core_.backends.nvrtc().pch_store().plain_workers(compiler_environment())->info(wait_options_);
     compile("__global__ void kernel(int* out) { *out = 1; }");
     findings_.push_back(
         {"nvrtc",
@@ -110,12 +111,12 @@ class Doctor {
     check("cuda headers", cuda_.runtime_headers, "cuda_fp16.h", install_advice());
     check("cccl", cuda_.cccl_headers, "cub/warp/warp_reduce.cuh", install_advice());
     check("curand", cuda_.curand_headers, "curand_kernel.h", install_advice());
-    check("cutlass", engine_.workshop().toolchain.cutlass_headers, "cute/layout.hpp",
+    check("cutlass", core_.services.tools().toolchain.cutlass_headers, "cute/layout.hpp",
           "pip install --no-deps nvidia-cutlass, or set PREHEAT_CUTLASS_ROOT");
   }
 
   void check_nvcc() {
-    const NvccTools tools = NvccTools::find(config_, engine_.tools().toolchain, {});
+    const NvccTools tools = NvccTools::find(config_, core_.services.tools_for_programs().toolchain, {});
     findings_.push_back(
         {"nvcc",
          Health::ok,
@@ -133,11 +134,11 @@ class Doctor {
       findings_.push_back({"pch", Health::limited, "off", "unset PREHEAT_PCH"});
       return;
     }
-    PchStore& pch_store = engine_.workshop().pch_store;
+    PchStore& pch_store = core_.backends.nvrtc().pch_store();
     pch_store.forget_failure();
     const PchLocation location = pch_store.location_for({}, compiler_environment());
-    if (location.root.empty()) fail(ErrorKind::system, "{}; set PREHEAT_CACHE_DIR or TMPDIR", location.obstacle);
-    const Proof proof = pch_store.prove_again(location);
+    if (location.root.empty()) fail(ErrorKind::system, "{}; set PREHEAT_CACHE_DIR or TMPDIR", location.no_pch_reason);
+    const SelfTestResult proof = pch_store.repeat_self_test(location);
     Finding finding{"pch", proof.pch && proof.names && location.mode == config_.pch ? Health::ok : Health::limited,
                     fmt::format("mode {}, in {}, with a heap of {}; the self-test {}", to_string(location.mode),
                                 location.root.native(), format_bytes(config_.pch_heap_size),
@@ -181,7 +182,7 @@ class Doctor {
   }
 
   const Config& config_;
-  Engine engine_;
+  CompilerCore core_;
   WaitOptions wait_options_{Seconds(120)};
   Installation cuda_;
   WorkerInfo info_;

@@ -1,3 +1,4 @@
+// The checks of `preheat doctor`.
 #pragma once
 
 #include <string>

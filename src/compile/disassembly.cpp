@@ -1,11 +1,13 @@
-#include "compile/engine/engine.hpp"
+#include "compile/disassembly.hpp"
+
 #include "cuda/binary/formats.hpp"
 #include "util/fail.hpp"
 #include "util/scope_exit.hpp"
 
 namespace preheat {
 
-std::string Engine::disassemble(std::string_view code) {
+std::string disassemble_cubins(std::string_view code, CompileServices& services) {
+  const Config& config = services.config();
   const Format format = recognise(code);
   std::vector<std::string> cubins;
   if (format == Format::cubin) cubins.emplace_back(code);
@@ -13,12 +15,12 @@ std::string Engine::disassemble(std::string_view code) {
     if (member.kind.emit == Emit::cubin && !member.code.empty()) cubins.push_back(std::move(member.code));
   }
   if (cubins.empty()) reject("only a cubin has SASS, and this is {} with none", describe(format));
-  const fs::path program = find_cuda_program(config_, "nvdisasm", config_.nvdisasm);
+  const fs::path program = find_cuda_program(config, "nvdisasm", config.nvdisasm);
   if (program.empty()) {
     fail(ErrorKind::toolchain,
          "found no nvdisasm; run `pip install nvidia-cuda-nvdisasm`, or name it in PREHEAT_NVDISASM");
   }
-  WorkerPool& pool = tools().pool;
+  WorkerPool& pool = services.tools_for_programs().pool;
   const std::shared_ptr<WorkerGroup> group = pool.group({.role = Role::tools});
   Task task;
   task.directory = group->new_scratch_folder();
@@ -27,7 +29,7 @@ std::string Engine::disassemble(std::string_view code) {
   std::string sass;
   for (const std::string& cubin : cubins) {
     write_file(fs::path(task.directory) / "input.cubin", cubin);
-    const Reply reply = pool.run(group, task, {config_.timeout});
+    const Reply reply = pool.run(group, task, {config.timeout});
     if (reply.outcome != Outcome::compiled)
       throw Error(ErrorKind::crash, "nvdisasm failed: " + reply.cause + reply.log);
     sass += reply.code;

@@ -1,3 +1,4 @@
+// Asking which GPU is at hand.
 #pragma once
 
 #include <optional>
@@ -7,12 +8,13 @@
 
 namespace preheat {
 
-/// Finds the GPU that a request with no target is for, without initialising the driver in this process.
+/// Finds the GPU that a request with no target is for, without initialising the driver in this process: a program that
+/// has done so can no longer use CUDA in a child that it forks. So a short-lived worker asks the driver instead.
 class GpuFinder {
  public:
   explicit GpuFinder(const Config& config) : config_(config) {}
 
-  /// That of the current context, or else the first. Throws if there is none.
+  /// Returns the facts of the current context's GPU, or else of the first. Throws if there is none.
   GpuFacts find();
 
  private:

@@ -1,10 +1,11 @@
 #include "compile/housekeeping.hpp"
 
 #include "cache/artifact/artifact_format.hpp"
-#include "cache/result_cache.hpp"
+#include "cache/store/cache_entry.hpp"
 #include "cache/store/envelope.hpp"
 #include "compile/nvrtc/pch/domain.hpp"
 #include "compile/nvrtc/route/route_memory.hpp"
+#include "util/fail.hpp"
 
 namespace preheat {
 namespace {
@@ -14,10 +15,15 @@ std::unique_ptr<DiskStore> disk_of(const Config& config) {
   return open_disk_store(config.cache_dir, config.cache_size);
 }
 
-/// As against stamps, tuning records and what other compilers have produced.
+/// Tells an entry from the stamps and tuning records beside it, whose names have a suffix.
 bool is_entry(const DiskStore::Item& item) { return item.key.find('.') == std::string::npos; }
 
 }  // namespace
+
+std::unique_ptr<DiskStore> open_disk_store(const fs::path& cache_dir, std::uint64_t cap) {
+  return std::make_unique<DiskStore>(cache_dir / "results", cap,
+                                     [root = cache_dir / "pch"] { return pch_occupants(root); });
+}
 
 CacheUsage measure_cache(const Config& config) {
   CacheUsage usage;

@@ -1,13 +1,18 @@
-// Looking after the cache directory. All of it is safe beside running compiles.
+// Looks after the cache directory as a whole, which results, PCH files and routes share. All of this is safe beside
+// running compiles.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
+#include "cache/store/disk_store.hpp"
 #include "util/config.hpp"
 
 namespace preheat {
+
+/// Opens the results' folder under a cache directory. The results share `cap` with the PCH files there.
+std::unique_ptr<DiskStore> open_disk_store(const fs::path& cache_dir, std::uint64_t cap);
 
 struct CacheUsage {
   std::uint64_t entries = 0;

@@ -1,22 +1,22 @@
-// From the targets that a request names, if any, to those that it is compiled for.
+#include "compile/targets.hpp"
+
 #include <algorithm>
 
-#include "compile/engine/engine.hpp"
 #include "compile/link/inputs.hpp"
 #include "compile/request/flags.hpp"
 #include "util/fail.hpp"
 
 namespace preheat {
 
-std::string Engine::targets_of_fatbin(const Request& request) {
+std::string targets_of_fatbin(const Request& request, GpuFinder& gpus) {
   std::vector<ListedTarget> targets = parse_targets(request.options.arch.empty() ? "native" : request.options.arch);
   for (ListedTarget& each : targets) {
-    if (each.is_native()) each.target = target_for_inputs(request, {gpus_.find().capability, {}});
+    if (each.is_native()) each.target = target_for_inputs(request, {gpus.find().capability, {}});
   }
   return format_targets(targets);
 }
 
-WantedImage Engine::choose_target(const Request& request) {
+WantedImage choose_target(const Request& request, GpuFinder& gpus) {
   std::vector<ListedTarget> targets = parse_targets(request.options.arch);
   const bool native = targets.empty() || std::ranges::any_of(targets, &ListedTarget::is_native);
   if (!native && std::ranges::count(targets, targets[0].target, &ListedTarget::target) == std::ssize(targets))
@@ -25,7 +25,7 @@ WantedImage Engine::choose_target(const Request& request) {
   // A build's flags name every GPU that it is shipped for. Of those, one image can only be for the GPU at hand.
   GpuFacts gpu;
   try {
-    gpu = gpus_.find();
+    gpu = gpus.find();
   } catch (const Error&) {
     if (request.emit == Emit::library) targets = gencode_targets(request.options);
     if (targets.empty() || (native && request.emit != Emit::library)) throw;

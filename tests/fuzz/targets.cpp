@@ -76,7 +76,7 @@ void parse_manifest(std::string_view input) {
   // Nothing outside the missing tree is to be looked at.
   if (contains(input, "..") || std::ranges::count(fields, "/", &Field::label) != 0) return;
   Stamps stamps;
-  find_change(input, request, Roots(request, {}), stamps);
+  find_change(input, Roots(request, {}), stamps);
 }
 
 void parse_code(std::string_view input) {
@@ -102,7 +102,7 @@ void parse_parameters(std::string_view input) {
 }
 
 void parse_key(std::string_view input) {
-  Nearest nearest(request_key(request).text());
+  NearestKey nearest(request_key(request).text());
   nearest.consider(input);
   static_cast<void>(nearest.describe());
   describe_request(input);

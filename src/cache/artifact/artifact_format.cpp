@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "compile/request/request.hpp"
+#include "cuda/toolchain/emit.hpp"
 #include "cuda/toolchain/target.hpp"
 #include "util/fail.hpp"
 #include "util/fields.hpp"

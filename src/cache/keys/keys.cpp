@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "compile/nvrtc/call/verbatim.hpp"
 #include "util/hash.hpp"
 #include "util/strings.hpp"
 
@@ -18,7 +17,8 @@ std::string last_component(const fs::path& path) {
   return normal.has_filename() ? normal.filename() : normal.parent_path().filename();
 }
 
-/// What stays of an include directory when its tree moves: the way up to it from the source, or else its own name.
+/// Returns what stays the same of an include directory when its tree moves: the way up to it from the source, or else
+/// its own name.
 std::string lasting_name(fs::path folder, const Request& request) {
   fs::path source = request.name;
   // A source that is only a string lies nowhere, and the working directory must not count.
@@ -36,8 +36,9 @@ std::string without_absolute_path(const std::string& flag) {
   return flag[at] == '/' ? flag.substr(0, at) + last_component(flag.substr(at)) : flag;
 }
 
-/// A text whose digest is among `lasting` counts by what that gives.
-Fields shared_fields(const Request& request, const std::map<std::string, std::string>& lasting) {
+/// Returns the fields that both keys have. A text whose digest is among `lasting` is known by what that maps it to.
+Fields shared_fields(const Request& request, const std::map<std::string, std::string>& lasting,
+                     std::string_view backend) {
   const Options& options = request.options;
   const auto identify = [&](std::string_view text) {
     std::string own = digest(text);
@@ -63,8 +64,7 @@ Fields shared_fields(const Request& request, const std::map<std::string, std::st
   for (const Input& input : request.inputs)
     key.add("input", fs::path(input.name).filename().native() + " " + digest(input.bytes));
   for (const std::string& flag : options.link_flags) key.add("link flag", flag);
-  if (request.backend == Backend::nvcc) key.add("backend", "nvcc");
-  if (is_verbatim(request)) key.add("backend", "verbatim");
+  if (!backend.empty()) key.add("backend", backend);
   return key;
 }
 
@@ -86,15 +86,19 @@ std::string only_in(Values values, const Values& others) {
 }  // namespace
 
 Fields request_key(const Request& request) {
-  Fields key = shared_fields(request, request.generated);
+  return request_key(request, request.backend == Backend::nvcc ? "nvcc" : "");
+}
+
+Fields request_key(const Request& request, std::string_view backend) {
+  Fields key = shared_fields(request, request.generated, backend);
   for (const fs::path& folder : request.options.include_dirs)
     key.add("include directory", lasting_name(folder, request));
   for (const std::string& flag : request.options.flags) key.add("flag", without_absolute_path(flag));
   return key;
 }
 
-Fields build_key(const Request& request, const Roots& roots, const Fields& compiler) {
-  Fields key = shared_fields(request, {});
+Fields build_key(const Request& request, std::string_view backend, const Roots& roots, const Fields& compiler) {
+  Fields key = shared_fields(request, {}, backend);
   for (const std::string& flag : request.options.flags) key.add("flag", flag);
   key.add("target", request.options.arch).add("emit", to_string(request.emit));
   for (const Root& root : roots.all()) key.add("header root", root.label);
@@ -117,7 +121,7 @@ std::vector<std::string> differences(std::string_view ours, std::string_view the
   return found;
 }
 
-void Nearest::consider(std::string_view fields) {
+void NearestKey::consider(std::string_view fields) {
   std::size_t distance = 0;
   for (const auto& [label, values] : differing_labels(ours_, fields)) {
     // Another file is a poor guide, however alike. Otherwise fewer labels win, and then fewer values.
@@ -131,7 +135,7 @@ void Nearest::consider(std::string_view fields) {
   distance_ = distance;
 }
 
-std::string Nearest::describe() const {
+std::string NearestKey::describe() const {
   if (best_.empty()) return {};
   return fmt::format("the nearest entry, of {}, differs in {}", value_of(parse_fields(best_), "file"),
                      join(differences(ours_, best_), " and in "));

@@ -1,7 +1,8 @@
-// The two keys of a request, as labelled fields. docs/cache.md says what each covers.
+// The two keys of a request, as labelled fields that can be printed and compared. docs/cache.md says what each covers.
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <preheat/request.hpp>
@@ -11,23 +12,29 @@
 
 namespace preheat {
 
-/// What the user asked for, with no absolute path, target, compiler or default of ours. Packs are looked up by its
-/// digest, so a request's fields must never change; a new option adds a field only when it is set.
+/// Returns the request key: what the user asked for, with no absolute path, target, compiler or default of ours. Packs
+/// are looked up by its digest, so a request's fields must never change; a new option adds a field only when it is set.
+///
+/// `backend` keeps the results of one back end from another's requests. It is empty for the default one.
+Fields request_key(const Request& request, std::string_view backend);
+/// Returns the request key under the back end that the request itself names.
 Fields request_key(const Request& request);
 
-/// All that can change the output, but for the headers. `compiler` tells of the compiler and of preheat itself.
-Fields build_key(const Request& request, const Roots& roots, const Fields& compiler);
+/// Returns the build key of a source: all that can change its output, except the headers, which a manifest covers.
+/// `compiler` tells one build of the compiler from another.
+Fields build_key(const Request& request, std::string_view backend, const Roots& roots, const Fields& compiler);
 
-/// In words, each label under which two keys' fields differ.
+/// Describes each label under which two keys' fields differ.
 std::vector<std::string> differences(std::string_view ours, std::string_view theirs);
 
-/// Of the keys that it is shown, the one most like a given key.
-class Nearest {
+/// Finds, among the keys that it is shown, the one most like a given key. That is how a miss is explained.
+class NearestKey {
  public:
-  explicit Nearest(std::string fields) : ours_(std::move(fields)) {}
+  explicit NearestKey(std::string fields) : ours_(std::move(fields)) {}
 
   void consider(std::string_view fields);
-  /// Such as "the nearest entry, of k.cu, differs in define (N=8 here, N=4 there)"; empty if it saw none.
+  /// Returns a text such as "the nearest entry, of k.cu, differs in define (N=8 here, N=4 there)". It is empty if no
+  /// key was shown.
   [[nodiscard]] std::string describe() const;
 
  private:

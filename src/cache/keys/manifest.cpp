@@ -7,8 +7,7 @@
 #include <tuple>
 
 #include "cache/keys/mentions.hpp"
-#include "compile/nvrtc/call/verbatim.hpp"
-#include "compile/request/flags.hpp"
+#include "cuda/toolchain/flag_queries.hpp"
 #include "util/fail.hpp"
 #include "util/hash.hpp"
 #include "util/strings.hpp"
@@ -18,49 +17,50 @@ namespace {
 
 constexpr std::size_t digest_size = 64;
 
-/// What an output may hold, beyond the source's file name: that name in full, the paths of the user's headers, those of
-/// the toolchain's, and the working directory.
-std::string tie_digest(std::string_view kind, const Request& request, const Roots& roots) {
+/// Digests one kind of path that an output may hold beyond the source's file name: that name in full, the folders of
+/// the user's headers, those of the toolchain's, or the working directory.
+std::string tie_digest(std::string_view kind, const Roots& roots) {
   Fields paths;
-  if (kind == "name") paths.add("name", request.name);
-  if (kind == "directory") paths.add("directory", request.directory.native());
+  if (kind == "name") paths.add("name", roots.source_name());
+  if (kind == "directory") paths.add("directory", roots.directory());
   for (const Root& root : roots.all()) {
-    if (kind == (root.users ? "headers" : "toolchain")) paths.add(root.label, root.spelled);
+    if (kind == (root.is_users ? "headers" : "toolchain")) paths.add(root.label, root.spelled);
   }
   return paths.digest();
 }
 
-/// The line tables of a verbatim result hold these, of the source too if a file has its name.
-std::string times_digest(const std::vector<Field>& manifest, const Request& request, const Roots& roots) {
+/// Digests the modification times and sizes that line tables hold: those of the headers, and of the source too if a
+/// file has its name.
+std::string times_digest(const std::vector<Field>& manifest, const Roots& roots) {
   Fields times;
   const auto add = [&](const std::string& path) {
     struct stat status{};
     ::stat(path.c_str(), &status);
     times.add("file", fmt::format("{} {}", status.st_mtime, status.st_size));
   };
-  add(roots.absolute(request.name));
+  add(roots.absolute(roots.source_name()));
   for (const Field& field : manifest) {
     if (field.label == "tie" || field.value.starts_with('-')) continue;
     const Root* root = roots.find(field.label);
-    add((root != nullptr ? root->absolute : "/") + std::string(Listed::parse(field).path));
+    add((root != nullptr ? root->absolute : "/") + std::string(ManifestHeader::parse(field).path));
   }
   return times.digest();
 }
 
-/// PTX spells a string as a list of numbers.
+/// Tells whether code holds `text`. PTX spells a string as a list of numbers, so that form is looked for too.
 bool holds_text(std::string_view code, bool has_ptx, std::string_view text) {
   std::string numbers;
   for (const char c : text) numbers += fmt::format("{}{}", numbers.empty() ? "" : ", ", static_cast<unsigned char>(c));
   return contains(code, text) || (has_ptx && contains(code, numbers));
 }
 
-/// The folders of NVIDIA's and CuPy's libraries under the user's roots, where a project or a client may have
+/// Finds the folders of NVIDIA's and CuPy's libraries under the user's roots, where a project or a client may have
 /// copies. Taken for the user's own headers, they would all be searched after each compile, and their mentions of
 /// `__FILE__` would tie each result to a name that some clients never use twice.
 std::vector<std::string> library_folders(const Roots& roots, const HeaderSet& headers) {
   std::vector<std::string> folders;
   for (const Root& root : roots.all()) {
-    if (!root.users || headers.files.empty()) continue;
+    if (!root.is_users || headers.files.empty()) continue;
     for (const std::string_view header : {"cub/cub.cuh", "cuda/std/type_traits", "nv/target", "thrust/version.h",
                                           "cutlass/cutlass.h", "cute/config.hpp", "cupy/carray.cuh"}) {
       if (is_file(root.absolute + std::string(header)))
@@ -70,10 +70,11 @@ std::vector<std::string> library_folders(const Roots& roots, const HeaderSet& he
   return folders;
 }
 
+/// Sorts a compile's files under their roots, and works out which paths may have reached its output.
 class ManifestBuilder {
  public:
-  ManifestBuilder(const Request& request, const Roots& roots, const HeaderSet& headers)
-      : request_(request), roots_(roots), mentions_(request, is_verbatim(request) ? &headers.in_memory : nullptr) {
+  ManifestBuilder(const Request& request, const Roots& roots, const HeaderSet& headers, bool search_only_read_headers)
+      : request_(request), roots_(roots), mentions_(request, search_only_read_headers ? &headers.in_memory : nullptr) {
     const std::vector<std::string> libraries = library_folders(roots, headers);
     for (const HeaderFile& file : headers.files) {
       const std::string path = roots.absolute(file.path);
@@ -81,7 +82,7 @@ class ManifestBuilder {
       const auto library = std::ranges::find_if(libraries, [&](const std::string& it) { return path.starts_with(it); });
       if (library != libraries.end()) {
         libraries_read_.insert(fs::path(*library).parent_path().filename().native() + '/');
-      } else if (holders.empty() || holders[0]->users) {
+      } else if (holders.empty() || holders[0]->is_users) {
         mentions_.add_file(path);
         users_files_.push_back(fs::path(path).filename());
       }
@@ -92,12 +93,12 @@ class ManifestBuilder {
     for (const auto& [path, file] : files_) list(path, file);
   }
 
-  /// With no `code`, there is nothing that paths or times could have reached.
-  Survey finish(std::optional<std::string_view> code) {
-    Survey result;
+  /// With no `output`, there is nothing that paths or times could have reached.
+  Manifest finish(const Artifact::Contents* output, bool saw_file_times) {
+    Manifest result;
     Fields manifest;
-    for (const char* kind : code ? ties(*code) : std::vector<const char*>()) {
-      manifest.add("tie", fmt::format("{} {}", kind, tie_digest(kind, request_, roots_)));
+    for (const char* kind : output != nullptr ? ties(*output) : std::vector<const char*>()) {
+      manifest.add("tie", fmt::format("{} {}", kind, tie_digest(kind, roots_)));
       result.stamps.push_back(0);
     }
     std::map<std::uint64_t, std::size_t> twins;
@@ -112,12 +113,12 @@ class ManifestBuilder {
         manifest.add(label, fmt::format("{} {} {}", file->digest, twin, path));
       }
     }
-    if (is_verbatim(request_) && has_line_tables(request_)) {
-      manifest.add("tie", "times " + times_digest(parse_fields(manifest.text()), request_, roots_));
+    if (saw_file_times && has_line_tables(request_)) {
+      manifest.add("tie", "times " + times_digest(parse_fields(manifest.text()), roots_));
       result.stamps.push_back(0);
     }
-    result.manifest = manifest.text();
-    if (!mentions_.time_macro().empty()) result.obstacle = "it uses " + mentions_.time_macro();
+    result.text = manifest.text();
+    if (!mentions_.time_macro().empty()) result.uncacheable_reason = "it uses " + mentions_.time_macro();
     return result;
   }
 
@@ -131,9 +132,9 @@ class ManifestBuilder {
     for (const Root* holder : holders) {
       const Root& root = *holder;
       const Root& innermost = *holders[0];
-      const bool one_tree = root.users && innermost.users && root.label != "cwd";
+      const bool one_tree = root.is_users && innermost.is_users && root.label != "cwd";
       if (!one_tree && root.absolute != innermost.absolute && !mentions_.leads_into(innermost.absolute)) continue;
-      listed_[{!root.users, root.label, path.substr(root.absolute.size())}] = file;
+      listed_[{!root.is_users, root.label, path.substr(root.absolute.size())}] = file;
 
       literal = literal || (root.absolute != "/" && mentions_.spells(root.absolute));
     }
@@ -142,9 +143,13 @@ class ManifestBuilder {
     unexplained_ = unexplained_ || (holders.empty() && !mentions_.spells(path.substr(0, path.rfind('/') + 1)));
   }
 
-  [[nodiscard]] std::vector<const char*> ties(std::string_view code) const {
+  /// Returns the kinds of path that may have reached the output, through __FILE__, `assert` or line tables. Tying every
+  /// result to its paths would be safe too, but then no result would survive a move of the tree.
+  [[nodiscard]] std::vector<const char*> ties(const Artifact::Contents& output) const {
     if (unexplained_ || has_line_tables(request_)) return {"name", "headers", "toolchain", "directory"};
-    const bool has_ptx = request_.emit == Emit::ptx || is_verbatim(request_);
+    std::string code = output.code;
+    for (const auto& other : output.other_code) code += other.second;
+    const bool has_ptx = output.emit == Emit::ptx || !output.other_code.empty();
     const auto in_code = [&](const std::string& text) { return holds_text(code, has_ptx, text); };
     const bool opaque = request_.emit == Emit::ltoir;  // It is compressed, and holds the source's name.
     const bool users = mentions_.file_macro() ||
@@ -155,7 +160,7 @@ class ManifestBuilder {
     if (users || (opaque && !libraries_read_.empty()) || std::ranges::any_of(libraries_read_, in_code))
       kinds.push_back("headers");
     if ((opaque && users_files_.size() < copies_.size()) ||
-        std::ranges::any_of(roots_.all(), [&](const Root& root) { return !root.users && in_code(root.spelled); })) {
+        std::ranges::any_of(roots_.all(), [&](const Root& root) { return !root.is_users && in_code(root.spelled); })) {
       kinds.push_back("toolchain");
     }
     return kinds;
@@ -170,21 +175,21 @@ class ManifestBuilder {
   std::set<std::string> libraries_read_;  ///< Such as "cub/", as any path of one of its headers holds.
   /// The user's come first, since they are the likelier to change.
   std::map<std::tuple<bool, std::string, std::string>, const HeaderFile*> listed_;
-  bool unexplained_ = false;
+  bool unexplained_ = false;  ///< Some path lies under no root, and no directive spells it.
 };
 
-/// Null if it holds.
-const char* find_broken_tie(std::string_view tie, const std::vector<Field>& manifest, const Request& request,
-                            const Roots& roots) {
+/// Says why a tie no longer holds, and returns null if it does.
+const char* find_broken_tie(std::string_view tie, const std::vector<Field>& manifest, const Roots& roots) {
   const std::string_view kind = tie.substr(0, tie.find(' '));
-  if (tie.ends_with(kind == "times" ? times_digest(manifest, request, roots) : tie_digest(kind, request, roots)))
-    return nullptr;
+  if (tie.ends_with(kind == "times" ? times_digest(manifest, roots) : tie_digest(kind, roots))) return nullptr;
   return kind == "times"
              ? "the times of files reach the line information, and they differ"
              : "paths reach the output (as by __FILE__, assert, line information or LTO-IR), and they differ";
 }
 
-/// `#pragma once` reads two paths once if they are one file.
+/// Checks that headers with equal bytes are still one file where they were, and still apart where they were not.
+/// `#pragma once` reads two paths only once if they lead to one file, so equal digests alone do not give an equal
+/// result.
 class Twins {
  public:
   bool agree(std::string_view twin, const std::string& path) {
@@ -201,7 +206,7 @@ class Twins {
 
 }  // namespace
 
-Listed Listed::parse(const Field& field) {
+ManifestHeader ManifestHeader::parse(const Field& field) {
   const std::string_view value = field.value;
   if (value.starts_with('-')) return {value.substr(1), {}, {}};
   const std::size_t space = value.find(' ', digest_size + 1);
@@ -210,15 +215,17 @@ Listed Listed::parse(const Field& field) {
           value.substr(digest_size + 1, space - digest_size - 1)};
 }
 
-Survey survey(const Request& request, const Roots& roots, const HeaderSet& headers, std::string_view code) {
-  return ManifestBuilder(request, roots, headers).finish(code);
+Manifest make_manifest(const Request& request, const Roots& roots, const FileAccesses& accesses,
+                       const Artifact::Contents& result) {
+  return ManifestBuilder(request, roots, accesses.headers, accesses.search_only_read_headers)
+      .finish(&result, accesses.saw_file_times);
 }
 
-Survey list_headers(const Request& request, const Roots& roots, const HeaderSet& headers) {
-  return ManifestBuilder(request, roots, headers).finish(std::nullopt);
+Manifest list_headers(const Request& request, const Roots& roots, const HeaderSet& headers) {
+  return ManifestBuilder(request, roots, headers, false).finish(nullptr, false);
 }
 
-std::string find_change(std::string_view manifest, const Request& request, const Roots& roots, Stamps& stamps) {
+std::string find_change(std::string_view manifest, const Roots& roots, Stamps& stamps) {
   const std::vector<Field> fields = parse_fields(manifest);
   stamps.resize(fields.size());
   Twins twins;
@@ -226,12 +233,12 @@ std::string find_change(std::string_view manifest, const Request& request, const
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Field& field = fields[i];
     if (field.label == "tie") {
-      if (const char* change = find_broken_tie(field.value, fields, request, roots)) return change;
+      if (const char* change = find_broken_tie(field.value, fields, roots)) return change;
       continue;
     }
     const Root* root = roots.find(field.label);
     if (root == nullptr && field.label != "/") reject("a header lies under no known root");
-    const Listed header = Listed::parse(field);
+    const ManifestHeader header = ManifestHeader::parse(field);
     path.assign(root != nullptr ? std::string_view(root->absolute) : "/").append(header.path);
     if (header.digest.empty()) {
       if (is_readable_file(path)) return path + " is new, and would be found first";

@@ -4,26 +4,28 @@
 
 #include <fmt/core.h>
 
-#include "compile/request/flags.hpp"
 #include "cuda/binary/formats.hpp"
+#include "cuda/toolchain/flag_queries.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {
 namespace {
 
-/// In a stored log, it stands on either side of a label.
+/// In a stored log, this character stands on either side of a root's label.
 constexpr char mark = '\x01';
 
-/// Whether a path may start at `at`: NVRTC writes "PATH(LINE): ..." and "at line N of PATH".
+/// Tells whether a path may start at `at`: NVRTC writes "PATH(LINE): ..." and "at line N of PATH".
 bool may_start_path(std::string_view line, std::size_t at) {
   return at == 0 || (line.substr(0, at).ends_with(" of ") && contains(line.substr(0, at), "at line "));
 }
 
 }  // namespace
 
-Roots::Roots(const Request& request, std::span<const HeaderFolder> toolchain) : directory_(request.directory) {
+Roots::Roots(const Request& request, std::span<const HeaderFolder> toolchain)
+    : directory_(request.directory), source_name_(request.name) {
   add("source", request.name.substr(0, request.name.rfind('/') + 1), true);
-  // In-memory headers seem to lie there, and flags may name files there.
+  // The working directory is a root only if it can matter: in-memory headers seem to lie there, and flags may name
+  // files there.
   const std::vector<Flag> flags = parse_flags(request.options.flags);
   const auto may_name_file = [](const Flag& flag) { return flag.spec == nullptr || flag.has(trait::path); };
   if (!request.headers.empty() || std::ranges::any_of(flags, may_name_file) ||
@@ -41,9 +43,9 @@ Roots::Roots(const Request& request, std::span<const HeaderFolder> toolchain) : 
   for (const HeaderFolder& folder : toolchain) add(folder.role, folder.path, false);
 }
 
-void Roots::add(std::string label, const std::string& spelled, bool users) {
+void Roots::add(std::string label, const std::string& spelled, bool is_users) {
   const std::string folder = spelled.empty() || spelled.ends_with('/') ? spelled : spelled + '/';
-  roots_.push_back({std::move(label), folder, absolute(folder), users});
+  roots_.push_back({std::move(label), folder, absolute(folder), is_users});
 }
 
 const Root* Roots::find(std::string_view label) const {

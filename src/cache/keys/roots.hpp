@@ -1,3 +1,4 @@
+// The folders where a compile's search for headers starts.
 #pragma once
 
 #include <span>
@@ -11,38 +12,46 @@
 
 namespace preheat {
 
-/// A directory where the search for headers starts.
+/// One folder where the search for headers starts.
 struct Root {
-  std::string label;     ///< "source", "cwd", "I0", "I1", ..., or a toolchain's "cccl", "cuda", ...
-  std::string spelled;   ///< As the compiler is told; with a final slash, unless it is empty.
-  std::string absolute;  ///< With a final slash. ".." stays, since it may pass through a link.
-  bool users = true;     ///< False for the toolchain's.
+  /// What stored results call it: "source", "cwd", "I0", "I1", ..., or one of a toolchain's "cccl", "cuda", ...
+  std::string label;
+  std::string spelled;   ///< The path as the compiler is told it, with a final slash unless it is empty.
+  std::string absolute;  ///< The path with a final slash. A ".." stays, since it may pass through a symbolic link.
+  bool is_users = true;  ///< False for the toolchain's folders.
 };
 
-/// A request's roots. Stored paths are relative to these, so that a tree can move.
+/// All the roots of one request. A stored result names each file by a root's label and a path below that root, so that
+/// it still serves after the user's tree has moved, or on another machine. This is the job of ccache's `base_dir`, with
+/// no setting needed.
 class Roots {
  public:
   Roots() = default;
-  /// `request` is normalised.
+  /// `request` is normalised. `toolchain` is empty as long as no compiler has been looked for.
   Roots(const Request& request, std::span<const HeaderFolder> toolchain);
 
   [[nodiscard]] const std::vector<Root>& all() const { return roots_; }
-  /// Null if there is none.
-  [[nodiscard]] const Root* find(std::string_view label) const;
+  /// Returns the request's working directory and the name of its source, either of which may reach the output.
+  [[nodiscard]] const std::string& directory() const { return directory_; }
+  [[nodiscard]] const std::string& source_name() const { return source_name_; }
 
-  /// A path as the compiler spelled it, in the form of `Root::absolute`.
+  /// Returns null if no root has this label.
+  [[nodiscard]] const Root* find(std::string_view label) const;
+  /// Brings a path as the compiler spelled it to the form of `Root::absolute`.
   [[nodiscard]] std::string absolute(std::string_view path) const;
-  /// The roots that an absolute path starts with, the longest first.
+  /// Returns the roots that an absolute path starts with, the longest first.
   [[nodiscard]] std::vector<const Root*> holding(std::string_view path) const;
 
-  /// A compiler's log with each root's label in place of its path, and the reverse.
+  /// Puts each root's label in place of its path in a compiler's log. Logs are stored in this form.
   [[nodiscard]] std::string abstract_log(std::string_view log) const;
+  /// Does the reverse, so that a hit cites the files of the tree that asked for it.
   [[nodiscard]] std::string concrete_log(std::string_view log) const;
 
  private:
-  void add(std::string label, const std::string& spelled, bool users);
+  void add(std::string label, const std::string& spelled, bool is_users);
 
   std::string directory_;
+  std::string source_name_;
   std::vector<Root> roots_;
 };
 

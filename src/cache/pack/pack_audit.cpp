@@ -56,9 +56,9 @@ fs::path PackAudit::find_tree(const PackImage& image, const Folders& roots) {
   // The source may have been a string, or have changed since.
   for (const Field& field : parse_fields(image.headers)) {
     const auto folder = roots.find(field.label);
-    if (folder == roots.end() || Listed::parse(field).digest.empty()) continue;
+    if (folder == roots.end() || ManifestHeader::parse(field).digest.empty()) continue;
     for (const fs::path& top : places_) {
-      if (is_file(within(top, folder->second / Listed::parse(field).path))) return top;
+      if (is_file(within(top, folder->second / ManifestHeader::parse(field).path))) return top;
     }
   }
   return {};
@@ -68,7 +68,7 @@ PackAudit::Verdict PackAudit::compare(const std::string& headers, const Folders&
   Verdict verdict;
   for (const Field& field : parse_fields(headers)) {
     if (field.label == "root") continue;
-    const Listed header = Listed::parse(field);
+    const ManifestHeader header = ManifestHeader::parse(field);
     fs::path path;
     if (const auto folder = roots.find(field.label); folder != roots.end()) {
       path = within(tree, folder->second / header.path);

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "cache/artifact/artifact_format.hpp"
-#include "cache/keys/keys.hpp"
 #include "cache/keys/manifest.hpp"
 #include "cache/store/envelope.hpp"
 
@@ -21,20 +20,20 @@ fs::path common_ancestor(const fs::path& a, const fs::path& b) {
 
 fs::path folder_of(const Root& root) { return fs::path(root.absolute).lexically_normal().parent_path(); }
 
-/// What two paths share at /home or /opt is no tree of the user's.
+/// Tells whether two paths lie in one project. Sharing only /home or /opt does not count.
 bool in_one_tree(const fs::path& anchor, const fs::path& path) {
   const fs::path common = common_ancestor(anchor, path);
   return std::distance(common.begin(), common.end()) >= (common == anchor ? 2 : 3);
 }
 
-/// The user's roots that belong to the anchor's tree, as paths down from the top of that tree.
+/// Returns the user's roots that belong to the anchor's tree, as paths down from the top of that tree.
 std::map<std::string, fs::path> relative_roots(const Roots& roots, fs::path anchor) {
   if (const fs::path source = folder_of(roots.all().front()); !in_one_tree(anchor, source)) anchor = source;
   std::map<std::string, fs::path> near;
   fs::path top = anchor;
   for (const Root& root : roots.all()) {
     const fs::path path = folder_of(root);
-    if (!root.users || !in_one_tree(anchor, path)) continue;
+    if (!root.is_users || !in_one_tree(anchor, path)) continue;
     near[root.label] = path;
     top = common_ancestor(top, path);
   }
@@ -44,14 +43,14 @@ std::map<std::string, fs::path> relative_roots(const Roots& roots, fs::path anch
 
 }  // namespace
 
-PackImage PackImage::of(const Request& request, const Roots& roots, std::string_view manifest,
+PackImage PackImage::of(const Fields& request_key, const Roots& roots, std::string_view manifest,
                         Artifact::Contents contents, const fs::path& anchor) {
   const auto near = relative_roots(roots, anchor);
   Fields headers;
   for (const auto& [label, path] : near) headers.add("root", fmt::format("{} {}", label, path.native()));
   for (const Field& field : parse_fields(manifest)) {
     if (field.label == "tie") continue;
-    const Listed header = Listed::parse(field);
+    const ManifestHeader header = ManifestHeader::parse(field);
     if (field.label == "/") {
       if (!header.digest.empty())
         headers.add("/", fmt::format("{} 0 {}", header.digest, fs::path(header.path).filename().native()));
@@ -59,7 +58,7 @@ PackImage PackImage::of(const Request& request, const Roots& roots, std::string_
       headers.add(field.label, field.value);
     }
   }
-  return {request_key(request).text(), std::move(contents), headers.text()};
+  return {request_key.text(), std::move(contents), headers.text()};
 }
 
 std::string PackImage::encode() const {

@@ -29,7 +29,8 @@ std::string substance_of(const PackImage& image) {
   Fields inputs;
   inputs.add("compiler", static_cast<std::uint64_t>(image.contents.cuda_version));
   for (const Field& field : parse_fields(image.headers)) {
-    if (field.label != "root" && !field.value.starts_with('-')) inputs.add("header", Listed::parse(field).digest);
+    if (field.label != "root" && !field.value.starts_with('-'))
+      inputs.add("header", ManifestHeader::parse(field).digest);
   }
   return inputs.digest();
 }

@@ -1,73 +1,75 @@
+// A dry run of the way in execution.cpp. It takes the same steps, so that it cannot disagree with a real request.
 #include "compile/engine/explanation.hpp"
 
-#include "cache/keys/keys.hpp"
 #include "cache/keys/mentions.hpp"
-#include "compile/engine/engine.hpp"
-#include "compile/link/inputs.hpp"
-#include "compile/worker/launcher.hpp"
+#include "compile/engine/execution.hpp"
 #include "util/fail.hpp"
 #include "util/thread.hpp"
 
 namespace preheat {
 
-void Engine::find_parts(Order& order) {
-  Job::State job;
-  Admission admission{order.unit.environment};
-  start_parts(order, job, admission);  // Those that miss are never run.
-  for (const Order::Part& part : order.parts) {
-    if (part.job->done()) continue;
-    const Request& source = part.order->unit.request;
-    order.note(fmt::format("{} must be compiled: {}", source.name, explain(source).reason));
-  }
-  gather_parts(order);
-}
-
-void Engine::find_route(Order& order) {
-  if (!is_link(order.unit.request) && !order.nvcc) plan_route(order);
-  if (const std::string& reason = order.unit.record.backend_reason; !reason.empty())
-    order.note("it goes to nvcc, since " + reason);
-}
-
-Explanation Engine::explain(Request request) {
-  Order order;
-  order.unit.request = std::move(request);
-  order.unit.environment = compiler_environment();
-  order.scopes = current_scopes();
-  prepare(order);
-  if (order.unit.request.emit == Emit::fatbin)
-    reject("each target of a fatbin has keys of its own; explain one at a time, as a cubin or as PTX");
-  Explanation result;
-  result.request_fields = request_key(order.unit.request).text();
+Explanation Execution::explain(Request request, const ActionFactory& make_action) {
+  action_ = make_action(std::move(request));
+  Explanation explanation;
+  explanation.request_fields = action_->pack_key().text();
+  std::optional<Origin> origin;
   try {
-    if (packs_.find(order)) result.origin = Origin::pack;
-    order.unit.record.cache_reason = result.origin == Origin::pack ? "" : packs_.explain_miss(order);
-    prepare_for_compiler(order);
-    find_route(order);
-    if (result.origin != Origin::pack && is_link(order.unit.request)) find_parts(order);
-  } catch (const Error& error) {
-    if (result.origin != Origin::pack) order.note(error.message());
-  }
-  result.build_fields = order.key_fields;
-  if (result.origin != Origin::pack) {
-    const std::size_t noted = order.unit.record.cache_reason.size();
-    std::optional<Answer> answer = cache_.find_local(order);
-    if (std::thread asker = start_quiet_thread([&] {
-          if (!answer) answer = cache_.find_remote(order);
-        });
-        asker.joinable())
-      asker.join();
-    if (answer) {
-      result.origin = answer->origin;
-      order.unit.record.cache_reason.resize(noted);
-    } else if (!order.key.empty() && !order.has_entry) {
-      const std::string nearest = cache_.describe_nearest(order);
-      order.note(nearest.empty() ? "the cache is empty" : "the cache has no entry for it; " + nearest);
+    origin = explain_packs();
+    find_tools();  // Even after a hit in a pack, the build key is worth showing.
+    if (action_->dependencies().empty()) {
+      do {
+        collect_inputs();
+      } while (hand_over(action_->prepare(log_.report)));
+    } else if (!origin) {
+      explain_dependencies(make_action);
     }
-    const std::string clock = Mentions(order.unit.request).time_macro();
-    if (!clock.empty()) order.note("it uses " + clock + ", and is never stored");
+    if (const std::string& reason = log_.report.record.backend_reason; !reason.empty())
+      log_.misses.add("it goes to nvcc, since " + reason);
+  } catch (const Error& error) {
+    if (!origin) log_.misses.add(error.message());
   }
-  result.reason = order.unit.record.cache_reason;
-  return result;
+  explanation.origin = (origin ? origin : explain_caches()).value_or(Origin::compiler);
+  explanation.build_fields = key_ ? key_->fields : "";
+  explanation.reason = log_.misses.text;
+  return explanation;
+}
+
+std::optional<Origin> Execution::explain_packs() {
+  if (std::optional<PackHit> hit = find_in_packs()) {
+    log_.report.record.backend_reason = hit->backend_reason;
+    return Origin::pack;
+  }
+  const PackSet packs = stores_.packs.in_force(submission_->scopes);
+  log_.misses.text = packs.empty() ? "" : packs.explain_miss(action_->pack_search());
+  return std::nullopt;
+}
+
+void Execution::explain_dependencies(const ActionFactory& make_action) {
+  std::vector<Scheduler::Item> never_run;
+  start_dependencies(make_action, never_run);
+  for (const auto& dependency : dependencies_) {
+    if (dependency->job_->done()) continue;
+    const Request& request = dependency->action_->request();
+    log_.misses.add(fmt::format("{} must be compiled: {}", request.name,
+                                Execution(stores_, submission_).explain(request, make_action).reason));
+  }
+  collect_inputs();
+}
+
+std::optional<Origin> Execution::explain_caches() {
+  MissReasons& misses = log_.misses;
+  const std::size_t reasons_before = misses.text.size();
+  std::optional<Result> result = find_local();
+  if (key_ && !result) {
+    // A broken connection must not raise SIGPIPE in the caller's thread.
+    std::thread asker = start_quiet_thread([&, &key = *key_] { result = stores_.cache.find_remote(key, misses); });
+    if (asker.joinable()) asker.join();
+  }
+  if (result) misses.text.resize(reasons_before);
+  if (key_ && !result && !misses.entry_exists) misses.add(stores_.cache.explain_miss(*key_));
+  const std::string clock = Mentions(action_->request()).time_macro();
+  if (!clock.empty()) misses.add("it uses " + clock + ", and is never stored");
+  return result ? std::optional(result->origin) : std::nullopt;
 }
 
 }  // namespace preheat

@@ -1,6 +1,6 @@
+// The answer of `preheat explain`.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include <preheat/record.hpp>
@@ -10,9 +10,9 @@ namespace preheat {
 /// A request's keys, and what would serve it.
 struct Explanation {
   std::string request_fields;
-  std::string build_fields;  ///< Empty if it has no build key.
+  std::string build_fields;  ///< Empty if the request has no build key.
   Origin origin = Origin::compiler;
-  std::string reason;  ///< Why nothing before `origin` serves.
+  std::string reason;  ///< Why nothing that comes before `origin` serves.
 };
 
 }  // namespace preheat

@@ -46,7 +46,7 @@ void Job::State::fail(const Error& error) { finish(std::nullopt, error); }
 void Job::State::cancel() {
   fail(Error(ErrorKind::cancelled, "the request was cancelled"));
   cancelled_ = true;
-  for (const auto& part : parts_) part->cancel();
+  for (const auto& dependency : dependencies_) dependency->cancel();
 }
 
 bool Job::State::wait_for(std::optional<Seconds> patience) {

@@ -1,3 +1,4 @@
+// The state behind the public `Job`.
 #pragma once
 
 #include <atomic>
@@ -12,10 +13,11 @@
 
 namespace preheat {
 
-/// The first outcome that it is given stands.
+/// Holds a job's outcome, and wakes those who wait for it. The first outcome that it is given stands, so a job that is
+/// cancelled while it finishes is either cancelled or done, and never both. Any thread may use it.
 class Job::State {
  public:
-  /// The job of a link's source is not `counted`: its failure is the link's.
+  /// A dependency's job is not `counted` in `Counters::failures`, since its failure is also its parent's.
   explicit State(bool counted = true) : counted_(counted) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -25,8 +27,8 @@ class Job::State {
   void fail(const Error& error);
   void cancel();
   void on_done(std::function<void()> notify);
-  /// Has `part` cancelled along with this one. Not once others can see this one.
-  void adopt(std::shared_ptr<State> part) { parts_.push_back(std::move(part)); }
+  /// Has `dependency` cancelled along with this job. It takes no lock, so call it before other threads can see the job.
+  void adopt(std::shared_ptr<State> dependency) { dependencies_.push_back(std::move(dependency)); }
 
   [[nodiscard]] bool wait_for(std::optional<Seconds> patience);
   [[nodiscard]] Artifact get();
@@ -34,12 +36,12 @@ class Job::State {
   [[nodiscard]] const std::atomic<bool>& cancelled() const { return cancelled_; }
 
  private:
-  /// In a forked child nobody will finish it, and its mutex may be held for ever.
+  /// Tells whether this is a forked child's copy. Nobody will finish that, and its mutex may be held for ever.
   [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
   void finish(std::optional<Artifact> artifact, std::optional<Error> error);
 
   bool counted_;
-  std::vector<std::shared_ptr<State>> parts_;
+  std::vector<std::shared_ptr<State>> dependencies_;
   std::uint32_t generation_ = fork_generation();
   std::atomic<bool> done_{false};
   std::atomic<bool> cancelled_{false};

@@ -5,16 +5,14 @@
 namespace preheat {
 namespace {
 
-/// How often to look again for another's work or for a free core: small beside any compile.
-constexpr std::chrono::milliseconds poll_interval{15};
-constexpr std::chrono::seconds tidy_interval{2};
+constexpr std::chrono::seconds idle_interval{2};
 
 }  // namespace
 
-Scheduler::Scheduler(const Config& config, std::function<void()> tidy)
+Scheduler::Scheduler(const Config& config, std::function<void()> on_idle)
     : most_threads_(static_cast<std::size_t>(config.jobs)),
       slots_(config.shares_machine ? std::optional<MachineSlots>(config.resources) : std::nullopt),
-      tidy_(std::move(tidy)) {}
+      on_idle_(std::move(on_idle)) {}
 
 void Scheduler::submit(std::vector<Item> items) {
   const std::scoped_lock lock(mutex_);
@@ -57,7 +55,7 @@ void Scheduler::stop() {
 
 std::deque<Scheduler::Item>* Scheduler::due_queue() {
   std::erase_if(parked_, [](const auto& parked) { return parked.second.items.empty(); });
-  for (auto& [awaited, parked] : parked_) {
+  for (auto& [wait, parked] : parked_) {
     if (parked.retry_at <= Clock::now()) return &parked.items;
   }
   return fresh_.empty() ? nullptr : &fresh_;
@@ -73,13 +71,13 @@ void Scheduler::run() {
       Item item = std::move(queue->front());
       queue->pop_front();
       work_on(std::move(item), std::move(slot), lock);
-    } else if (Clock::now() >= tidy_at_) {
-      tidy_at_ = Clock::now() + tidy_interval;
+    } else if (Clock::now() >= next_idle_call_) {
+      next_idle_call_ = Clock::now() + idle_interval;
       lock.unlock();
-      tidy_();
+      on_idle_();
       lock.lock();
     } else {
-      changed_.wait_for(lock, queue != nullptr || !parked_.empty() ? poll_interval : tidy_interval);
+      changed_.wait_for(lock, queue != nullptr || !parked_.empty() ? poll_interval : idle_interval);
     }
   }
 }
@@ -89,15 +87,15 @@ void Scheduler::work_on(Item item, Fd slot, std::unique_lock<std::mutex>& lock) 
   const auto running = running_.insert(running_.end(), item.job);
   if (due_queue() != nullptr || !parked_.empty()) wake_one();
   lock.unlock();
-  std::string awaited = item.advance();
+  std::optional<Wait> wait = item.resume();
   slot = {};
   lock.lock();
   running_.erase(running);
-  if (awaited.empty()) {
-    for (auto& parked : parked_) parked.second.retry_at = {};  // It may be what they wait for.
+  if (!wait) {
+    for (auto& parked : parked_) parked.second.retry_at = {};  // This job may be what they wait for.
     return;
   }
-  Parked& parked = parked_[std::move(awaited)];
+  Parked& parked = parked_[std::move(*wait)];
   parked.items.push_front(std::move(item));
   parked.retry_at = Clock::now() + poll_interval;
 }

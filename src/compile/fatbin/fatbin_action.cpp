@@ -1,8 +1,7 @@
-// The way of a request for a fatbin. Each of its targets becomes a request of its own, so they compile side by side,
-// and are cached and packed one by one. The fatbin itself is only a wrapper, which takes no time to make.
+#include "compile/fatbin/fatbin_action.hpp"
+
 #include <algorithm>
 
-#include "compile/engine/engine.hpp"
 #include "compile/request/flags.hpp"
 #include "compile/request/request.hpp"
 #include "cuda/binary/fatbin.hpp"
@@ -32,32 +31,26 @@ void require_same_answers(const Request& request, const Artifact& first, const A
 
 }  // namespace
 
-void Engine::start_targets(Order& order, Job::State& job, Admission& admission) {
-  const Request& request = order.unit.request;
-  for (const ListedTarget& target : parse_targets(request.options.arch))
-    start_part(order, job, admission, for_target(request, target), order.parts.size());
+// Only `explain` asks for this, since the engine neither looks for a fatbin in packs nor captures it.
+Fields FatbinAction::pack_key() const {
+  reject("each target of a fatbin has keys of its own; explain one at a time, as a cubin or as PTX");
 }
 
-std::optional<Answer> Engine::gather_targets(Order& order) {
-  if (!std::ranges::all_of(order.parts, [](const Order::Part& part) { return part.job->done(); })) return std::nullopt;
-  std::vector<Artifact> artifacts;
-  artifacts.reserve(order.parts.size());
-  for (const Order::Part& part : order.parts) artifacts.push_back(result_of(part, order.unit.record));
+std::vector<Request> FatbinAction::dependencies() const {
+  std::vector<Request> requests;
+  for (const ListedTarget& target : parse_targets(request().options.arch))
+    requests.push_back(for_target(request(), target));
+  return requests;
+}
 
-  const Artifact& first = artifacts.front();
-  Answer answer{first.record().origin,
-                {.emit = Emit::fatbin,
-                 .cuda_version = first.cuda_version(),
-                 .kernels = first.kernels(),
-                 .facts = first.facts(),
-                 .producer = contents_of(first).producer},
-                {}};
+RunOutcome FatbinAction::run(DependencyResults inputs, Report& /*report*/, const WaitOptions& /*wait_options*/) {
+  const Artifact& first = inputs.front().artifact;
   std::vector<ListedTarget> targets;
   std::vector<FatbinEntry> entries;
   std::string log;
-  for (const Artifact& artifact : artifacts) {
-    require_same_answers(order.unit.request, first, artifact);
-    join_record(order, answer, artifact.record());
+  for (const DependencyResult& input : inputs) {
+    const Artifact& artifact = input.artifact;
+    require_same_answers(request(), first, artifact);
     if (!contains(log, artifact.log())) log += artifact.log();
     // A pack may have served two targets with one image.
     const ListedTarget target{Target::parse(artifact.arch()), artifact.emit() == Emit::ptx};
@@ -65,10 +58,15 @@ std::optional<Answer> Engine::gather_targets(Order& order) {
     targets.push_back(target);
     entries.push_back({target, artifact.code()});
   }
-  answer.contents.code = write_fatbin(entries);
-  answer.contents.arch = format_targets(targets);
-  answer.contents.log = order.roots.abstract_log(log);
-  return answer;
+  return Output{.contents = {.code = write_fatbin(entries),
+                             .emit = Emit::fatbin,
+                             .arch = format_targets(targets),
+                             .cuda_version = first.cuda_version(),
+                             .kernels = first.kernels(),
+                             .log = std::move(log),
+                             .facts = first.facts(),
+                             .producer = contents_of(first).producer},
+                .origin = first.record().origin};
 }
 
 }  // namespace preheat

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compile/link/device_runtime.hpp"
 #include "cuda/toolchain/options.hpp"
 #include "util/fail.hpp"
 #include "util/strings.hpp"
@@ -60,7 +61,8 @@ Request part_of(const Request& request, const Input* input) {
   part.options.link_flags.clear();
   // A flag that says what to make is about the whole.
   erase_flags(part.options.flags, [](const Flag& flag) {
-    return flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code");
+    return flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code") ||
+           names_device_runtime(flag);
   });
   return part;
 }

@@ -1,17 +1,14 @@
-// The way of a request that is linked. Each of its sources becomes a request of its own, so they compile side by side
-// and are cached one by one. Once all are done, the link is looked up or run under a key of what they gave.
-#include <algorithm>
+#include "compile/link/link_action.hpp"
 
-#include "compile/engine/engine.hpp"
+#include <fmt/core.h>
+
 #include "compile/link/inputs.hpp"
-#include "util/fail.hpp"
-#include "util/strings.hpp"
 
 namespace preheat {
 namespace {
 
-/// A part's manifest, with its source's folder under the label that the whole request gives it.
-std::string relabel(const std::string& manifest, const std::string& label) {
+/// Returns a dependency's manifest with its source's folder under the label that the whole request gives that folder.
+std::string relabel_source(const std::string& manifest, const std::string& label) {
   Fields result;
   for (const Field& field : parse_fields(manifest))
     result.add(field.label == "source" ? label : field.label, field.value);
@@ -20,85 +17,83 @@ std::string relabel(const std::string& manifest, const std::string& label) {
 
 }  // namespace
 
-Artifact Engine::result_of(const Order::Part& part, Record& record) {
-  try {
-    return part.job->get();
-  } catch (const Error& error) {
-    record = error.record();
-    throw;
+LinkAction::LinkAction(Request given, ActionContext context) : SourceAction(std::move(given), std::move(context)) {
+  if (!request().source.empty() || request().inputs.empty()) sources_.push_back(nullptr);
+  for (const Input& input : request().inputs) {
+    if (recognise(input.bytes) == Format::source) sources_.push_back(&input);
   }
 }
 
-void Engine::start_part(Order& order, Job::State& job, Admission& admission, Request request, std::size_t place) {
-  Order::Part& part =
-      order.parts.emplace_back(Order::Part{place, std::make_shared<Order>(), std::make_shared<Job::State>(false)});
-  part.order->unit.request = std::move(request);
-  part.order->is_part = order.unit.request.emit != Emit::fatbin;
-  part.order->scopes = order.scopes;
-  job.adopt(part.job);
-  admit(part.order, part.job, admission);
-}
+// If any of its code is nvcc's, a pack must not offer it to a request that names NVRTC.
+Fields LinkAction::pack_key() const { return has_nvcc_code_ ? request_key(request(), "nvcc") : request_key(request()); }
 
-void Engine::join_record(Order& order, Answer& answer, const Record& part) {
-  Record& record = order.unit.record;
-  if (record.backend_reason.empty()) record.backend_reason = part.backend_reason;
-  if (part.origin != Origin::compiler) return;
-  answer.origin = Origin::compiler;
-  order.note(part.cache_reason);
-  if (record.pch) return;
-  record.pch = part.pch;
-  record.pch_reason = part.pch_reason;
-  record.pch_bytes = part.pch_bytes;
-}
-
-void Engine::start_parts(Order& order, Job::State& job, Admission& admission) {
-  const Request& request = order.unit.request;
-  const auto start = [&](const Input* input, std::size_t place) {
-    start_part(order, job, admission, part_of(request, input), place);
-  };
-  if (!request.source.empty() || request.inputs.empty()) start(nullptr, Order::own_source);
-  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
-    if (recognise(request.inputs[i].bytes) == Format::source) start(&request.inputs[i], i);
+std::optional<Handover> LinkAction::find_tools() {
+  if (find_flag(parse_flags(request().options.flags), "--nvlink-options") != nullptr) {
+    services().warnings().once("--nvlink-options",
+                               "the flag -Xnvlink is ignored, since nvJitLink links; see --link-flag");
   }
+  add_toolchain_roots(services().tools().toolchain.include_dirs);
+  return std::nullopt;
 }
 
-bool Engine::gather_parts(Order& order) {
-  if (!is_link(order.unit.request) || order.link) return true;
-  const Request& request = order.unit.request;
-  if (!std::ranges::all_of(order.parts, [](const Order::Part& part) { return part.job->done(); })) return false;
-
-  std::vector<LinkInput> inputs;
-  inputs.reserve(request.inputs.size() + 1);
-  for (const Input& input : request.inputs) inputs.push_back({input.name, recognise(input.bytes), input.bytes});
-  std::optional<LinkInput> own;
-  std::vector<std::string> named;
-  for (const Order::Part& part : order.parts) {
-    const Artifact artifact = result_of(part, order.unit.record);
-    LinkInput& input = part.place == Order::own_source ? own.emplace() : inputs[part.place];
-    input = {part.order->unit.request.name, recognise(artifact.code()), artifact.code()};
-    for (const auto& kernel : artifact.kernels()) named.push_back(kernel.second.name);
-  }
-  if (own) inputs.insert(inputs.begin(), std::move(*own));
-  order.link.emplace(request, std::move(inputs), std::move(named), workshop().toolchain.cuda);
-  cache_.assign_key(order, workshop().toolchain);
-  return true;
+std::vector<Request> LinkAction::dependencies() const {
+  std::vector<Request> requests;
+  requests.reserve(sources_.size());
+  for (const Input* source : sources_) requests.push_back(part_of(request(), source));
+  return requests;
 }
 
-void Engine::join_parts(Order& order, Answer& answer) {
-  std::optional<Artifact> own;
+BuildKey LinkAction::build_key(DependencyResults inputs) {
+  return {link(inputs).key().add("linker", build_id_of({services().tools().toolchain.cuda.nvjitlink})), Emit::cubin};
+}
+
+std::optional<Handover> LinkAction::prepare(Report& /*report*/) {
+  // This lets nvJitLink load while the sources compile. A batch has not looked in the cache yet, and may not need it.
+  if (submission().is_single) Link::group(services().tools().pool);
+  return std::nullopt;
+}
+
+RunOutcome LinkAction::run(DependencyResults inputs, Report& report, const WaitOptions& wait_options) {
+  const Link& checked = link(inputs);
+  const Timeline::Phase phase(report.timeline, "link");
+  return Output{checked.run(services().tools().pool, wait_options)};
+}
+
+void LinkAction::finish(Result& result, DependencyResults inputs) {
+  const Artifact* own_source = nullptr;
   std::string log;
-  for (const Order::Part& part : order.parts) {
-    const Artifact artifact = part.job->get();
-    if (part.place == Order::own_source) own = artifact;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Artifact& artifact = inputs[i].artifact;
+    const Input* source = sources_[i];
+    if (source == nullptr) own_source = &artifact;
     log += artifact.log();
-    answer.manifest +=
-        relabel(part.order->manifest, part.place == Order::own_source ? "source" : fmt::format("input{}", part.place));
-    join_record(order, answer, artifact.record());
-    // If any of its code is nvcc's, a pack must not offer it to a request that names NVRTC.
-    if (part.order->nvcc) order.unit.request.backend = Backend::nvcc;
+    result.manifest += relabel_source(
+        inputs[i].manifest, source == nullptr ? "source" : fmt::format("input{}", source - request().inputs.data()));
+    has_nvcc_code_ = has_nvcc_code_ || contents_of(artifact).producer == "nvcc";
   }
-  answer.contents = complete_link(order.unit.request, std::move(answer.contents), own ? &*own : nullptr);
-  answer.contents.log.insert(0, order.roots.abstract_log(log));
+  result.contents = complete_link(request(), std::move(result.contents), own_source);
+  result.contents.log.insert(0, roots().abstract_log(log));
+}
+
+const Link& LinkAction::link(DependencyResults inputs) {
+  if (link_) return *link_;
+  std::vector<LinkInput> linked;
+  std::vector<std::string> named_symbols;
+  std::size_t next = 0;
+  const auto add_compiled = [&](const std::string& name) {
+    const Artifact& artifact = inputs[next++].artifact;
+    linked.push_back({name, recognise(artifact.code()), artifact.code()});
+    for (const auto& kernel : artifact.kernels()) named_symbols.push_back(kernel.second.name);
+  };
+  if (!sources_.empty() && sources_.front() == nullptr) add_compiled(request().name);
+  for (const Input& input : request().inputs) {
+    if (next < sources_.size() && sources_[next] == &input) {
+      add_compiled(input.name);
+    } else {
+      linked.push_back({input.name, recognise(input.bytes), input.bytes});
+    }
+  }
+  return link_.emplace(request(), std::move(linked), std::move(named_symbols), services().tools().toolchain.cuda);
 }
 
 }  // namespace preheat

@@ -143,7 +143,7 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Worke
       is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, largest_stored * 8) : contents.code;
   contents.cuda_version = stated_release(ptx);
   read_answers(request, ptx, contents);
-  result.obstacle = find_dependencies(request, tools, scratch, command.aliases, result.headers);
+  result.uncacheable_reason = find_dependencies(request, tools, scratch, command.aliases, result.headers);
   return result;
 }
 

@@ -10,7 +10,7 @@ namespace preheat {
 struct NvccResult {
   Artifact::Contents contents;
   HeaderSet headers;
-  std::string obstacle;  ///< Why it must not be reused; empty if it may.
+  std::string uncacheable_reason;  ///< Why it must not be reused; empty if it may.
 };
 
 /// Builds a normalised request with nvcc, which a worker runs. Throws if it fails.

@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "compile/nvrtc/call/invocation.hpp"
 #include "compile/request/flags.hpp"
+#include "compile/request/request.hpp"
 #include "util/lexer.hpp"
 #include "util/strings.hpp"
 

@@ -6,6 +6,7 @@
 
 #include <preheat/request.hpp>
 
+#include "cuda/toolchain/flag_queries.hpp"
 #include "cuda/toolchain/options.hpp"
 #include "cuda/toolchain/target.hpp"
 
@@ -31,22 +32,13 @@ std::vector<ListedTarget> gencode_targets(const Options& options);
 /// The first flag that changes device code in a way that only nvcc can; empty if there is none.
 std::string flag_needing_nvcc(const Options& options);
 
-/// The folders of -isystem flags, and of the -I flags that are meant for the host compiler.
-std::vector<std::string> system_include_dirs(const Options& options);
-
 /// Whether the options or their flags ask for code that is yet to be linked.
 bool is_relocatable(const Options& options);
-
-/// Whether the options or their flags put the names of files into the code.
-bool has_line_tables(const Request& request);
 
 /// The value of an option that takes true or false.
 inline bool is_true(const Flag& flag) { return flag.value == "true" || flag.value == "1"; }
 
 /// The value of a -D as the preprocessor is to see it. For nvcc's sake, builds write a comma in one as "\,".
 std::string macro_value(std::string value);
-
-/// The assembler's options in an -Xptxas, which NVRTC and nvJitLink take only one at a time.
-std::vector<std::string> assembler_options(const Flag& flag);
 
 }  // namespace preheat

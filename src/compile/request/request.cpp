@@ -5,12 +5,12 @@
 #include <set>
 #include <utility>
 
-#include "compile/nvrtc/call/verbatim.hpp"
 #include "compile/request/flags.hpp"
 #include "cuda/binary/formats.hpp"
 #include "util/choice.hpp"
 #include "util/config.hpp"
 #include "util/fail.hpp"
+#include "util/hash.hpp"
 #include "util/lexer.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"
@@ -18,7 +18,6 @@
 namespace preheat {
 namespace {
 
-constexpr std::array emit_names{"cubin", "ptx", "ltoir", "library", "fatbin"};
 constexpr std::array backend_names{"nvrtc", "nvcc", "auto"};
 
 std::string clean_text(std::string text, std::string_view what) {
@@ -96,22 +95,7 @@ void check_combination(const Request& request) {
     reject("facts need a source, and {} is none", request.name);
 }
 
-fs::path absolute_directory(const fs::path& directory) {
-  std::error_code error;
-  const fs::path current = directory.is_absolute() ? fs::path() : fs::current_path(error);
-  if (directory.empty()) return error ? "/" : current;  // The working directory may have been deleted.
-  fs::path absolute = fs::canonical(current / directory, error);
-  if (error || !is_folder(absolute)) reject("the request's directory, {}, is not a directory", directory.native());
-  return absolute;
-}
-
 }  // namespace
-
-std::string_view to_string(Emit emit) { return emit_names.at(static_cast<std::size_t>(emit)); }
-
-Emit parse_emit(std::string_view text, std::string_view what) {
-  return parse_choice<Emit>(emit_names, text, what, Spelling::exact);
-}
 
 std::string_view to_string(Backend backend) { return backend_names.at(static_cast<std::size_t>(backend)); }
 
@@ -150,9 +134,28 @@ Request Request::from_file(const std::filesystem::path& path) {
 
 Input Input::from_file(const std::filesystem::path& path) { return {path, read_file(path, limits::input_bytes)}; }
 
+fs::path absolute_directory(const fs::path& directory) {
+  std::error_code error;
+  const fs::path current = directory.is_absolute() ? fs::path() : fs::current_path(error);
+  if (directory.empty()) return error ? "/" : current;  // The working directory may have been deleted.
+  fs::path absolute = fs::canonical(current / directory, error);
+  if (error || !is_folder(absolute)) reject("the request's directory, {}, is not a directory", directory.native());
+  return absolute;
+}
+
+std::uint32_t seed_of(const Request& request) {
+  std::uint64_t seed = checksum(request.source, checksum(fs::path(request.name).filename().native()));
+  for (const auto* texts : {&request.headers, &request.options.defines}) {
+    for (const auto& [name, text] : *texts) seed = checksum(text, checksum(name, seed));
+  }
+  for (const auto* list : {&request.kernels, &request.options.flags}) {
+    for (const std::string& item : *list) seed = checksum(item, seed);
+  }
+  return static_cast<std::uint32_t>(seed) | 1;  // To some releases, 0 is no seed.
+}
+
 Request normalise(Request request) {
   request.directory = absolute_directory(request.directory);
-  if (is_verbatim(request)) return request;
   if (request.name.empty()) reject("the source's name is empty");
   check_one_line(request.name, "the source's name");
   request.source = clean_code(std::move(request.source), request.name);

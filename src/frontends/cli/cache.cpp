@@ -1,6 +1,6 @@
 // `cache` and `explain`.
-#include "compile/engine/engine.hpp"
 #include "compile/housekeeping.hpp"
+#include "compile/internal_compiler.hpp"
 #include "frontends/cli/commands.hpp"
 #include "frontends/cli/output.hpp"
 #include "util/fields.hpp"
@@ -78,8 +78,7 @@ int cache_verify(const Common& common) {
 }
 
 int explain(const Common& common) {
-  const Config config(common.settings);
-  const Explanation explanation = Engine(config).explain(common.request());
+  const Explanation explanation = InternalCompiler(Compiler(common.settings)).explain(common.request());
   const bool hit = explanation.origin != Origin::compiler;
   Json result{{"ok", true}, {"hit", hit}, {"origin", to_string(explanation.origin)}, {"reason", explanation.reason}};
   std::string text;

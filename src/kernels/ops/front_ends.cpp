@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "compile/compiler.hpp"
+#include "compile/internal_compiler.hpp"
 #include "cuda/binary/ptx.hpp"
 #include "cuda/driver/arrays.hpp"
 #include "cuda/toolchain/image_choice.hpp"
@@ -22,7 +22,7 @@ class Assembly {
   Assembly(OperatorSpec given, const Compiler& compiler)
       : spec(std::move(given)), declaration(spec), compiler_(compiler) {
     try {
-      gpu_ = engine_of(compiler).gpu();
+      gpu_ = InternalCompiler(compiler).gpu();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::invalid_argument && error.kind() != ErrorKind::driver) throw;
     }
@@ -76,12 +76,12 @@ class Assembly {
   /// With no GPU to load it, the assembler judges the instructions, if there is one that reads this PTX.
   void assemble(const Operator::Contents::Variant& variant) const {
     try {
-      const Installation& cuda = engine_of(compiler_).workshop().toolchain.cuda;
-      if (variant.checked.isa > ptx_isa_of_cuda(cuda.version())) return;
+      const InternalCompiler compiler(compiler_);
+      if (variant.checked.isa > ptx_isa_of_cuda(compiler.cuda_version())) return;
       const Request request{.source = variant.kernel.artifact().code(),
                             .name = "operator.ptx",
                             .options = {.arch = variant.checked.target.real()}};
-      static_cast<void>(engine_of(compiler_).submit({request}, true).front().get());
+      compiler.check_compiles(request);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::toolchain) throw;
     }
@@ -172,7 +172,7 @@ std::optional<Compiler> older_compiler(const Compiler& compiler, int driver) {
   }
   if (!best) return std::nullopt;
   settings.pack_mode = PackMode::off;  // A pack would give the same PTX again.
-  return compiler_with_nvrtc(settings, {best->version()});
+  return InternalCompiler::with_nvrtc(settings, {best->version()});
 }
 
 void check_constants(const OperatorSpec& spec, const std::vector<std::string>& wanted) {
@@ -197,7 +197,8 @@ std::string produce(const OperatorProducer& producer, const OperatorVariant& var
   for (const auto& [name, dtype, is_pointer] : variant.parameters)
     key.add("parameter", fmt::format("{} {} {}", name, short_name(dtype), is_pointer));
   for (const auto& [name, value] : spec.constants) key.add("constant", name + "=" + value);
-  return engine_of(compiler).recall_or_produce(key, [&] { return producer.compile(variant); });
+  return InternalCompiler(compiler).produce_ptx(spec.name, variant.arch, key,
+                                                [&] { return producer.compile(variant); });
 }
 
 }  // namespace

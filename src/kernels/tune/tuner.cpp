@@ -6,7 +6,7 @@
 #include <preheat/tuner.hpp>
 
 #include "cache/keys/keys.hpp"
-#include "compile/compiler.hpp"
+#include "compile/internal_compiler.hpp"
 #include "compile/request/request.hpp"
 #include "cuda/driver/context.hpp"
 #include "kernels/tune/contest.hpp"
@@ -87,7 +87,7 @@ class Tuner::Impl {
     std::optional<Tuning> recalled = options.again ? std::nullopt : recall(key);
     bool unlucky = false;
     const Tuning tuning = recalled ? std::move(*recalled) : measure(context, launch, options, unlucky);
-    engine_of(compiler_).tunings().keep(
+    InternalCompiler(compiler_).tunings().keep(
         {key.text(), tuning.winner, digest(tuning.kernel.artifact().code()), tuning.trials}, !recalled && !unlucky);
     lock.lock();
     memo_.insert_or_assign(std::move(asked), tuning).first->second.origin = Origin::memory;
@@ -103,7 +103,7 @@ class Tuner::Impl {
 
   /// A record in the cache holds only while the winner's code is what was timed. One in a pack is a snapshot.
   [[nodiscard]] std::optional<Tuning> recall(const Fields& key) const {
-    const auto found = engine_of(compiler_).tunings().find(key.digest());
+    const auto found = InternalCompiler(compiler_).tunings().find(key.digest());
     if (!found || found->record.trials.size() != variants_.size()) return std::nullopt;
     const TuningRecord& record = found->record;
     std::optional<Tuning> tuning;

@@ -6,12 +6,11 @@
 #include <fmt/core.h>
 
 #include "compile/nvrtc/call/nvrtc_flags.hpp"
-#include "compile/nvrtc/call/verbatim.hpp"
 #include "compile/request/flags.hpp"
 #include "compile/request/log.hpp"
+#include "compile/request/request.hpp"
 #include "cuda/toolchain/target.hpp"
 #include "cuda/types/signature.hpp"
-#include "util/hash.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {
@@ -37,7 +36,8 @@ std::vector<std::string> default_flags(const Request& request) {
   return flags;
 }
 
-/// Whether a folder holds the host's C or C++ library, whose headers count on a host compiler. glibc's, for one, define
+/// Tells whether a folder holds the host's C or C++ library, whose headers count on a host compiler. glibc's, for one,
+/// define
 /// `__attribute__` away for any other, and with it `__global__`.
 bool holds_host_library(const fs::path& folder) {
   return std::ranges::any_of(std::array{"features.h", "sys/cdefs.h", "bits/stl_vector.h", "stdint-gcc.h"},
@@ -47,17 +47,6 @@ bool holds_host_library(const fs::path& folder) {
 }
 
 }  // namespace
-
-std::uint32_t seed_of(const Request& request) {
-  std::uint64_t seed = checksum(request.source, checksum(fs::path(request.name).filename().native()));
-  for (const auto* texts : {&request.headers, &request.options.defines}) {
-    for (const auto& [name, text] : *texts) seed = checksum(text, checksum(name, seed));
-  }
-  for (const auto* list : {&request.kernels, &request.options.flags}) {
-    for (const std::string& item : *list) seed = checksum(item, seed);
-  }
-  return static_cast<std::uint32_t>(seed) | 1;  // To some releases, 0 is no seed.
-}
 
 // Our fixes come first, since each wraps whichever copy of a library's header is found after it. Then come the user's
 // headers. Our standard headers precede the toolchain's, which on Debian lie among the host's C headers.
@@ -79,25 +68,27 @@ std::vector<fs::path> search_path(const Request& request, const Toolchain& toolc
   return path;
 }
 
-std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines) {
+std::vector<std::string> compiler_flags(const Request& request, CallStyle style, const Toolchain& toolchain,
+                                        const Defines& defines) {
   const Options& options = request.options;
-  std::vector<std::string> flags = is_verbatim(request) ? std::vector<std::string>() : default_flags(request);
+  const bool verbatim = style == CallStyle::verbatim;
+  std::vector<std::string> flags = verbatim ? std::vector<std::string>() : default_flags(request);
   for (const auto& [name, value] : defines)
-    flags.push_back(fmt::format("-D{}={}", name, is_verbatim(request) ? value : macro_value(value)));
-  for (const fs::path& folder : is_verbatim(request) ? options.include_dirs : search_path(request, toolchain))
+    flags.push_back(fmt::format("-D{}={}", name, verbatim ? value : macro_value(value)));
+  for (const fs::path& folder : verbatim ? options.include_dirs : search_path(request, toolchain))
     flags.push_back("-I" + folder.native());
-  std::ranges::copy(is_verbatim(request) ? options.flags : nvrtc_flags(request, toolchain.cuda.version()),
+  std::ranges::copy(verbatim ? options.flags : nvrtc_flags(request, toolchain.cuda.version()),
                     std::back_inserter(flags));
   return flags;
 }
 
-Task bare_task(const Request& request, bool measure_pointees) {
+Task bare_task(const Request& request, CallStyle style, bool measure_pointees) {
   Task task;
   task.name = request.name;
   task.directory = request.directory;
   task.expressions = request.kernels;
   task.emit = request.emit;
-  task.verbatim = is_verbatim(request);
+  task.verbatim = style == CallStyle::verbatim;
   if (task.verbatim) return task;
 
   task.headers[probe_header_name] = probe_header();

@@ -1,12 +1,15 @@
-// A request in NVRTC's terms.
+// Translates a request into NVRTC's flags and name expressions, and NVRTC's answers back.
 #pragma once
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <preheat/artifact.hpp>
+#include <preheat/request.hpp>
 
+#include "compile/nvrtc/call/call_style.hpp"
 #include "compile/worker/protocol.hpp"
 #include "cuda/toolchain/toolchain.hpp"
 
@@ -14,26 +17,23 @@ namespace preheat {
 
 using Defines = std::map<std::string, std::string>;
 
-/// The same for equal requests, and different for units that may be linked together. No path of this machine is in it.
-std::uint32_t seed_of(const Request& request);
-
-/// Where NVRTC looks for the headers of a request that is not verbatim, in order.
+/// Returns the folders in which NVRTC looks for the headers of a managed call, in order.
 std::vector<fs::path> search_path(const Request& request, const Toolchain& toolchain);
 
-/// The flags for a normalised request whose target is set, with `defines` in place of its own.
-std::vector<std::string> compiler_flags(const Request& request, const Toolchain& toolchain, const Defines& defines);
+/// Returns the flags for a normalised request whose target is set, with `defines` in place of its own macros.
+std::vector<std::string> compiler_flags(const Request& request, CallStyle style, const Toolchain& toolchain,
+                                        const Defines& defines);
 
-/// A task with all but its source, its flags and the request's in-memory headers. Its expressions are the request's
-/// kernels, the probes of each, and its facts.
-Task bare_task(const Request& request, bool measure_pointees);
+/// Returns a task that still lacks its source, its flags and the request's in-memory headers. Its name expressions are
+/// the request's kernels, and for a managed call then the probes of each kernel and the facts.
+Task bare_task(const Request& request, CallStyle style, bool measure_pointees);
 
-/// The request's kernels, from the symbols that a worker returned for such a task.
+/// These two read the symbols that a worker returned for the name expressions of a managed task.
 std::map<std::string, Symbol, std::less<>> read_symbols(const Request& request,
                                                         const std::vector<std::string>& symbols);
-
 std::map<std::string, Fact, std::less<>> read_facts(const Request& request, const std::vector<std::string>& symbols);
 
-/// Such a task's log without what the probes added to it: a kernel that is not found would be reported three times.
+/// Removes from a log what the probes added to it. A kernel that is not found would be reported three times.
 std::string without_probe_diagnostics(const Request& request, std::string_view log);
 
 }  // namespace preheat

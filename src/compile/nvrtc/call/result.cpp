@@ -4,7 +4,6 @@
 
 #include "compile/nvrtc/call/invocation.hpp"
 #include "compile/nvrtc/call/nvrtc_flags.hpp"
-#include "compile/nvrtc/call/verbatim.hpp"
 #include "compile/request/diagnostics.hpp"
 #include "compile/request/log.hpp"
 #include "compile/request/request.hpp"
@@ -27,7 +26,7 @@ std::string missing_header_advice(std::string_view error, const Toolchain& toolc
   return {};
 }
 
-/// Whether an error is about types, and has a 64-bit one in it.
+/// Tells whether an error is about types, and has a 64-bit one in it.
 bool may_come_of_int64(const Diagnostic& error) {
   const bool is_typo = error.message.ends_with("is undefined") || error.message.starts_with("expected ");
   return !is_typo && (contains(error.whole, "int64_t") || contains(error.message, "long long") ||
@@ -51,6 +50,7 @@ void blame_macro(const Request& request, const std::string& log) {
   }
 }
 
+/// Returns what the user might do about a log's errors, or an empty text.
 std::string advice(std::string_view log, const Request& request, const Toolchain& toolchain) {
   const Target target = Target::parse(request.options.arch);
   if (target.suffix.empty() && target.capability >= 90 && contains(log, "not supported on .target")) {
@@ -64,29 +64,16 @@ std::string advice(std::string_view log, const Request& request, const Toolchain
   return {};
 }
 
-/// The fact that the log's first error points at; null if it points at none.
+/// Returns the fact that the log's first error points at, or null if it points at none.
 const std::string* blamed_fact(const Request& request, std::string_view log) {
   const auto found = std::ranges::find(request.facts, blamed_expression(log), fact_expression);
   return found == request.facts.end() ? nullptr : &*found;
 }
 
+/// Tells whether every error lies in our probes of the kernels' parameters and of the facts.
 bool only_questions_failed(const Request& request, const Reply& reply) {
   return reply.outcome == Outcome::rejected && !first_error(reply.log).empty() &&
          first_error(without_probe_diagnostics(request, reply.log)).empty();
-}
-
-Artifact::Contents read_verbatim(const Unit& unit, Reply reply) {
-  const Request& request = unit.request;
-  Artifact::Contents contents{.code = std::move(reply.code),
-                              .emit = request.emit,
-                              .arch = request.options.arch,
-                              .cuda_version = unit.cuda_version,
-                              .log = std::move(reply.log),
-                              .status = reply.status,
-                              .other_code = std::move(reply.other_code)};
-  for (std::size_t i = 0; i < reply.symbols.size(); ++i)
-    contents.lowered_names[request.kernels.at(i)] = reply.symbols[i];
-  return contents;
 }
 
 }  // namespace
@@ -113,21 +100,22 @@ bool only_probes_failed(const Request& request, const Reply& reply) {
          blamed_fact(request, reply.log) == nullptr;
 }
 
-Artifact::Contents read_result(const Unit& unit, const Toolchain& toolchain, Reply reply) {
-  const Request& request = unit.request;
-  if (is_verbatim(request) && (reply.outcome == Outcome::compiled || reply.outcome == Outcome::rejected))
-    return read_verbatim(unit, std::move(reply));
-  std::string log = only_questions_failed(request, reply) ? reply.log : without_probe_diagnostics(request, reply.log);
-  if (reply.outcome == Outcome::rejected) report_rejection(request, toolchain, log);
+void require_verdict(const Request& request, const Reply& reply) {
+  if (reply.outcome == Outcome::compiled || reply.outcome == Outcome::rejected) return;
   if (reply.outcome == Outcome::out_of_memory) {
     fail(ErrorKind::crash,
          "the compiler passed its memory limit of {} on {} and was stopped; PREHEAT_WORKER_MEMORY sets it", reply.cause,
          request.name);
   }
-  if (reply.outcome != Outcome::compiled) {
-    throw Error(ErrorKind::crash, fmt::format("the compiler failed on {}: {}", request.name, reply.cause), log);
-  }
-  if (must_fail_on_warnings(request.options, unit.cuda_version) && contains(log, "warning #")) {
+  throw Error(ErrorKind::crash, fmt::format("the compiler failed on {}: {}", request.name, reply.cause),
+              without_probe_diagnostics(request, reply.log));
+}
+
+Artifact::Contents read_result(const Request& request, const Toolchain& toolchain, int cuda_version, Reply reply) {
+  require_verdict(request, reply);
+  std::string log = only_questions_failed(request, reply) ? reply.log : without_probe_diagnostics(request, reply.log);
+  if (reply.outcome == Outcome::rejected) report_rejection(request, toolchain, log);
+  if (must_fail_on_warnings(request.options, cuda_version) && contains(log, "warning #")) {
     throw Error(ErrorKind::compile,
                 fmt::format("{} has warnings, which -Werror all-warnings makes errors", request.name), log);
   }
@@ -140,7 +128,7 @@ Artifact::Contents read_result(const Unit& unit, const Toolchain& toolchain, Rep
   return {.code = std::move(reply.code),
           .emit = request.emit,
           .arch = request.options.arch,
-          .cuda_version = unit.cuda_version,
+          .cuda_version = cuda_version,
           .kernels = read_symbols(request, reply.symbols),
           .log = std::move(log),
           .facts = read_facts(request, reply.symbols)};

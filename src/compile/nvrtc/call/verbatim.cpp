@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "compile/request/request.hpp"
 #include "cuda/toolchain/options.hpp"
 #include "cuda/toolchain/target.hpp"
 #include "util/environment.hpp"
@@ -50,12 +51,13 @@ struct Spellings {
   std::string_view brief;
   std::string_view full;
 
-  /// Whether `option` is this one, however it is joined to its value.
+  /// Tells whether `option` is this one, however it is joined to its value.
   [[nodiscard]] bool name(std::string_view option) const {
     return trim(option).starts_with(brief) || trim(option).starts_with(full.substr(0, full.size() - 1));
   }
 
-  /// The value, unless NVRTC may read more into it than its text: as a list, with quotes, or from the next option.
+  /// Returns the value, unless NVRTC may read more into it than its text: as a list, with quotes, or from the next
+  /// option.
   [[nodiscard]] std::optional<std::string_view> plain_value(std::string_view option) const {
     if (!option.starts_with(brief) && !option.starts_with(full)) return std::nullopt;
     option.remove_prefix(option.starts_with(brief) ? brief.size() : full.size());
@@ -68,7 +70,7 @@ struct Spellings {
 constexpr Spellings define_option{"-D", "--define-macro="};
 constexpr Spellings include_option{"-I", "--include-path="};
 
-/// Takes the macros that no other option names, since the order of those cannot count.
+/// Makes typed options of the macros that no other option names, since the order of those cannot matter.
 void take_defines(Options& options) {
   std::map<std::string, std::set<const std::string*>> naming;
   for (const std::string& option : options.flags) {
@@ -90,7 +92,7 @@ void take_defines(Options& options) {
   options.flags = std::move(rest);
 }
 
-/// Takes all or none, since their order counts.
+/// Makes typed options of all the -I options or of none, since their order matters.
 void take_include_dirs(Options& options) {
   std::vector<std::filesystem::path> folders;
   for (const std::string& option : options.flags) {
@@ -111,7 +113,8 @@ void take_nvrtc_options(Request& request, const std::vector<std::string>& given,
   require_servable(split_command_line(environment_variable("NVRTC_APPEND_FLAGS")));
   require_servable(options);
 
-  request.backend = verbatim_backend;
+  request.backend = Backend::nvrtc;
+  request.directory = absolute_directory(request.directory);
   request.options = {.flags = options};
   // After one of these, the next option is a value, whatever it looks like.
   const auto hands_on = [](const std::string& option) {

@@ -2,50 +2,56 @@
 
 #include <algorithm>
 
+#include "compile/nvrtc/pch/attempt.hpp"
 #include "util/count.hpp"
 
 namespace preheat {
 namespace {
 
-/// Each pass learns something, so a few suffice, unless headers or entries keep changing under it.
-constexpr int most_passes = 12;
+/// Each attempt learns something, so a few suffice, unless headers or entries keep changing under it.
+constexpr int most_attempts = 12;
 
-Step choose(const Workshop& shop, Unit& unit, const WaitOptions& wait_options) {
-  if (shop.config.pch == PchMode::off) return Step::plain(PchStatus::off, "the settings turn it off");
-  if (std::ranges::any_of(unit.environment,
+/// Repeats `PchAttempt` until one has compiled the unit, or says to wait or to compile it plainly.
+PchStep try_with_pch(const PchContext& context, const TranslationUnit& unit, PchProgress& progress,
+                     const WaitOptions& wait_options) {
+  if (context.config.pch == PchMode::off) return PchStep::plain(PchStatus::off, "the settings turn it off");
+  if (std::ranges::any_of(unit.environment(),
                           [](const std::string& entry) { return entry.starts_with("NVRTC_DISABLE_PCH="); })) {
-    return Step::plain(PchStatus::off, "NVRTC_DISABLE_PCH is set");
+    return PchStep::plain(PchStatus::off, "NVRTC_DISABLE_PCH is set");
   }
-  if (!unit.preamble->obstacle().empty()) return Step::plain(PchStatus::skipped, unit.preamble->obstacle());
-  for (int pass = 0; pass < most_passes; ++pass) {
-    Step step = Pass(shop, unit, wait_options).run();
-    if (step.next != Step::Next::again) return step;
+  if (const std::string& reason = unit.preamble()->no_pch_reason(); !reason.empty())
+    return PchStep::plain(PchStatus::skipped, reason);
+  for (int attempt = 0; attempt < most_attempts; ++attempt) {
+    PchStep step = PchAttempt(context, unit, progress, wait_options).run();
+    if (step.next != PchStep::Next::again) return step;
   }
-  return Step::plain(PchStatus::unavailable, "its headers or its PCH files keep changing");
+  return PchStep::plain(PchStatus::unavailable, "its headers or its PCH files keep changing");
 }
 
 }  // namespace
 
-std::optional<Reply> compile_unit(const Workshop& shop, Unit& unit, const WaitOptions& wait_options) {
-  Step step = choose(shop, unit, wait_options);
-  unit.awaited = step.next == Step::Next::wait ? step.reason : "";
-  if (step.next == Step::Next::wait) return std::nullopt;
-  unit.record.pch = step.status;
-  unit.record.pch_reason = step.reason;
-  if (step.next == Step::Next::finish) return std::move(step.reply);
+std::variant<Compiled, Wait> compile_unit(const PchContext& context, const TranslationUnit& unit, PchProgress& progress,
+                                          const WaitOptions& wait_options) {
+  PchStep step = try_with_pch(context, unit, progress, wait_options);
+  if (step.next == PchStep::Next::wait) return Wait{Wait::For::pch, std::move(step.reason)};
+  Record& record = context.report.record;
+  record.pch = step.status;
+  record.pch_reason = step.reason;
+  if (step.next == PchStep::Next::finish) return Compiled{std::move(step.reply), step.cuda_version};
 
-  const std::shared_ptr<WorkerGroup> group = shop.pch_store.plain_workers(unit.environment);
-  if (!greet(*group, unit, wait_options).has_pch && step.status != PchStatus::off) {
-    unit.record.pch = PchStatus::unsupported;
-    unit.record.pch_reason = unit.record.compiler + " has no precompiled headers; they came with 12.8";
+  const std::shared_ptr<WorkerGroup> group = context.store.plain_workers(unit.environment());
+  const WorkerInfo& nvrtc = await_nvrtc(*group, unit, context.report, wait_options);
+  if (!nvrtc.has_pch && step.status != PchStatus::off) {
+    record.pch = PchStatus::unsupported;
+    record.pch_reason = record.compiler + " has no precompiled headers; they came with 12.8";
   }
   if (step.status == PchStatus::fallback) count(&Counters::pch_fallbacks);
-  const Timeline::Phase phase(unit.timeline, "compile");
-  Reply reply = shop.pool.run(group, unit.task(shop.toolchain, PchAction::none, {}), wait_options);
+  const Timeline::Phase phase(context.report.timeline, "compile");
+  Reply reply = context.pool.run(group, unit.task(PchAction::none, {}), wait_options);
   const bool works =
       reply.outcome == Outcome::compiled || (reply.outcome == Outcome::rejected && step.status == PchStatus::fallback);
   if (works && step.if_plain_works) step.if_plain_works();
-  return reply;
+  return Compiled{std::move(reply), nvrtc.cuda_version};
 }
 
 }  // namespace preheat

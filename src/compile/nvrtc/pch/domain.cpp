@@ -67,9 +67,9 @@ void sweep(const fs::path& folder, std::vector<Occupant>& stored) {
 
 }  // namespace
 
-Domain::Domain(fs::path folder) : folder_(std::move(folder)), listing_(list_directory(folder_)) {}
+PchDomain::PchDomain(fs::path folder) : folder_(std::move(folder)), listing_(list_directory(folder_)) {}
 
-std::vector<std::string> Domain::stems(std::string_view prefix, std::string_view suffix) const {
+std::vector<std::string> PchDomain::stems(std::string_view prefix, std::string_view suffix) const {
   std::vector<std::string> found;
   for (const std::string& name : listing_) {
     if (name.starts_with(prefix) && name.ends_with(suffix))
@@ -78,46 +78,46 @@ std::vector<std::string> Domain::stems(std::string_view prefix, std::string_view
   return found;
 }
 
-Domain::Mark Domain::mark(const std::string& name) const {
+PchDomain::Mark PchDomain::mark(const std::string& name) const {
   ::mkdir(folder_.c_str(), 0700);
   const fs::path path = folder_ / name;
   if (Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return Mark::made;
   return errno == EEXIST ? Mark::found : Mark::unwritable;
 }
 
-Names Domain::read_macros() const {
+Names PchDomain::read_macros() const {
   const auto names = stems("", ".read");
   return {names.begin(), names.end()};
 }
 
-void Domain::note_read(const std::string& macro) const { mark(macro + ".read"); }
+void PchDomain::note_read(const std::string& macro) const { mark(macro + ".read"); }
 
-void Domain::forget_read_macros() const {
+void PchDomain::forget_read_macros() const {
   for (const std::string& macro : stems("", ".read")) remove_tree(folder_ / (macro + ".read"));
 }
 
-bool Domain::seen(const std::string& sighting) const {
+bool PchDomain::seen(const std::string& sighting) const {
   return std::ranges::binary_search(listing_, sighting + ".seen");
 }
 
-Domain::Mark Domain::mark_seen(const std::string& sighting) const { return mark(sighting + ".seen"); }
+PchDomain::Mark PchDomain::mark_seen(const std::string& sighting) const { return mark(sighting + ".seen"); }
 
-void Domain::forget_sightings(const std::string& variant) const {
+void PchDomain::forget_sightings(const std::string& variant) const {
   for (const std::string& sighting : stems(variant, ".seen")) remove_tree(folder_ / (sighting + ".seen"));
 }
 
-int Domain::count_recent(std::string_view prefix, const std::string& suffix) const {
+int PchDomain::count_recent(std::string_view prefix, const std::string& suffix) const {
   return static_cast<int>(std::ranges::count_if(
       stems(prefix, suffix), [&](const std::string& stem) { return facts_of(folder_ / (stem + suffix)).age < hour; }));
 }
 
-int Domain::recent_sightings() const { return count_recent("", ".seen"); }
+int PchDomain::recent_sightings() const { return count_recent("", ".seen"); }
 
-int Domain::recent_strikes(const std::string& variant) const { return count_recent(variant, ".strike"); }
+int PchDomain::recent_strikes(const std::string& variant) const { return count_recent(variant, ".strike"); }
 
-void Domain::add_strike(const std::string& variant) const { mark(variant + "-" + random_name() + ".strike"); }
+void PchDomain::add_strike(const std::string& variant) const { mark(variant + "-" + random_name() + ".strike"); }
 
-std::vector<std::string> Domain::entries(const std::string& variant) const {
+std::vector<std::string> PchDomain::entries(const std::string& variant) const {
   std::vector<std::pair<double, std::string>> by_age;
   for (std::string& id : stems(variant, ".entry")) {
     const double age = facts_of(folder_ / (id + ".entry")).age;
@@ -129,44 +129,44 @@ std::vector<std::string> Domain::entries(const std::string& variant) const {
   return ids;
 }
 
-std::optional<Entry> Domain::load(const std::string& id) const {
-  auto entry = deserialise<Entry>(read_sealed(folder_ / (id + ".entry")).value_or(""));
+std::optional<PchEntry> PchDomain::load(const std::string& id) const {
+  auto entry = deserialise<PchEntry>(read_sealed(folder_ / (id + ".entry")).value_or(""));
   if (entry) entry->file.path = folder_ / (id + ".pch");
   return entry;
 }
 
-std::optional<NameTable> Domain::load_names(const std::string& id) const {
+std::optional<NameTable> PchDomain::load_names(const std::string& id) const {
   const auto bytes = read_sealed(folder_ / (id + ".names"));
   return bytes ? std::optional(NameTable(*bytes)) : std::nullopt;
 }
 
-void Domain::mark_reused(const std::string& id) const {
+void PchDomain::mark_reused(const std::string& id) const {
   touch(folder_ / (id + ".entry"));
   if (::unlink((folder_ / (id + ".unused")).c_str()) == 0) forget_sightings(id.substr(0, id.find('-')));
 }
 
-void Domain::remove(const std::string& id) const { remove_entry(folder_ / id); }
+void PchDomain::remove(const std::string& id) const { remove_entry(folder_ / id); }
 
-std::optional<FileLock> Domain::try_lock(const std::string& variant) const {
+SingleFlight::Work PchDomain::creation_of(const std::string& variant, Seconds patience) const {
   ::mkdir(folder_.c_str(), 0700);
-  auto lock = FileLock::try_acquire(folder_ / (variant + ".lock"));
-  if (lock) {
-    for (const std::string& stem : stems(variant, ".tmp")) remove_tree(folder_ / (stem + ".tmp"));
-  }
-  return lock;
+  return {variant + ".lock", folder_, patience};
 }
 
-fs::path Domain::temporary_path(const std::string& variant) const {
+void PchDomain::remove_unfinished(const std::string& variant) const {
+  for (const std::string& stem : stems(variant, ".tmp")) remove_tree(folder_ / (stem + ".tmp"));
+}
+
+fs::path PchDomain::temporary_path(const std::string& variant) const {
   return folder_ / (variant + "-" + random_name() + ".tmp");
 }
 
-std::string Domain::publish(const std::string& variant, const Entry& entry, const std::string& names,
-                            bool speculative) const {
+std::string PchDomain::publish(const std::string& variant, const PchEntry& entry, const std::string& names,
+                               bool speculative) const {
   std::string id = variant + "-" + random_name();
   const std::string stem = folder_ / id;
   try {
     if (speculative) mark(id + ".unused");
-    if (entry.kind == EntryKind::ready) {
+    if (entry.kind == PchEntryKind::ready) {
       write_sealed(stem + ".names", names);
       if (::rename(entry.file.path.c_str(), (stem + ".pch").c_str()) != 0) fail_errno("cannot write {}.pch", stem);
     }

@@ -1,7 +1,7 @@
 // A domain is a folder for all requests that agree in compiler, target, options and preamble, movable macros aside.
 // A variant is such a preamble with the movable macros that its headers read.
 //
-//   VARIANT-ID.entry    an `Entry`; several where the headers have differed. Its mtime is its last use.
+//   VARIANT-ID.entry    an `PchEntry`; several where the headers have differed. Its mtime is its last use.
 //   VARIANT-ID.pch      the PCH
 //   VARIANT-ID.names    its `NameTable`
 //   VARIANT-ID.unused   the entry is speculative: it was made at first sight, and no other request has used it
@@ -18,18 +18,18 @@
 #include <string>
 #include <vector>
 
+#include "cache/single_flight.hpp"
 #include "compile/nvrtc/pch/entry.hpp"
 #include "compile/nvrtc/pch/preamble.hpp"
 #include "compile/worker/name_table.hpp"
 #include "util/eviction.hpp"
-#include "util/file_lock.hpp"
 
 namespace preheat {
 
 /// Answers from the folder's listing as it was when this object was made.
-class Domain {
+class PchDomain {
  public:
-  explicit Domain(fs::path folder);
+  explicit PchDomain(fs::path folder);
 
   [[nodiscard]] Names read_macros() const;
   void note_read(const std::string& macro) const;
@@ -50,18 +50,20 @@ class Domain {
   [[nodiscard]] std::vector<std::string> entries(const std::string& variant) const;
   /// Whether the entry is there now.
   [[nodiscard]] bool holds(const std::string& id) const { return is_file(folder_ / (id + ".entry")); }
-  [[nodiscard]] std::optional<Entry> load(const std::string& id) const;
+  [[nodiscard]] std::optional<PchEntry> load(const std::string& id) const;
   [[nodiscard]] std::optional<NameTable> load_names(const std::string& id) const;
   /// Notes a use by a request other than the maker, after which the entry is not speculative.
   void mark_reused(const std::string& id) const;
   void remove(const std::string& id) const;
 
-  /// Also clears away what a dead holder left.
-  [[nodiscard]] std::optional<FileLock> try_lock(const std::string& variant) const;
+  /// Describes the making of a variant's PCH as work for `SingleFlight`, and creates the folder for its lock.
+  [[nodiscard]] SingleFlight::Work creation_of(const std::string& variant, Seconds patience) const;
+  /// Removes the half-written PCH files of leaders that died. Only the leader may call it.
+  void remove_unfinished(const std::string& variant) const;
   /// Where to write a new PCH.
   [[nodiscard]] fs::path temporary_path(const std::string& variant) const;
   /// Stores an entry, with the PCH at `entry.file.path` if it is ready. Returns its ID, or throws.
-  [[nodiscard]] std::string publish(const std::string& variant, const Entry& entry, const std::string& names,
+  [[nodiscard]] std::string publish(const std::string& variant, const PchEntry& entry, const std::string& names,
                                     bool speculative) const;
 
  private:

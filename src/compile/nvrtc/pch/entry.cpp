@@ -4,7 +4,7 @@
 
 namespace preheat {
 
-PREHEAT_SERIALISABLE(Entry, kind, reason, file, headers, offered, log, maker, macro_lines, tied_to)
-PREHEAT_SERIALISABLE(Proof, pch, names, detail)
+PREHEAT_SERIALISABLE(PchEntry, kind, reason, file, headers, offered, log, maker, macro_lines, tied_to)
+PREHEAT_SERIALISABLE(SelfTestResult, pch, names, detail)
 
 }  // namespace preheat

@@ -10,7 +10,7 @@
 
 namespace preheat {
 
-enum class EntryKind : std::uint8_t {
+enum class PchEntryKind : std::uint8_t {
   ready,
   refused,    ///< NVRTC makes no PCH of this preamble.
   broken,     ///< The preamble does not compile.
@@ -18,8 +18,8 @@ enum class EntryKind : std::uint8_t {
 };
 
 /// What came of precompiling a preamble, with the headers as they were then.
-struct Entry {
-  EntryKind kind = EntryKind::ready;
+struct PchEntry {
+  PchEntryKind kind = PchEntryKind::ready;
   std::string reason;  ///< For all but `ready`.
   PchFile file;
   HeaderSet headers;
@@ -32,7 +32,7 @@ struct Entry {
 };
 
 /// What the self-test showed of one build of the compiler.
-struct Proof {
+struct SelfTestResult {
   bool pch = false;    ///< A PCH gives the code of a plain compile, and its headers are seen.
   bool names = false;  ///< A PCH shows every name that was looked up.
   std::string detail;  ///< What failed.

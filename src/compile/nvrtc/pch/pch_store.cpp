@@ -13,8 +13,8 @@ namespace preheat {
 namespace {
 
 /// A failure may have been the machine's and not the compiler's, so it is believed for a day only.
-std::optional<Proof> load_proof(const fs::path& path) {
-  auto proof = deserialise<Proof>(read_sealed(path).value_or(""));
+std::optional<SelfTestResult> load_proof(const fs::path& path) {
+  auto proof = deserialise<SelfTestResult>(read_sealed(path).value_or(""));
   struct stat status{};
   const bool recent = ::stat(path.c_str(), &status) == 0 && seconds_since(status.st_mtim) < 24 * 3600;
   return proof && (recent || (proof->pch && proof->names)) ? proof : std::nullopt;
@@ -40,7 +40,7 @@ PchLocation PchStore::location_for(const std::string& domain, const std::vector<
       {},
       {}};
   location.root = mode_ == PchMode::automatic ? lasting_root_ : location.group->private_dir();
-  if (location.root.empty()) location.obstacle = "no directory can be written";
+  if (location.root.empty()) location.no_pch_reason = "no directory can be written";
   return location;
 }
 
@@ -107,15 +107,15 @@ void PchStore::forget_failure() {
   heeds_failure_ = false;
 }
 
-Proof PchStore::prove_again(const PchLocation& location) {
-  Proof proof = run_self_test(pool_, location.mode, location.root, closing_);
+SelfTestResult PchStore::repeat_self_test(const PchLocation& location) {
+  SelfTestResult proof = run_self_test(pool_, location.mode, location.root, closing_);
   write_sealed(proof_path(location.root), serialise(proof));
   return proof;
 }
 
-std::optional<Proof> PchStore::known_proof(const PchLocation& location) {
+std::optional<SelfTestResult> PchStore::known_self_test(const PchLocation& location) {
   const std::scoped_lock lock(mutex_);
-  const std::shared_future<Proof>& proof = proofs_[location.mode];
+  const std::shared_future<SelfTestResult>& proof = proofs_[location.mode];
   try {
     if (proof.valid() && proof.wait_for(Seconds(0)) == std::future_status::ready) return proof.get();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it could not be run here, and may have been elsewhere
@@ -123,9 +123,9 @@ std::optional<Proof> PchStore::known_proof(const PchLocation& location) {
   return load_proof(proof_path(location.root));
 }
 
-std::shared_future<Proof> PchStore::prove(const PchLocation& location) {
+std::shared_future<SelfTestResult> PchStore::start_self_test(const PchLocation& location) {
   const std::scoped_lock lock(mutex_);
-  std::shared_future<Proof>& proof = proofs_[location.mode];
+  std::shared_future<SelfTestResult>& proof = proofs_[location.mode];
   try {
     if (proof.valid() && proof.wait_for(Seconds(0)) == std::future_status::ready) proof.get();
   } catch (const Error&) {
@@ -134,7 +134,7 @@ std::shared_future<Proof> PchStore::prove(const PchLocation& location) {
   if (!proof.valid()) {
     proof = std::async(std::launch::async, [this, place = PchLocation{location.mode, nullptr, location.root, {}}] {
       const auto known = load_proof(proof_path(place.root));
-      return known ? *known : prove_again(place);
+      return known ? *known : repeat_self_test(place);
     });
   }
   return proof;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "cache/single_flight.hpp"
 #include "compile/nvrtc/pch/entry.hpp"
 #include "compile/worker/worker_pool.hpp"
 #include "util/warnings.hpp"
@@ -18,8 +19,8 @@ namespace preheat {
 struct PchLocation {
   PchMode mode = PchMode::off;
   std::shared_ptr<WorkerGroup> group;
-  fs::path root;  ///< Empty if there can be no PCH; `obstacle` then says why.
-  std::string obstacle;
+  fs::path root;  ///< Empty if there can be no PCH; `no_pch_reason` then says why.
+  std::string no_pch_reason;
 };
 
 /// Decides between the lasting location and a private one, and keeps what this process has learned about either.
@@ -42,13 +43,15 @@ class PchStore {
   /// Gives the disk a rest, after a PCH could not be written.
   void note_write_failure(const PchLocation& location);
   [[nodiscard]] bool may_write();
+  /// Elects the one request that makes each PCH. A PCH never leaves its machine, so no server takes part.
+  SingleFlight& single_flight() { return single_flight_; }
 
   /// The location's self-test: remembered, or started now in the background.
-  std::shared_future<Proof> prove(const PchLocation& location);
+  std::shared_future<SelfTestResult> start_self_test(const PchLocation& location);
   /// Its verdict if that can be had at once. It starts nothing.
-  std::optional<Proof> known_proof(const PchLocation& location);
+  std::optional<SelfTestResult> known_self_test(const PchLocation& location);
   /// Runs it afresh, and remembers that.
-  Proof prove_again(const PchLocation& location);
+  SelfTestResult repeat_self_test(const PchLocation& location);
   /// Makes the choice of location ignore a self-test that failed in another process.
   void forget_failure();
 
@@ -61,6 +64,7 @@ class PchStore {
   WorkerPool& pool_;
   Warnings& warnings_;
 
+  SingleFlight single_flight_;
   std::recursive_mutex mutex_;
   PchMode mode_;
   bool heeds_failure_ = true;
@@ -68,7 +72,7 @@ class PchStore {
   std::map<std::string, std::uint64_t> heap_sizes_;
   Clock::time_point write_again_at_;
   std::atomic<bool> closing_{false};
-  std::map<PchMode, std::shared_future<Proof>> proofs_;
+  std::map<PchMode, std::shared_future<SelfTestResult>> proofs_;
 };
 
 }  // namespace preheat

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "compile/nvrtc/call/verbatim.hpp"
 #include "compile/nvrtc/pch/extent.hpp"
 #include "compile/nvrtc/pch/flag_effects.hpp"
 #include "compile/request/log.hpp"
@@ -50,7 +49,8 @@ bool draws_warning(const Directive& define) {
   return !rest.empty() && !contains(" \t(", rest.substr(0, 1));
 }
 
-std::string find_obstacle(const Request& request, const FlagEffects& flags, std::span<const Directive> preamble) {
+std::string find_no_pch_reason(const Request& request, CallStyle style, const FlagEffects& flags,
+                               std::span<const Directive> preamble) {
   if (!flags.rules_out_pch.empty()) return fmt::format("the flag {} rules out a PCH of ours", flags.rules_out_pch);
   const auto opts_out = [](const Directive& it) { return it.keyword == "pragma" && it.rest == "nv_no_pch"; };
   if (std::ranges::any_of(leading_directives(request.source), opts_out) || std::ranges::any_of(preamble, opts_out))
@@ -59,7 +59,7 @@ std::string find_obstacle(const Request& request, const FlagEffects& flags, std:
   if (includes_itself(request)) return "the source includes itself";
   if (preamble.empty()) return "no #include stands ahead of all code that a PCH cannot hold";
   // Evening out the count of lines would change the plain compile, which must be the client's own.
-  if (is_verbatim(request) && flags.debug) return "a PCH would rename lambdas in debug information";
+  if (style == CallStyle::verbatim && flags.debug) return "a PCH would rename lambdas in debug information";
   return {};
 }
 
@@ -110,18 +110,20 @@ bool shows_rewrite(const Reply& reply) {
          std::ranges::any_of(reply.other_code, shows);
 }
 
-Preamble::Preamble(const Request& request, const std::string& appended_flags) : defines_(request.options.defines) {
+Preamble::Preamble(const Request& request, const std::string& appended_flags, CallStyle style)
+    : defines_(request.options.defines) {
   const FlagEffects flags(request, appended_flags);
   // Another program's LTO-IR may name its lambdas otherwise than a plain compile does: the linked code is the same.
-  counts_lines_ = flags.debug || (flags.lto && !is_verbatim(request));
+  counts_lines_ = flags.debug || (flags.lto && style == CallStyle::managed);
   directives_ = find_preamble(request, code_allowed(flags, counts_lines_));
-  obstacle_ = find_obstacle(request, flags, directives_);
-  if (!obstacle_.empty()) return;
+  no_pch_reason_ = find_no_pch_reason(request, style, flags, directives_);
+  if (!no_pch_reason_.empty()) return;
   if (std::ranges::any_of(directives_, [](const Directive& it) { return it.is_code || sets_line(it); })) {
     // A quoted #include looks beside the file that holds it, so this header has to seem to lie beside the source.
     const std::string folder = request.name.substr(0, looks_beside_source() ? request.name.rfind('/') + 1 : 0);
     header_name_ = fmt::format("{}{}.h", folder, resume_function);
-    if (folder.find_first_of(">\n") != nowhere) obstacle_ = "no #include can spell the name of the source's folder";
+    if (folder.find_first_of(">\n") != nowhere)
+      no_pch_reason_ = "no #include can spell the name of the source's folder";
   }
   find_open_groups();
   find_movable(join(request.options.flags, " ") + " " + appended_flags);
@@ -290,7 +292,7 @@ std::string Preamble::late_part(std::string_view source, const Names& late) cons
 }
 
 Preamble::Rewritten Preamble::rewrite(const std::string& source, const Names& late, PchAction action) const {
-  if (!obstacle_.empty() || (late.empty() && action == PchAction::none && !counts_lines_)) return {source};
+  if (!no_pch_reason_.empty() || (late.empty() && action == PchAction::none && !counts_lines_)) return {source};
   Rewritten result{early_part(source, late)};
   std::string& text = result.source;
   if (!header_name_.empty()) result.header = std::exchange(text, fmt::format("#include <{}>\n", header_name_));

@@ -7,6 +7,7 @@
 
 #include <preheat/request.hpp>
 
+#include "compile/nvrtc/call/call_style.hpp"
 #include "compile/worker/protocol.hpp"
 #include "util/lexer.hpp"
 
@@ -34,10 +35,10 @@ bool shows_rewrite(const Reply& reply);
 class Preamble {
  public:
   /// `request` is normalised. `appended_flags` are those that NVRTC takes from its environment.
-  Preamble(const Request& request, const std::string& appended_flags);
+  Preamble(const Request& request, const std::string& appended_flags, CallStyle style = CallStyle::managed);
 
   /// Why there can be no PCH; empty if there can.
-  [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+  [[nodiscard]] const std::string& no_pch_reason() const { return no_pch_reason_; }
   /// Its length in the source.
   [[nodiscard]] std::size_t size() const { return directives_.empty() ? 0 : directives_.back().end; }
   /// Whether it may find headers beside the source.
@@ -89,7 +90,7 @@ class Preamble {
   /// What stands in the late part for each directive of an open group, by its index.
   [[nodiscard]] std::map<std::size_t, std::string> reopenings() const;
 
-  std::string obstacle_;
+  std::string no_pch_reason_;
   std::vector<Directive> directives_;
   std::vector<std::string> owners_;  ///< For each directive, the macro that it would move with, if any.
   std::map<std::string, std::string> defines_;

@@ -72,7 +72,8 @@ void require_verdict(const Reply& reply) {
 
 }  // namespace
 
-Proof run_self_test(WorkerPool& pool, PchMode mode, const fs::path& scratch, const std::atomic<bool>& cancelled) {
+SelfTestResult run_self_test(WorkerPool& pool, PchMode mode, const fs::path& scratch,
+                             const std::atomic<bool>& cancelled) {
   const WorkerGroupKind kind{mode, default_pch_heap_size / 16, {}};
   const std::shared_ptr<WorkerGroup> maker = pool.make_unpooled_group(kind);
   const std::shared_ptr<WorkerGroup> user = mode == PchMode::automatic ? pool.make_unpooled_group(kind) : maker;

@@ -98,8 +98,8 @@ std::string write_note(const Request& request, const Roots& roots, const Route& 
   for (const std::string& line : evidence.lines) note.add("line", line);
   for (const std::string& name : evidence.names)
     note.add("name", fmt::format("{} {}", name, count_mentions(request, name)));
-  const Survey headers = list_headers(request, roots, evidence.headers);
-  note.add("headers", headers.manifest);
+  const Manifest headers = list_headers(request, roots, evidence.headers);
+  note.add("headers", headers.text);
   note.add("stamps",
            {reinterpret_cast<const char*>(headers.stamps.data()), headers.stamps.size() * sizeof(std::uint64_t)});
   return note.text();
@@ -124,7 +124,7 @@ std::optional<Route> read_note(std::string_view text, const Request& request, co
   const std::string_view stamp_bytes = value_of(note, "stamps");
   Stamps stamps(stamp_bytes.size() / sizeof(std::uint64_t));
   if (!stamps.empty()) std::memcpy(stamps.data(), stamp_bytes.data(), stamps.size() * sizeof(std::uint64_t));
-  if (!find_change(value_of(note, "headers"), request, roots, stamps).empty()) return std::nullopt;
+  if (!find_change(value_of(note, "headers"), roots, stamps).empty()) return std::nullopt;
 
   evidence.blames_any_macro = value_of(note, "steering names").empty();
   for (const auto& [label, value] : note) {

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "compile/link/device_runtime.hpp"
 #include "compile/link/verdict.hpp"
 #include "compile/nvrtc/route/host_names.hpp"
 #include "compile/nvrtc/route/implicit_names.hpp"
@@ -87,10 +88,6 @@ bool has_host_code(std::string_view text) {
 }
 
 }  // namespace
-
-bool needs_device_runtime(std::string_view log) {
-  return contains(log, "requires separate compilation mode") || lacks_device_runtime(log);
-}
 
 Router::Router(const Request& request, const Toolchain& toolchain, std::string_view log)
     : request_(request), toolchain_(toolchain), errors_(errors_in(log)) {}

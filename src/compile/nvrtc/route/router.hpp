@@ -41,8 +41,4 @@ class Router {
   std::vector<Diagnostic> errors_;
 };
 
-/// Whether a log of either compiler says that device code launches kernels or calls the device runtime, and so must be
-/// relocatable.
-bool needs_device_runtime(std::string_view log);
-
 }  // namespace preheat

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "compile/compiler.hpp"
+#include "compile/internal_compiler.hpp"
 #include "compile/nvrtc/call/verbatim.hpp"
 #include "compile/worker/nvrtc_calls.hpp"
 #include "cuda/toolchain/target.hpp"
@@ -49,7 +49,7 @@ const Compiler& Nvrtc::compiler() {
   const PinnedNvrtc pinned{release_, path_, find_builtins()};
   lock.lock();
   try {
-    if (!compiler_) compiler_ = compiler_with_nvrtc({}, pinned);
+    if (!compiler_) compiler_ = InternalCompiler::with_nvrtc({}, pinned);
   } catch (const Error& error) {
     fail(ErrorKind::system, "{}", error.message());  // A wrong setting is no fault of the call's.
   }
@@ -60,10 +60,10 @@ const Compiler& Nvrtc::compiler() {
 // compiles such kernels one at a time never waits for one to start.
 Job Nvrtc::submit(Request request, bool may_block) {
   static std::atomic<bool> busy{false};
-  const Compiler& own = compiler();
-  if (!may_block || !is_self_contained(request) || busy.exchange(true)) return own.submit(std::move(request));
+  const InternalCompiler own(compiler());
+  if (!may_block || !is_self_contained(request) || busy.exchange(true)) return own.submit_verbatim(std::move(request));
   const ScopeExit release([] { busy = false; });
-  return engine_of(own).submit_here(std::move(request), [this](const Task& task) {
+  return own.submit_verbatim(std::move(request), [this](const Task& task) {
     return NvrtcCalls(path_, [this](const std::string& name) { return find(name); }).compile(task, {});
   });
 }

@@ -24,7 +24,7 @@ TEST(Preamble, EndsAtTheLastIncludeAheadOfCode) {
            {"", "#ifndef NEVER_CLOSED\n#include <a>\nint x;\n"},
            {"", "/* never closed\n#include <a>\n"}}) {
     EXPECT_EQ(of(preamble + rest).size(), preamble.size()) << preamble << rest;
-    EXPECT_EQ(of(preamble + rest).obstacle().empty(), !preamble.empty());
+    EXPECT_EQ(of(preamble + rest).no_pch_reason().empty(), !preamble.empty());
   }
 }
 
@@ -103,7 +103,7 @@ TEST(Preamble, AnyTextCanBeRewrittenAndKeepsItsBody) {
     for (auto count = random() % 10; count > 0; --count) source += pieces[random() % pieces.size()];
     const Preamble preamble = of(source);
     ASSERT_LE(preamble.size(), source.size());
-    if (!preamble.obstacle().empty()) continue;
+    if (!preamble.no_pch_reason().empty()) continue;
     const std::string rewritten = preamble.rewrite(source, preamble.late_macros({}), PchAction::create).source;
     ASSERT_TRUE(rewritten.ends_with(source.substr(preamble.size()))) << source;
   }

@@ -3,22 +3,13 @@
 #include <optional>
 #include <string>
 
+#include "compile/nvrtc/pch/context.hpp"
 #include "compile/nvrtc/pch/domain.hpp"
-#include "compile/nvrtc/pch/pch_store.hpp"
-#include "compile/nvrtc/pch/unit.hpp"
 
 namespace preheat {
 
-/// What compiles are done with.
-struct Workshop {
-  const Config& config;
-  const Toolchain& toolchain;
-  WorkerPool& pool;
-  PchStore& pch_store;
-};
-
 /// What a pass came to.
-struct Step {
+struct PchStep {
   enum class Next : std::uint8_t {
     finish,  ///< `reply` is the result.
     plain,   ///< Compile without a PCH.
@@ -26,8 +17,8 @@ struct Step {
     wait,    ///< Another is making the PCH.
   };
 
-  static Step plain(PchStatus status, std::string reason) { return {Next::plain, status, std::move(reason)}; }
-  static Step again() { return {Next::again}; }
+  static PchStep plain(PchStatus status, std::string reason) { return {Next::plain, status, std::move(reason)}; }
+  static PchStep again() { return {Next::again}; }
 
   Next next = Next::plain;
   PchStatus status = PchStatus::skipped;
@@ -35,61 +26,63 @@ struct Step {
   Reply reply{};
   /// To be called if the plain compile gets through: only then was the PCH at fault, and not the source.
   std::function<void()> if_plain_works{};
+  int cuda_version = 0;  ///< The release of the NVRTC that gave `reply`.
 };
 
 /// One look at the stored PCH files of a unit's domain, and what follows from it.
-class Pass {
+class PchAttempt {
  public:
-  Pass(const Workshop& shop, Unit& unit, WaitOptions wait_options);
+  PchAttempt(const PchContext& context, const TranslationUnit& unit, PchProgress& progress, WaitOptions wait_options);
 
-  Step run();
+  PchStep run();
 
  private:
   struct Found {
     std::string id;
-    Entry entry;
+    PchEntry entry;
   };
 
-  // pass.cpp: finding and using a PCH.
+  // attempt.cpp: finding and using a PCH.
   std::optional<Found> find();
-  Step follow(const Found& found);
-  Step use(const Found& found);
-  Step miss();
+  PchStep follow(const Found& found);
+  PchStep use(const Found& found);
+  PchStep miss();
   [[nodiscard]] std::string sighting() const;
   /// Compiles plainly, and leaves the PCH to the next such request.
-  Step defer(const std::string& sighting);
+  PchStep defer(const std::string& sighting);
   /// The reason of a request that made or used the PCH.
   [[nodiscard]] std::string with_late_macros(std::string reason) const;
   /// Notes the late macros that `names` may hold; true if there were any.
   bool learn_read_macros(const NameTable& names);
   void note_read(const std::string& macro);
-  Step grow_heap(std::uint64_t bytes);
+  PchStep grow_heap(std::uint64_t bytes);
 
   [[nodiscard]] std::string tie() const;
 
   /// Waits for the self-test, and runs it if it never has been. Throws if it cannot be run.
-  Proof await_proof(const WaitOptions& wait_options);
-  Step without_proof(const Proof& proof);
+  SelfTestResult await_self_test(const WaitOptions& wait_options);
+  PchStep after_failed_self_test(const SelfTestResult& proof);
 
-  // creation.cpp: making one.
-  Step create_or_wait();
-  Step create(std::optional<FileLock> lock);
+  // attempt_create.cpp: making one.
+  PchStep create_or_wait();
+  PchStep create(SingleFlight::Ticket& ticket);
   /// Acts on what became of the preamble. `finish` means that the compile which it is part of may stand as the result.
-  Step conclude_preamble(Reply& reply, const WaitOptions& wait_options);
-  Step keep(Reply& reply, const WaitOptions& wait_options);
-  Step explain_failure(Reply& reply, const WaitOptions& wait_options);
+  PchStep conclude_preamble(Reply& reply, const WaitOptions& wait_options);
+  PchStep keep(Reply& reply, const WaitOptions& wait_options);
+  PchStep explain_failure(Reply& reply, const WaitOptions& wait_options);
   /// Completes a step to `finish` with the reply of the whole compile.
-  Step conclude_compile(Step step, Reply reply);
+  PchStep conclude_compile(PchStep step, Reply reply);
   /// The new entry's ID; nothing if it cannot be written.
-  std::optional<std::string> publish(const Entry& entry, const std::string& names = {});
-  Step write_failed();
+  std::optional<std::string> publish(const PchEntry& entry, const std::string& names = {});
+  PchStep write_failed();
 
-  const Workshop& shop_;
-  Unit& unit_;
+  const PchContext& context_;
+  const TranslationUnit& unit_;
+  PchProgress& progress_;
   const Preamble& preamble_;
   WaitOptions wait_options_;
   PchLocation location_;
-  Domain domain_;
+  PchDomain domain_;
   Names read_;
   Names late_;
   std::string variant_;

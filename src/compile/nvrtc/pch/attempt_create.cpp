@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "compile/nvrtc/pch/pass.hpp"
+#include "compile/nvrtc/pch/attempt.hpp"
 #include "compile/request/log.hpp"
 #include "util/count.hpp"
 #include "util/fail.hpp"
@@ -54,163 +54,160 @@ std::string refusal_in(std::string_view log) {
 
 }  // namespace
 
-Step Pass::create_or_wait() {
-  std::optional<FileLock> lock = domain_.try_lock(variant_);
-  if (!lock) {
-    const Clock::time_point since = unit_.waiting_since.value_or(Clock::now());
-    if (Clock::now() - since > std::min(longest_wait, wait_options_.timeout)) {
-      return Step::plain(PchStatus::skipped, "another request has long been making its PCH");
-    }
-    unit_.waiting_since = since;
-    return {Step::Next::wait, PchStatus::skipped, unit_.domain + variant_};
-  }
+PchStep PchAttempt::create_or_wait() {
+  SingleFlight::Ticket ticket(context_.store.single_flight(),
+                              domain_.creation_of(variant_, std::min(longest_wait, wait_options_.timeout)),
+                              progress_.waiting_since);
+  if (ticket.must_wait()) return {PchStep::Next::wait, PchStatus::skipped, unit_.domain() + variant_};
+  if (!ticket.leads()) return PchStep::plain(PchStatus::skipped, "another request has long been making its PCH");
+  domain_.remove_unfinished(variant_);
   // Another may have finished between our look and our lock.
-  const Domain now(location_.root / unit_.domain);
+  const PchDomain now(location_.root / unit_.domain());
   if (now.entries(variant_) != domain_.entries(variant_) || now.read_macros() != domain_.read_macros())
-    return Step::again();
-  return create(std::move(lock));
+    return PchStep::again();
+  return create(ticket);
 }
 
-Step Pass::create(std::optional<FileLock> lock) {
-  std::optional<Timeline::Phase> phase(std::in_place, unit_.timeline, "pch_create");
-  Task task = unit_.task(shop_.toolchain, PchAction::create, late_);
+PchStep PchAttempt::create(SingleFlight::Ticket& ticket) {
+  std::optional<Timeline::Phase> phase(std::in_place, context_.report.timeline, "pch_create");
+  Task task = unit_.task(PchAction::create, late_);
   task.pch.path = domain_.temporary_path(variant_);
   task.watched.assign(late_.begin(), late_.end());
-  task.stop_at_watched = unit_.early_stops < most_early_stops;
-  task.scan_includes = !late_.empty() && unit_.read_macros.empty();
+  task.stop_at_watched = progress_.early_stops < most_early_stops;
+  task.scan_includes = !late_.empty() && progress_.read_macros.empty();
   const ScopeExit clean_up([&] { remove_tree(task.pch.path); });
 
   Clock::time_point self_test_at = Clock::now() + self_test_delay;
   WaitOptions wait_options = wait_options_;
   wait_options.heartbeat = [&] {
-    if (lock) lock->heartbeat();
+    ticket.heartbeat();
     if (wait_options_.heartbeat) wait_options_.heartbeat();
     if (Clock::now() < self_test_at) return;
     self_test_at = Clock::time_point::max();
-    shop_.pch_store.prove(location_);
+    context_.store.start_self_test(location_);
   };
-  std::optional<Step> step;
-  Reply reply = shop_.pool.run(location_.group, task, wait_options, [&](Reply& report) {
+  std::optional<PchStep> step;
+  Reply reply = context_.pool.run(location_.group, task, wait_options, [&](Reply& report) {
     step = conclude_preamble(report, wait_options);
-    lock.reset();
-    phase.emplace(unit_.timeline, "compile");
-    return step->next == Step::Next::finish;
+    ticket.release();  // The PCH is published, so others may use it while this compile goes on.
+    phase.emplace(context_.report.timeline, "compile");
+    return step->next == PchStep::Next::finish;
   });
   if (!step) step = conclude_preamble(reply, wait_options);
-  return step->next == Step::Next::finish ? conclude_compile(std::move(*step), std::move(reply)) : std::move(*step);
+  return step->next == PchStep::Next::finish ? conclude_compile(std::move(*step), std::move(reply)) : std::move(*step);
 }
 
-Step Pass::conclude_preamble(Reply& reply, const WaitOptions& wait_options) {
+PchStep PchAttempt::conclude_preamble(Reply& reply, const WaitOptions& wait_options) {
   const Creation& creation = reply.creation;
   const std::string_view error = first_error(reply.log);
   if (is_compilers_fault(error) && !creation.write_failed && creation.heap_wanted == 0) reply.cause = error;
   if (!reply.cause.empty()) {
-    Step step = Step::plain(PchStatus::fallback, "making the PCH failed: " + reply.cause);
+    PchStep step = PchStep::plain(PchStatus::fallback, "making the PCH failed: " + reply.cause);
     step.if_plain_works = [domain = domain_, variant = variant_] { domain.add_strike(variant); };
     return step;
   }
   if (!creation.watched_found.empty()) {
     for (const std::string& macro : creation.watched_found) note_read(macro);
-    if (creation.compiled) ++unit_.early_stops;
-    return Step::again();
+    if (creation.compiled) ++progress_.early_stops;
+    return PchStep::again();
   }
   if (creation.heap_wanted != 0) return grow_heap(std::max(creation.heap_wanted, location_.group->kind().heap_size));
   if (creation.write_failed) return write_failed();
   try {
     return creation.written ? keep(reply, wait_options) : explain_failure(reply, wait_options);
   } catch (const Error& trouble) {
-    return Step::plain(PchStatus::unavailable, trouble.message());
+    return PchStep::plain(PchStatus::unavailable, trouble.message());
   }
 }
 
-Step Pass::keep(Reply& reply, const WaitOptions& wait_options) {
+PchStep PchAttempt::keep(Reply& reply, const WaitOptions& wait_options) {
   Creation& creation = reply.creation;
   // This compile has used no PCH, so it needs the self-test only to show that it could do without the late macros.
-  if (const auto proof = late_.empty() ? shop_.pch_store.known_proof(location_) : await_proof(wait_options)) {
-    if (!proof->pch) return without_proof(*proof);
+  if (const auto proof = late_.empty() ? context_.store.known_self_test(location_) : await_self_test(wait_options)) {
+    if (!proof->pch) return after_failed_self_test(*proof);
     if (!proof->names) creation.names.clear();
   }
-  if (learn_read_macros(NameTable(creation.names))) return Step::again();
+  if (learn_read_macros(NameTable(creation.names))) return PchStep::again();
 
-  Entry entry;
+  PchEntry entry;
   entry.file = creation.file;
   entry.headers = std::move(creation.headers);
   entry.offered = unit_.header_names();
   entry.log = split_at_pch_line(reply.log).value_or(SplitLog{}).before;
-  entry.maker = unit_.request.name;
+  entry.maker = unit_.request().name;
   entry.macro_lines = preamble_.macro_lines();
   std::erase_if(entry.macro_lines, [&](const auto& macro) { return late_.contains(macro.first); });
-  if (creation.uses_source_name || creation.includes_source || contains(entry.log, unit_.request.name))
+  if (creation.uses_source_name || creation.includes_source || contains(entry.log, unit_.request().name))
     entry.tied_to = tie();
   if (creation.includes_source) {
-    entry.kind = EntryKind::refused;
+    entry.kind = PchEntryKind::refused;
     entry.reason = "its headers include the source itself";
   } else if (contains(entry.log, resume_function)) {
-    entry.kind = EntryKind::refused;
+    entry.kind = PchEntryKind::refused;
     entry.reason = "the code ahead of its includes draws a warning";
   } else if (creation.holds_module_id) {
-    entry.kind = EntryKind::refused;
+    entry.kind = PchEntryKind::refused;
     entry.reason = "its headers fix names that depend on the rest of the source";
-  } else if (entry.file.size > shop_.config.cache_size) {
-    entry.kind = EntryKind::too_large;
+  } else if (entry.file.size > context_.config.cache_size) {
+    entry.kind = PchEntryKind::too_large;
     entry.reason =
         fmt::format("its PCH takes {}, more than the cache may (PREHEAT_CACHE_SIZE)", format_bytes(entry.file.size));
   }
   const std::optional<std::string> id = publish(entry, creation.names);
   if (!id) return write_failed();
-  if (entry.kind != EntryKind::ready) return {Step::Next::finish, PchStatus::unavailable, entry.reason};
+  if (entry.kind != PchEntryKind::ready) return {PchStep::Next::finish, PchStatus::unavailable, entry.reason};
 
   if (!first_sighting_.empty()) domain_.mark_seen(first_sighting_);
-  evict(location_.root, shop_.config.cache_size);
-  unit_.record.pch_bytes = entry.file.heap_bytes;
+  evict(location_.root, context_.config.cache_size);
+  context_.report.record.pch_bytes = entry.file.heap_bytes;
   if (!domain_.holds(*id)) {
-    return {Step::Next::finish, PchStatus::skipped,
+    return {PchStep::Next::finish, PchStatus::skipped,
             "the cache has no room for the PCH of a new preamble; it is kept when that comes again"};
   }
-  unit_.made_pch = true;
-  unit_.record.pch = PchStatus::created;  // Should it time out.
+  progress_.made_pch = true;
+  context_.report.record.pch = PchStatus::created;  // Should it time out.
   count(&Counters::pch_creations);
-  return {Step::Next::finish, PchStatus::created,
+  return {PchStep::Next::finish, PchStatus::created,
           with_late_macros("made for this request" + (change_.empty() ? "" : ", since " + change_))};
 }
 
 // The entry that this leaves sends other requests straight to a plain compile, for as long as the headers stay so.
-Step Pass::explain_failure(Reply& reply, const WaitOptions& wait_options) {
+PchStep PchAttempt::explain_failure(Reply& reply, const WaitOptions& wait_options) {
   Creation& creation = reply.creation;
   const bool broken = !creation.reached_checkpoint || contains(reply.log, "because there were compilation errors");
   // With no PCH written, the compile ran on to the end. It stands if the preamble never looked for a late macro: no
   // header named one, and none is among the names on the heap. An error does not wait for the self-test of the latter.
   bool stands = late_.empty();
   if (!stands && !creation.names.empty()) {
-    const auto proof = broken ? shop_.pch_store.known_proof(location_) : await_proof(wait_options);
+    const auto proof = broken ? context_.store.known_self_test(location_) : await_self_test(wait_options);
     stands = !proof || proof->names;
-    if (stands && learn_read_macros(NameTable(creation.names))) return Step::again();
+    if (stands && learn_read_macros(NameTable(creation.names))) return PchStep::again();
   }
-  Entry entry;
-  entry.kind = broken ? EntryKind::broken : EntryKind::refused;
+  PchEntry entry;
+  entry.kind = broken ? PchEntryKind::broken : PchEntryKind::refused;
   entry.reason = broken ? "the preamble does not compile" : refusal_in(reply.log);
   entry.headers = std::move(creation.headers);
   entry.offered = unit_.header_names();
   const bool published = publish(entry).has_value();
-  if (!stands) return published ? Step::again() : write_failed();
-  return {Step::Next::finish, broken ? PchStatus::skipped : PchStatus::unavailable, entry.reason};
+  if (!stands) return published ? PchStep::again() : write_failed();
+  return {PchStep::Next::finish, broken ? PchStatus::skipped : PchStatus::unavailable, entry.reason};
 }
 
-Step Pass::conclude_compile(Step step, Reply reply) {
+PchStep PchAttempt::conclude_compile(PchStep step, Reply reply) {
   const std::string_view error = first_error(reply.log);
   if (is_compilers_fault(error)) reply.cause = error;
   if (!reply.cause.empty())
-    return Step::plain(PchStatus::fallback, "the compile that made the PCH failed: " + reply.cause);
+    return PchStep::plain(PchStatus::fallback, "the compile that made the PCH failed: " + reply.cause);
   if (const std::optional<SplitLog> log = split_at_pch_line(reply.log)) reply.log = log->before + log->after;
   if (reply.creation.incomplete || !drop_pch_warnings(reply.log))
-    return step.status == PchStatus::created ? Step::again() : Step::plain(step.status, step.reason);
-  if (shows_rewrite(reply)) return Step::plain(step.status, step.reason);
-  reply.log = preamble_.restore_log(reply.log, unit_.request.name, {});
+    return step.status == PchStatus::created ? PchStep::again() : PchStep::plain(step.status, step.reason);
+  if (shows_rewrite(reply)) return PchStep::plain(step.status, step.reason);
+  reply.log = preamble_.restore_log(reply.log, unit_.request().name, {});
   step.reply = std::move(reply);
   return step;
 }
 
-std::optional<std::string> Pass::publish(const Entry& entry, const std::string& names) {
+std::optional<std::string> PchAttempt::publish(const PchEntry& entry, const std::string& names) {
   try {
     return domain_.publish(variant_, entry, names, !first_sighting_.empty());
   } catch (const Error&) {
@@ -218,9 +215,9 @@ std::optional<std::string> Pass::publish(const Entry& entry, const std::string& 
   }
 }
 
-Step Pass::write_failed() {
-  shop_.pch_store.note_write_failure(location_);
-  return Step::plain(PchStatus::unavailable, "cannot write to " + location_.root.native());
+PchStep PchAttempt::write_failed() {
+  context_.store.note_write_failure(location_);
+  return PchStep::plain(PchStatus::unavailable, "cannot write to " + location_.root.native());
 }
 
 }  // namespace preheat

@@ -1,0 +1,143 @@
+// The interface between the engine and each kind of cacheable work.
+//
+// To add a back end, give it a folder under compile/ with a subclass of `Action`, and one line in `make_action`
+// (compile/backends.cpp). It then has packs, caches, single flight, records, traces and `explain` with no more work.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <preheat/artifact.hpp>
+#include <preheat/request.hpp>
+
+#include "cache/keys/keys.hpp"
+#include "cache/pack_lookup.hpp"
+#include "cache/result_cache.hpp"
+#include "compile/action/wait.hpp"
+#include "compile/worker/wait_options.hpp"
+#include "util/timeline.hpp"
+
+namespace preheat {
+
+class Action;
+
+/// What the requests of one call of `Compiler::submit_all` have in common. It is fixed when they are submitted, so that
+/// what the caller does afterwards cannot change their results.
+struct Submission {
+  std::vector<std::string> environment;  ///< The variables that steer NVRTC, as NAME=VALUE.
+  std::vector<Scope> scopes;             ///< The packs and captures that code had put in force.
+  /// The requests are made for their effect on the compiler, as by `precompile` or `doctor`, so they pass all packs,
+  /// caches and captures by.
+  bool bypass_stores = false;
+  /// There is just one request, so the caller's own thread looks in the cache. A batch leaves that to the engine's
+  /// threads, which check their headers side by side.
+  bool is_single = true;
+};
+
+/// What the user is told of a request besides its result, even if it fails. Actions only write to it.
+struct Report {
+  Record record;
+  Timeline timeline;
+};
+
+/// The result of one of an action's dependencies.
+struct DependencyResult {
+  Artifact artifact;
+  std::string manifest;
+};
+/// The results of all of an action's dependencies, in the order of `Action::dependencies`.
+using DependencyResults = std::span<const DependencyResult>;
+
+/// What the caches know an action by.
+struct BuildKey {
+  /// All that can change the output, except the headers. The engine adds preheat's own version and the environment.
+  Fields fields;
+  /// What the output must hold. A stored one that does not is taken for damaged.
+  Emit emit = Emit::cubin;
+  std::vector<std::string> kernels{};
+  std::string uncacheable_reason{};  ///< If this is not empty, the caches are passed by.
+};
+
+/// What a run made.
+struct Output {
+  Artifact::Contents contents;
+  std::optional<FileAccesses> accesses{};  ///< The files that it read and missed. It is unset if none can be read.
+  std::string uncacheable_reason{};        ///< Why it must not be reused, such as a file that the compiler wrote.
+  Origin origin = Origin::compiler;        ///< An action that compiles nothing may pass on that of a dependency.
+};
+
+/// Hands a request over to another action, as when a source turns out to need nvcc. The engine then starts again at the
+/// caches, under that action's keys.
+struct Handover {
+  std::unique_ptr<Action> action;
+  std::string reason;  ///< It becomes `Record::backend_reason`.
+};
+
+/// The three ways in which a run can end, other than by throwing an `Error`.
+using RunOutcome = std::variant<Output, Wait, Handover>;
+
+/// One piece of cacheable work: an NVRTC compile, an nvcc compile, a link, and so on. It says what it is known by and
+/// what it depends on, and it runs. It never touches a pack, a cache or a lock; the engine does that for all alike
+/// (compile/engine/execution.cpp), and never asks which kind of action it has.
+///
+/// The engine calls the methods in the order in which they stand here, from one thread at a time, and stops as soon as
+/// something stored serves. So each should do no work that only a later one needs. Any of them may throw an `Error`,
+/// which fails the request.
+class Action {
+ public:
+  /// Which stores an action's results belong in.
+  enum class Storage : std::uint8_t {
+    everywhere,
+    this_machine,  ///< The memory and disk caches only.
+    /// The action only wraps its dependencies' results, which takes no time. Those are stored one by one instead, and
+    /// it runs on the caller's thread if they are all there.
+    nowhere,
+  };
+
+  Action(const Action&) = delete;
+  Action& operator=(const Action&) = delete;
+  virtual ~Action() = default;
+
+  /// Returns the request, which is normalised, has its target, and never changes.
+  [[nodiscard]] const Request& request() const { return *request_; }
+  /// Returns the folders that its headers and its log's paths are stored relative to.
+  [[nodiscard]] const Roots& roots() const { return roots_; }
+  [[nodiscard]] virtual Storage storage() const { return Storage::everywhere; }
+
+  /// Returns the key under which a capture puts the result into a pack.
+  [[nodiscard]] virtual Fields pack_key() const { return request_key(request()); }
+  /// Says what would serve from a pack. It must work on a machine that has no compiler.
+  [[nodiscard]] virtual PackSearch pack_search() const { return {{{pack_key()}}, {}}; }
+
+  /// Finds the compiler, once the packs have missed.
+  virtual std::optional<Handover> find_tools() { return std::nullopt; }
+  /// Returns the requests whose results it needs. Each goes the whole way as an action of its own, side by side.
+  [[nodiscard]] virtual std::vector<Request> dependencies() const { return {}; }
+  virtual BuildKey build_key(DependencyResults /*inputs*/) { return {}; }
+
+  /// Gets ready to run, on the caller's thread. It is called before any request of the batch runs, and perhaps before
+  /// the dependencies are done.
+  virtual std::optional<Handover> prepare(Report& /*report*/) { return std::nullopt; }
+  /// Does the work. After returning a `Wait` it is called again, unless a cache has the result by then.
+  virtual RunOutcome run(DependencyResults inputs, Report& report, const WaitOptions& wait_options) = 0;
+  /// Completes a result, whether that came from `run` or from a cache. What it adds is not cached.
+  virtual void finish(Result& /*result*/, DependencyResults /*inputs*/) {}
+
+ protected:
+  explicit Action(Request request) : request_(std::make_shared<Request>(std::move(request))), roots_(*request_, {}) {}
+
+  /// Shares the request without copying it, since its in-memory headers may take a hundred megabytes.
+  [[nodiscard]] const std::shared_ptr<const Request>& shared_request() const { return request_; }
+  /// Adds the toolchain's header folders to the roots. `find_tools` calls this.
+  void add_toolchain_roots(std::span<const HeaderFolder> folders) { roots_ = Roots(*request_, folders); }
+
+ private:
+  std::shared_ptr<const Request> request_;
+  Roots roots_;
+};
+
+}  // namespace preheat

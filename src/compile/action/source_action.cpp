@@ -1,0 +1,40 @@
+#include "compile/action/source_action.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace preheat {
+
+PackSearch SourceAction::pack_search() const {
+  PackSearch search{{{pack_key()}}, context_.image};
+  // LTO-IR is of use only to a linker that is at least as new as its compiler.
+  if (request().emit == Emit::ltoir) search.image.linker_version = services().linker_version();
+  // What went to nvcc is packed as a request for nvcc, so that a request which names NVRTC never finds it.
+  if (request().backend == Backend::automatic)
+    search.keys.push_back({request_key(request(), "nvcc"), "it went to nvcc when the pack was made"});
+  return search;
+}
+
+BuildKey SourceAction::compile_key(std::string_view backend, const Fields& compiler) const {
+  std::vector<Flag> flags = parse_flags(request().options.flags);
+  std::ranges::move(flags_in_variable(submission().environment, "NVRTC_APPEND_FLAGS"), std::back_inserter(flags));
+  // Under NVRTC, nvcc's own flags do nothing.
+  if (request().backend != Backend::nvcc)
+    std::erase_if(flags, [](const Flag& flag) { return flag.has(trait::nvcc_only); });
+  // Such a flag makes the compiler read or write files that it does not show us, or print what differs each time.
+  if (const Flag* flag = find_flag(flags, trait::no_cache))
+    return {.fields = {}, .uncacheable_reason = fmt::format("the flag {} rules out caching", flag->spelling())};
+  return {preheat::build_key(request(), backend, roots(), compiler), request().emit, request().kernels};
+}
+
+void SourceAction::warn_of_unwritten_files() const {
+  for (const Flag& flag : parse_flags(request().options.flags)) {
+    if (!flag.has(trait::unwritten) || (request().backend == Backend::nvcc && !flag.has(trait::build_step))) continue;
+    services().warnings().once(
+        std::string(flag.spec->name),
+        fmt::format("the flag {} is ignored: preheat writes no file but its own output", flag.spelling()));
+  }
+}
+
+}  // namespace preheat
