@@ -1,10 +1,15 @@
+// This file guesses the encoding, and iconv does the converting.
 #include "util/text.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 
 #include "util/fail.hpp"
+#include "util/fork.hpp"
 
 namespace preheat {
 namespace {
@@ -12,59 +17,78 @@ namespace {
 using namespace std::string_view_literals;
 
 struct WideEncoding {
-  std::size_t width;
+  int bits;
   bool big_endian;
 };
 
-void append_utf8(std::string& out, std::uint32_t code) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const int trailing = 1 + static_cast<int>(code >= 0x800) + static_cast<int>(code >= 0x10000);
-  out += static_cast<char>((0xFF80U >> trailing) | (code >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3FU));
+/// glibc loads each converter with `dlopen`, and keeps it while a descriptor uses it. Loading them together with this
+/// code means that no later `iconv_open` needs the dynamic loader's lock. A thread that compiles from a library's
+/// constructor holds that lock while it waits for one of our threads, which may have a header to decode.
+[[gnu::constructor]] void preload_converters() {
+  [[maybe_unused]] static const std::array descriptors{
+      ::iconv_open("UTF-8", "ISO-8859-1"), ::iconv_open("UTF-8", "UTF-16LE"), ::iconv_open("UTF-8", "UTF-32LE")};
 }
 
-/// With no byte-order mark, the zeros around the first character give the encoding away: code starts in ASCII.
+/// Owns an iconv descriptor that converts one encoding to UTF-8. Opening and closing one takes a lock inside glibc, so
+/// both hold `process_mutex`, which keeps a forked child from inheriting that lock.
+class Utf8Converter {
+ public:
+  Utf8Converter(const std::string& encoding, std::string_view what) {
+    const std::scoped_lock lock(process_mutex());
+    descriptor_ = ::iconv_open("UTF-8", encoding.c_str());
+    if (reinterpret_cast<std::intptr_t>(descriptor_) == -1) {
+      fail(ErrorKind::system,
+           "{} looks like {}, which iconv cannot convert here ({}); save it as UTF-8, or install glibc's gconv modules",
+           what, encoding, describe_errno(errno));
+    }
+  }
+  Utf8Converter(const Utf8Converter&) = delete;
+  Utf8Converter& operator=(const Utf8Converter&) = delete;
+  ~Utf8Converter() {
+    const std::scoped_lock lock(process_mutex());
+    ::iconv_close(descriptor_);
+  }
+
+  /// Appends `bytes` to `text` as UTF-8, and returns how many of them were converted. If that is not all, `errno` is
+  /// EILSEQ for an invalid character, or EINVAL for an incomplete one at the end.
+  std::size_t append(std::string& text, std::string_view bytes) {
+    char* input = const_cast<char*>(bytes.data());
+    std::size_t input_left = bytes.size();
+    std::size_t output_left = 2 * bytes.size();  // No character of these encodings grows by more.
+    text.resize(text.size() + output_left);
+    char* output = &text[text.size() - output_left];
+    ::iconv(descriptor_, &input, &input_left, &output, &output_left);
+    text.resize(text.size() - output_left);
+    return bytes.size() - input_left;
+  }
+
+ private:
+  iconv_t descriptor_ = nullptr;
+};
+
+/// Recognises UTF-16 and UTF-32. Even without a byte-order mark, the zero bytes around the first character give the
+/// encoding away, because code starts with an ASCII character.
 std::optional<WideEncoding> detect_wide(std::string_view bytes) {
   if (bytes.size() >= 4 && bytes[0] != 0 && bytes.substr(2, 2) == "\0\0"sv && (bytes[1] == 0 || bytes[1] == '\xFE')) {
-    return WideEncoding{4, false};
+    return WideEncoding{32, false};
   }
-  if (bytes.size() >= 4 && bytes.starts_with("\0\0"sv) && bytes[3] != 0) return WideEncoding{4, true};
-  if (bytes.starts_with("\xFF\xFE")) return WideEncoding{2, false};
-  if (bytes.starts_with("\xFE\xFF")) return WideEncoding{2, true};
-  if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) return WideEncoding{2, bytes[0] == 0};
+  if (bytes.size() >= 4 && bytes.starts_with("\0\0"sv) && bytes[3] != 0) return WideEncoding{32, true};
+  if (bytes.starts_with("\xFF\xFE")) return WideEncoding{16, false};
+  if (bytes.starts_with("\xFE\xFF")) return WideEncoding{16, true};
+  if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) return WideEncoding{16, bytes[0] == 0};
   return std::nullopt;
 }
 
 std::string from_wide(std::string_view bytes, WideEncoding encoding, std::string_view what) {
-  const auto unit_at = [&](std::size_t at) {
-    if (at + encoding.width > bytes.size()) {
-      reject("{} looks like UTF-{} but ends in the middle of a character", what, encoding.width * 8);
-    }
-    std::uint32_t unit = 0;
-    for (std::size_t i = 0; i < encoding.width; ++i) {
-      unit = (unit << 8) | static_cast<std::uint8_t>(bytes[at + (encoding.big_endian ? i : encoding.width - 1 - i)]);
-    }
-    return unit;
-  };
+  Utf8Converter converter(fmt::format("UTF-{}{}", encoding.bits, encoding.big_endian ? "BE" : "LE"), what);
   std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += encoding.width) {
-    std::uint32_t code = unit_at(at);
-    if (encoding.width == 2 && code >> 10 == 0x36 && unit_at(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit_at(at) & 0x3FF);
-    }
-    if (code > 0x10FFFF || code >> 11 == 0x1B) {
-      reject("{} looks like UTF-{} but has no valid character at byte {}", what, encoding.width * 8, at);
-    }
-    append_utf8(text, code);
-  }
-  return text;
+  const std::size_t converted = converter.append(text, bytes);
+  if (converted == bytes.size()) return text;
+  if (errno == EINVAL) reject("{} looks like UTF-{} but ends in the middle of a character", what, encoding.bits);
+  reject("{} looks like UTF-{} but has no valid character at byte {}", what, encoding.bits, converted);
 }
 
-/// The length of the UTF-8 character that starts `text`, or 0 if none does.
+/// Returns the length of the UTF-8 sequence that starts `text`, or 0 if the bytes do not have the shape of one.
 std::size_t utf8_length(std::string_view text) {
   const auto lead = static_cast<std::uint8_t>(text[0]);
   if (lead < 0x80) return 1;
@@ -74,8 +98,10 @@ std::size_t utf8_length(std::string_view text) {
   return text.size() >= length && std::ranges::all_of(text.substr(1, length - 1), continues) ? length : 0;
 }
 
-/// Bytes that are not UTF-8 are taken for Latin-1 one by one, which also mends a file edited in both.
-std::string to_utf8_with_lf(std::string_view bytes) {
+/// Converts line ends to LF, and takes each byte that is not part of a UTF-8 sequence for Latin-1. Deciding byte by
+/// byte also repairs a file that has been edited in both encodings.
+std::string to_utf8_with_lf(std::string_view bytes, std::string_view what) {
+  std::optional<Utf8Converter> latin1;
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
@@ -84,7 +110,8 @@ std::string to_utf8_with_lf(std::string_view bytes) {
       text += '\n';
       length = bytes.starts_with("\r\n") ? 2 : 1;
     } else if (length == 0) {
-      append_utf8(text, static_cast<std::uint8_t>(bytes[0]));
+      if (!latin1) latin1.emplace("ISO-8859-1", what);
+      latin1->append(text, bytes.substr(0, 1));
       length = 1;
     } else {
       text += bytes.substr(0, length);
@@ -94,8 +121,10 @@ std::string to_utf8_with_lf(std::string_view bytes) {
   return text;
 }
 
+/// Returns whether the text is ASCII with no NUL and no CR, and so needs no conversion.
 bool is_plain_ascii(std::string_view bytes) {
-  unsigned char unusual = 0;  // No early exit, so that the loop vectorises: every header passes through here.
+  // Every header passes through here, so the loop has no early exit, which lets it vectorise.
+  unsigned char unusual = 0;
   for (const char c : bytes) {
     unusual |= static_cast<unsigned char>(static_cast<signed char>(c) <= 0) | static_cast<unsigned char>(c == '\r');
   }
@@ -110,14 +139,14 @@ std::string decode_text(std::string bytes, std::string_view what) {
     constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
     std::string_view rest = bytes;
     while (rest.starts_with(byte_order_mark)) rest.remove_prefix(byte_order_mark.size());
-    while (rest.ends_with('\0')) rest.remove_suffix(1);  // A C string's end, taken along with it.
-    bytes = to_utf8_with_lf(rest);
+    while (rest.ends_with('\0')) rest.remove_suffix(1);  // The text may have come with a C string's terminator.
+    bytes = to_utf8_with_lf(rest, what);
     if (const std::size_t at = bytes.find('\0'); at != std::string::npos) {
       reject("{} is not text: line {} holds a NUL byte", what,
              1 + std::ranges::count(std::string_view(bytes).substr(0, at), '\n'));
     }
   }
-  if (bytes.ends_with('\x1A')) bytes.pop_back();  // The end-of-file mark of DOS tools.
+  if (bytes.ends_with('\x1A')) bytes.pop_back();  // DOS tools mark the end of a file with Ctrl-Z.
   return bytes;
 }
 

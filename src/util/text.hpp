@@ -1,3 +1,5 @@
+// Normalises the encoding and the line ends of source text. NVRTC rejects a byte-order mark, and with lone CRs it takes
+// the rest of the file for part of the first // comment.
 #pragma once
 
 #include <string>
@@ -5,8 +7,9 @@
 
 namespace preheat {
 
-/// Text as any editor may have saved it (UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, or Latin-1;
-/// CRLF or lone CR) as UTF-8 with LF. Clean text is returned as it is. `what` names the text in errors.
+/// Converts text to UTF-8 with LF line ends, and returns it unchanged if it is that already. The input may be UTF-8,
+/// UTF-16 or UTF-32, with or without a byte-order mark, or Latin-1, and its lines may end in CR LF or a lone CR. Throws
+/// if it is not text, calling it `what`.
 std::string decode_text(std::string bytes, std::string_view what);
 
 }  // namespace preheat
