@@ -11,8 +11,10 @@
 namespace preheat {
 namespace {
 
-constexpr std::uint64_t largest_message = std::uint64_t{2} << 30;
+/// No real message is this long, so a larger length means that the stream is corrupt, and is not allocated.
+constexpr std::uint64_t max_message_bytes = std::uint64_t{2} << 30;
 
+/// Repeats `send` or `recv` until `size` bytes have moved. Returns false on an error or at end-of-file.
 template <class Byte, class Transfer>
 bool transfer_all(Byte* data, std::size_t size, Transfer transfer) {
   while (size > 0) {
@@ -25,7 +27,7 @@ bool transfer_all(Byte* data, std::size_t size, Transfer transfer) {
   return true;
 }
 
-/// One byte, with room for one descriptor beside it.
+/// A `msghdr` that carries one descriptor. It also has one byte of data, without which a stream socket sends nothing.
 class DescriptorMessage {
  public:
   DescriptorMessage() {
@@ -46,6 +48,7 @@ class DescriptorMessage {
 }  // namespace
 
 std::pair<Channel, Channel> Channel::pair() {
+  // The lock keeps another thread from forking before both descriptors are marked close-on-fork.
   const std::scoped_lock lock(process_mutex());
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("cannot make a socket pair");
@@ -62,7 +65,7 @@ bool Channel::send(std::string_view message) const {
 std::optional<std::string> Channel::receive() const {
   const auto get = [&](char* data, std::size_t size) { return ::recv(fd(), data, size, 0); };
   std::uint64_t size = 0;
-  if (!transfer_all(reinterpret_cast<char*>(&size), sizeof size, get) || size > largest_message) return std::nullopt;
+  if (!transfer_all(reinterpret_cast<char*>(&size), sizeof size, get) || size > max_message_bytes) return std::nullopt;
   std::string message(size, '\0');
   if (!transfer_all(message.data(), message.size(), get)) return std::nullopt;
   return message;
@@ -92,9 +95,9 @@ std::optional<Channel> Channel::receive_channel() const {
   return Channel(Fd(descriptor));
 }
 
-bool Channel::wait(std::chrono::milliseconds patience) const {
+bool Channel::wait(std::chrono::milliseconds timeout) const {
   pollfd watched{fd(), POLLIN, 0};
-  return watched.fd < 0 || ::poll(&watched, 1, static_cast<int>(patience.count())) > 0;
+  return watched.fd < 0 || ::poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
 }
 
 void Channel::hang_up() const { ::shutdown(fd(), SHUT_WR); }

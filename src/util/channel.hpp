@@ -1,3 +1,4 @@
+// Messages between preheat and its worker processes.
 #pragma once
 
 #include <chrono>
@@ -10,25 +11,27 @@
 
 namespace preheat {
 
-/// Whole messages over one end of a socket pair. A dead peer is an answer, never a signal.
+/// One end of a Unix socket pair that carries whole messages, each preceded by its length. The death of the peer shows
+/// in a return value and never raises SIGPIPE, since the library must leave its caller's signal handlers alone.
 class Channel {
  public:
   Channel() = default;
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
+  /// Returns two connected ends. A forked child keeps neither, so it cannot hold a worker's socket open.
   static std::pair<Channel, Channel> pair();
 
-  /// False if the peer is gone.
+  /// Returns false if the peer is gone.
   [[nodiscard]] bool send(std::string_view message) const;
-  /// Nothing if the peer is gone.
+  /// Blocks until a whole message has arrived. Returns nothing if the peer is gone.
   [[nodiscard]] std::optional<std::string> receive() const;
 
-  /// Hands the peer one end of another channel.
+  /// Passes the peer a copy of another channel's descriptor (SCM_RIGHTS), which it takes with `receive_channel`.
   [[nodiscard]] bool send_channel(const Channel& other) const;
   [[nodiscard]] std::optional<Channel> receive_channel() const;
 
-  /// Whether a message, or the peer's end, comes within `patience`.
-  [[nodiscard]] bool wait(std::chrono::milliseconds patience) const;
-  /// Tells the peer that this end is gone, even if a copy of it lives on in another process.
+  /// Returns whether `receive` has something to report within `timeout`: a message, or that the peer is gone.
+  [[nodiscard]] bool wait(std::chrono::milliseconds timeout) const;
+  /// Makes the peer read end-of-file. Closing the socket would not do that while another process has a copy of it.
   void hang_up() const;
 
   [[nodiscard]] int fd() const { return socket_.get(); }

@@ -1,4 +1,4 @@
-// Enums that users give by name.
+// Parses an enum from the name that a user gave for it in a flag or a setting.
 #pragma once
 
 #include <algorithm>
@@ -12,10 +12,11 @@
 
 namespace preheat {
 
-/// `loose` ignores case, and space at either end.
+/// Says how closely a name must match. `loose` ignores case, and white space at either end.
 enum class Spelling : bool { exact, loose };
 
-/// `names` are in the order of the enumerators. `what` names the setting in errors.
+/// Returns the enumerator that `text` names; `names` must be in the order of the enumerators. If none matches, it
+/// throws an error that calls the setting `what` and lists the choices.
 template <class Enum>
 Enum parse_choice(std::span<const char* const> names, std::string_view text, std::string_view what, Spelling spelling) {
   const auto found = std::ranges::find(names, spelling == Spelling::loose ? lower_case(trim(text)) : std::string(text));

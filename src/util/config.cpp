@@ -18,16 +18,17 @@ constexpr std::array pch_mode_names{"auto", "process", "off"};
 
 constexpr std::array pack_mode_names{"auto", "required", "off"};
 
-/// The argument if there is one, or else the variable if it is set.
+/// Returns `given` if it is set, or else the parsed environment variable, or else nothing.
 template <class T, class Parse>
-std::optional<T> choose(const std::optional<T>& given, const char* variable, Parse parse) {
+std::optional<T> resolve_setting(const std::optional<T>& given, const char* variable, Parse parse) {
   if (given) return given;
   const std::string text = environment_variable(variable);
   if (trim(text).empty()) return std::nullopt;
   return parse(text, variable);
 }
 
-fs::path choose_path(const std::optional<fs::path>& given, const char* variable) {
+/// Does the same for a path, and makes it absolute, so that it survives a change of the working directory.
+fs::path resolve_path_setting(const std::optional<fs::path>& given, const char* variable) {
   const fs::path path = given.value_or(environment_variable(variable));
   std::error_code ignored;
   return path.empty() ? path : fs::absolute(path, ignored);
@@ -111,23 +112,24 @@ Host& host() {
 
 Config::Config(const Settings& given)
     : resources(Resources::detect()),
-      cache_dir(choose_path(given.cache_dir, "PREHEAT_CACHE_DIR")),
-      cache_size(choose(given.cache_size, "PREHEAT_CACHE_SIZE", parse_size).value_or(std::uint64_t{10} << 30)),
-      pch(choose(given.pch, "PREHEAT_PCH", parse_pch_mode).value_or(PchMode::automatic)),
-      pch_heap_size(choose(given.pch_heap_size, "PREHEAT_PCH_HEAP_SIZE", parse_size).value_or(default_pch_heap_size)),
-      timeout(choose(given.timeout, "PREHEAT_TIMEOUT", parse_seconds).value_or(Seconds(600))),
-      worker_memory(choose(given.worker_memory, "PREHEAT_WORKER_MEMORY", parse_size)
+      cache_dir(resolve_path_setting(given.cache_dir, "PREHEAT_CACHE_DIR")),
+      cache_size(resolve_setting(given.cache_size, "PREHEAT_CACHE_SIZE", parse_size).value_or(std::uint64_t{10} << 30)),
+      pch(resolve_setting(given.pch, "PREHEAT_PCH", parse_pch_mode).value_or(PchMode::automatic)),
+      pch_heap_size(
+          resolve_setting(given.pch_heap_size, "PREHEAT_PCH_HEAP_SIZE", parse_size).value_or(default_pch_heap_size)),
+      timeout(resolve_setting(given.timeout, "PREHEAT_TIMEOUT", parse_seconds).value_or(Seconds(600))),
+      worker_memory(resolve_setting(given.worker_memory, "PREHEAT_WORKER_MEMORY", parse_size)
                         .value_or(std::min(std::uint64_t{16} << 30, resources.memory / 4 * 3))),
-      trace(choose_path(given.trace, "PREHEAT_TRACE")),
-      cuda_root(choose_path(given.cuda_root, "PREHEAT_CUDA_ROOT")),
-      cutlass_root(choose_path(given.cutlass_root, "PREHEAT_CUTLASS_ROOT")),
-      worker(choose_path(given.worker, "PREHEAT_WORKER")),
-      nvcc(choose_path(given.nvcc, "PREHEAT_NVCC")),
-      nvdisasm(choose_path(given.nvdisasm, "PREHEAT_NVDISASM")),
+      trace(resolve_path_setting(given.trace, "PREHEAT_TRACE")),
+      cuda_root(resolve_path_setting(given.cuda_root, "PREHEAT_CUDA_ROOT")),
+      cutlass_root(resolve_path_setting(given.cutlass_root, "PREHEAT_CUTLASS_ROOT")),
+      worker(resolve_path_setting(given.worker, "PREHEAT_WORKER")),
+      nvcc(resolve_path_setting(given.nvcc, "PREHEAT_NVCC")),
+      nvdisasm(resolve_path_setting(given.nvdisasm, "PREHEAT_NVDISASM")),
       on_warning(given.on_warning ? given.on_warning : host().on_warning) {
   if (cache_dir.empty()) cache_dir = default_cache_dir();
 
-  const auto chosen_jobs = choose(given.jobs, "PREHEAT_JOBS", parse_number<int>);
+  const auto chosen_jobs = resolve_setting(given.jobs, "PREHEAT_JOBS", parse_number<int>);
   shares_machine = !chosen_jobs;
   jobs = chosen_jobs.value_or(std::min(resources.workers(), limits::jobs));
   if (jobs < 1 || jobs > limits::jobs) reject("jobs (PREHEAT_JOBS) is {}; expected 1 to {}", jobs, limits::jobs);
@@ -141,30 +143,31 @@ Config::Config(const Settings& given)
   if (worker_memory < 64 << 20) {
     reject("worker_memory (PREHEAT_WORKER_MEMORY) is {}; expected at least 64 MiB", format_bytes(worker_memory));
   }
-  choose_stores(given);
+  resolve_store_settings(given);
 }
 
-void Config::choose_stores(const Settings& given) {
-  cache = choose(given.cache, "PREHEAT_CACHE", parse_switch).value_or(true);
+void Config::resolve_store_settings(const Settings& given) {
+  cache = resolve_setting(given.cache, "PREHEAT_CACHE", parse_switch).value_or(true);
   const std::string named = environment_variable("PREHEAT_PACK");
+  // A value that is the name of a file is one pack, even if it holds a colon.
   for (const fs::path& path :
        given.packs.value_or(is_file(named) ? std::vector<fs::path>{named} : split_paths(named, ':'))) {
-    packs.push_back(choose_path(path, "PREHEAT_PACK"));
+    packs.push_back(resolve_path_setting(path, "PREHEAT_PACK"));
   }
-  pack_mode = choose(given.pack_mode, "PREHEAT_PACK_MODE", parse_pack_mode).value_or(PackMode::automatic);
+  pack_mode = resolve_setting(given.pack_mode, "PREHEAT_PACK_MODE", parse_pack_mode).value_or(PackMode::automatic);
   spools = split_paths(environment_variable(spools_variable), '\n');
 
   remote_text = trim(given.remote.value_or(environment_variable("PREHEAT_REMOTE")));
   if (!remote_text.empty()) remote = Url::parse(remote_text, "remote (PREHEAT_REMOTE)");
   remote_token = trim(given.remote_token.value_or(environment_variable("PREHEAT_REMOTE_TOKEN")));
   if (remote_token.find_first_of("\r\n") != std::string::npos)
-    reject("remote_token (PREHEAT_REMOTE_TOKEN) holds a line break");
-  remote_ca = choose_path(given.remote_ca, "PREHEAT_REMOTE_CA");
+    reject("remote_token (PREHEAT_REMOTE_TOKEN) holds a line break; expected a token on one line");
+  remote_ca = resolve_path_setting(given.remote_ca, "PREHEAT_REMOTE_CA");
   for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    if (remote_ca.empty()) remote_ca = choose_path({}, variable);
+    if (remote_ca.empty()) remote_ca = resolve_path_setting({}, variable);
   }
-  remote_read_only = choose(given.remote_read_only, "PREHEAT_REMOTE_READ_ONLY", parse_switch).value_or(false);
-  remote_timeout = choose(given.remote_timeout, "PREHEAT_REMOTE_TIMEOUT", parse_seconds).value_or(Seconds(2));
+  remote_read_only = resolve_setting(given.remote_read_only, "PREHEAT_REMOTE_READ_ONLY", parse_switch).value_or(false);
+  remote_timeout = resolve_setting(given.remote_timeout, "PREHEAT_REMOTE_TIMEOUT", parse_seconds).value_or(Seconds(2));
   check_timeout(remote_timeout, "remote_timeout (PREHEAT_REMOTE_TIMEOUT)");
 }
 

@@ -1,3 +1,4 @@
+// The library's settings once they are resolved, and the limits on its input. docs/settings.md describes both.
 #pragma once
 
 #include <string_view>
@@ -10,39 +11,44 @@
 
 namespace preheat {
 
-/// Limits on input, far above real use; docs/settings.md lists them.
+/// Limits on input. They lie far above real use, and exist so that absurd input gets an error and does not exhaust
+/// memory or the stack.
 namespace limits {
-constexpr std::uint64_t source_bytes = 64 << 20;  ///< Of a source, of a header, and of a jobs file.
+constexpr std::uint64_t source_bytes = 64 << 20;  ///< The size of one source, header or jobs file.
 constexpr std::size_t batch_requests = 100'000;
-constexpr std::size_t kernels = 10'000;         ///< In a request; likewise facts, and inputs.
-constexpr std::uint64_t input_bytes = 1 << 30;  ///< Of all inputs of a link.
+constexpr std::size_t kernels = 10'000;         ///< The number of kernels in a request, of facts, and of inputs.
+constexpr std::uint64_t input_bytes = 1 << 30;  ///< The size of all inputs of a link together.
 constexpr int jobs = 1024;
 constexpr std::uint64_t pch_heap_bytes = std::uint64_t{64} << 30;
 constexpr Seconds timeout{7 * 24 * 3600};
 constexpr std::size_t expression_bytes = 1 << 16;
-constexpr std::size_t graph_depth = 100;  ///< Likewise of an expression's brackets.
+constexpr std::size_t graph_depth = 100;  ///< The depth of a graph, and of the brackets in an expression.
 constexpr std::size_t graph_nodes = 256;
-// A tensor map for each of these fits in the 4 KiB of a kernel's parameters.
+// These two are small enough that a tensor map for every input and output fits in a kernel's 4 KiB of parameters.
 constexpr std::size_t graph_inputs = 16;
 constexpr std::size_t graph_outputs = 8;
 constexpr std::size_t operator_parameters = 64;
-constexpr std::size_t operator_rank = 8;     ///< TensorRT's.
-constexpr std::size_t operator_terms = 500;  ///< In each text of a spec.
+constexpr std::size_t operator_rank = 8;     ///< TensorRT allows no more dimensions.
+constexpr std::size_t operator_terms = 500;  ///< The number of terms in each text of a spec.
 }  // namespace limits
 
+/// NVRTC's own default of 256 MiB is too small for CuTe's headers, and the unused part costs only address space.
 constexpr std::uint64_t default_pch_heap_size = std::uint64_t{1} << 30;
 
-/// The only NVRTC that will do.
+/// Restricts a compiler to one NVRTC. The shim uses this to serve a program with the very library that it called.
 struct PinnedNvrtc {
-  int release = 0;  ///< 0 for any.
-  /// If these are given, nothing is looked for, and there are no headers.
+  int release = 0;  ///< The CUDA version, as 1000 * major + 10 * minor. With 0, any release will do.
+  /// If these paths are given, no installation is searched for, and the toolchain has no include directories.
   fs::path library{};
   fs::path builtins{};
 };
 
-/// `Settings`, checked, with the environment and the defaults filled in. An empty path means none.
+/// The result of resolving `Settings`: each value comes from the caller, or else from its environment variable, or else
+/// from the default. The constructor throws if one is out of range, so no other code checks them. An empty path means
+/// that none is set.
 struct Config {
   explicit Config(const Settings& given);
+  /// Returns the resolved values in their public form.
   [[nodiscard]] Settings settings() const;
 
   Resources resources;
@@ -51,12 +57,13 @@ struct Config {
   PchMode pch;
   std::uint64_t pch_heap_size;
   int jobs;
-  bool shares_machine;  ///< Nobody chose `jobs`, so other processes get their part of the cores.
+  /// True if the user did not set `jobs`. Then the machine's cores are shared with other processes that compile.
+  bool shares_machine;
   Seconds timeout;
   std::uint64_t worker_memory;
   fs::path trace;
   fs::path cuda_root;
-  PinnedNvrtc pinned;  ///< No setting gives it.
+  PinnedNvrtc pinned;  ///< This is set in code, and has no setting.
   fs::path cutlass_root;
   fs::path worker;
   fs::path nvcc;
@@ -66,8 +73,8 @@ struct Config {
   bool cache = true;
   std::vector<fs::path> packs;
   PackMode pack_mode = PackMode::automatic;
-  std::vector<fs::path> spools;  ///< Where `pack capture` gathers results.
-  Url remote;                    ///< With no host for none.
+  std::vector<fs::path> spools;  ///< The directories in which running `pack capture` commands collect results.
+  Url remote;                    ///< Its host is empty if there is no remote cache.
   std::string remote_text;
   std::string remote_token;
   fs::path remote_ca;
@@ -75,29 +82,32 @@ struct Config {
   Seconds remote_timeout{};
 
  private:
-  void choose_stores(const Settings& given);
+  void resolve_store_settings(const Settings& given);
 };
 
-/// What a language binding tells the library of the program that it is part of, once and before any other call.
+/// Describes the program that the library is part of. A language binding fills it in once, before any other call.
 struct Host {
-  std::function<void(std::string_view)> on_warning;  ///< For settings that have none.
-  std::vector<fs::path> package_folders;             ///< Where its packages are installed, NVIDIA's wheels among them.
-  /// Does work that may block, in a place where the binding cannot prepare for that, such as a destructor.
+  std::function<void(std::string_view)> on_warning;  ///< The handler that is used if `Settings` has none.
+  std::vector<fs::path> package_folders;             ///< Python's `sys.path`, where NVIDIA's wheels may be.
+  /// Runs work that may block in a place that the binding cannot wrap, such as a destructor. Python releases the GIL
+  /// here.
   std::function<void(const std::function<void()>&)> blocking = [](const auto& work) { work(); };
 };
 Host& host();
 
-/// The variable by which `pack capture` names its spools, one on each line, to the processes of its command.
+/// Through this environment variable, `pack capture` tells the processes of its command where to leave their results.
+/// It holds one directory on each line.
 constexpr const char* spools_variable = "PREHEAT_CAPTURE_SPOOLS";
 
-// In each, `what` names the setting in errors.
-/// Such as "1048576", "512M" or "1.5 GiB"; every unit is a power of 1024.
+// The next four functions throw if the value is invalid, and their errors call the setting `what`.
+
+/// Parses a size such as "1048576", "512M" or "1.5 GiB". Every unit is a power of 1024.
 std::uint64_t parse_size(std::string_view text, std::string_view what);
 PchMode parse_pch_mode(std::string_view text, std::string_view what);
 PackMode parse_pack_mode(std::string_view text, std::string_view what);
 void check_timeout(Seconds timeout, std::string_view what);
 
-/// A heap size that NVRTC takes as it is: a whole number of MiB.
+/// Rounds up to a whole number of MiB, which is a heap size that NVRTC uses without adjusting it.
 std::uint64_t round_heap_size(std::uint64_t bytes);
 
 }  // namespace preheat

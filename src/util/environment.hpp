@@ -1,3 +1,4 @@
+// Reads the environment variables of this process.
 #pragma once
 
 #include <string>
@@ -5,10 +6,10 @@
 
 namespace preheat {
 
-/// Empty if it is not set.
+/// Returns the variable's value, or an empty string if it is not set.
 std::string environment_variable(const char* name);
 
-/// Every variable, as NAME=VALUE.
+/// Returns every variable, each as NAME=VALUE.
 std::vector<std::string> environment();
 
 }  // namespace preheat

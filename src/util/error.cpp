@@ -1,3 +1,4 @@
+// Implements the public `Error`. Its details are behind a shared pointer so that copying an exception cannot throw.
 #include <array>
 #include <system_error>
 

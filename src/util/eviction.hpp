@@ -1,3 +1,5 @@
+// The eviction policy of the cache directory. Results and PCH files share one size limit, so both are listed as
+// `Occupant`s and evicted by the same rule.
 #pragma once
 
 #include <algorithm>
@@ -8,12 +10,13 @@
 
 namespace preheat {
 
-/// Something that takes room in the cache directory.
+/// A file or a directory that counts toward the cache's size limit, and can be evicted.
 struct Occupant {
-  double age = 0;  ///< Seconds since its last use.
+  double age = 0;  ///< The seconds since its last use.
   std::uint64_t size = 0;
   std::function<void()> remove;
-  /// It was stored on the chance that it is wanted again, and has not been yet. It never pushes out one that is not so.
+  /// True if it was stored in the hope of a reuse that has not come yet, as a new PCH is. These are evicted first. With
+  /// plain LRU, a few large PCH files that nobody wants again would push out thousands of useful results.
   bool speculative = false;
 };
 
@@ -29,8 +32,9 @@ inline std::uint64_t speculative_size(const std::vector<Occupant>& occupants) {
   return total;
 }
 
-/// Removes the speculative and then the others, the least recently used first, until the rest fit in `cap`. The last
-/// `spared` in that order stay in any case.
+/// Removes occupants until the rest fit in `cap` bytes: first the speculative ones and then the others, and within each
+/// group the least recently used first. A `cap` of 0 removes empty ones too. The last `spared` in that order always
+/// stay.
 inline void evict_oldest(std::vector<Occupant> occupants, std::uint64_t cap, std::size_t spared = 0) {
   std::ranges::sort(occupants, {}, [](const Occupant& each) { return std::pair(each.speculative, each.age); });
   for (std::uint64_t total = total_size(occupants); occupants.size() > spared && (total > cap || cap == 0);

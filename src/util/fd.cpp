@@ -10,11 +10,11 @@ namespace preheat {
 Fd::~Fd() {
   if (fd_ < 0) return;
   const int saved_errno = errno;
-  if (!unshared_) {
+  if (!close_on_fork_) {
     ::close(fd_);
-  } else if (generation_ == fork_generation()) {  // In a forked child it is closed already, and its number reused.
+  } else if (generation_ == fork_generation()) {  // A forked child has closed it already, and may reuse the number.
     const std::scoped_lock lock(process_mutex());
-    close_in_children(fd_, identity_, false);
+    set_close_on_fork(fd_, identity_, false);
     if (get() >= 0) ::close(fd_);
   }
   errno = saved_errno;
@@ -22,19 +22,20 @@ Fd::~Fd() {
 
 void Fd::swap(Fd& other) noexcept {
   std::swap(fd_, other.fd_);
-  std::swap(unshared_, other.unshared_);
+  std::swap(close_on_fork_, other.close_on_fork_);
   std::swap(generation_, other.generation_);
   std::swap(identity_, other.identity_);
 }
 
-void Fd::unshare() {
-  // A caller that has closed its standard streams must not print into our socket.
+void Fd::mark_close_on_fork() {
+  // If the caller has closed a standard stream, we may have been given its number. Move away from it, or the caller's
+  // next print would go into our socket.
   if (fd_ >= 0 && fd_ <= STDERR_FILENO) *this = Fd(::fcntl(fd_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   if (fd_ < 0) return;
-  unshared_ = true;
+  close_on_fork_ = true;
   generation_ = fork_generation();
   identity_ = identity_of(fd_);
-  close_in_children(fd_, identity_, true);
+  set_close_on_fork(fd_, identity_, true);
 }
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// Ownership of file descriptors, including those that a forked child must not inherit.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace preheat {
 
-/// Owns a file descriptor.
+/// Owns a file descriptor, and closes it without disturbing `errno`.
 class Fd {
  public:
   Fd() = default;
@@ -22,27 +23,30 @@ class Fd {
   Fd& operator=(const Fd&) = delete;
   ~Fd();
 
-  /// Calls `open` for a descriptor that no forked child keeps: a socket or a lock.
+  /// Calls `open`, and makes the descriptor that it returns close in every forked child. Linux has O_CLOEXEC but no
+  /// such flag for `fork`. Use it for sockets and locks: a child's copy would keep a worker from seeing end-of-file, or
+  /// keep an `flock` held after its owner has died. `process_mutex` ensures that no thread forks between the two steps.
   template <class Open>
   static Fd unshared(Open open) {
     const std::scoped_lock lock(process_mutex());
     Fd result(open());
-    result.unshare();
+    result.mark_close_on_fork();
     return result;
   }
 
-  /// An unshared one is held for long, and a program that closes all its descriptors may since have put a file of its
-  /// own under that number; then this is -1.
-  [[nodiscard]] int get() const { return !unshared_ || identity_of(fd_) == identity_ ? fd_ : -1; }
+  /// Returns the descriptor, or -1 if it is no longer ours. Close-on-fork descriptors live long, and meanwhile the
+  /// program may close all descriptors, as daemons do, and reuse the number. So their device and inode are checked on
+  /// every use.
+  [[nodiscard]] int get() const { return !close_on_fork_ || identity_of(fd_) == identity_ ? fd_ : -1; }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:
   void swap(Fd& other) noexcept;
-  void unshare();
+  void mark_close_on_fork();
 
   int fd_ = -1;
-  bool unshared_ = false;
-  std::uint32_t generation_ = 0;
+  bool close_on_fork_ = false;
+  std::uint32_t generation_ = 0;  ///< The `fork_generation` in which it was opened.
   FileIdentity identity_{};
 };
 

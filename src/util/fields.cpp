@@ -9,8 +9,9 @@
 namespace preheat {
 namespace {
 
-/// Far above the headers of any compile. It bounds what a hostile text can make us allocate.
-constexpr std::size_t most_fields = 1 << 20;
+/// This is far more than the number of headers in any compile. It bounds the memory that a damaged text can make us
+/// allocate.
+constexpr std::size_t max_field_count = 1 << 20;
 
 }  // namespace
 
@@ -21,9 +22,9 @@ Fields& Fields::add(std::string_view label, std::string_view value) {
 
 std::string Fields::digest() const { return preheat::digest(text_); }
 
-std::uint64_t Field::number(std::uint64_t most) const {
+std::uint64_t Field::number(std::uint64_t max) const {
   const auto parsed = parse_unsigned(value);
-  if (!parsed || *parsed > most) reject("the field '{:.40}' is out of range", label);
+  if (!parsed || *parsed > max) reject("the field '{:.40}' is not a number from 0 to {}", label, max);
   return *parsed;
 }
 
@@ -36,7 +37,7 @@ std::vector<Field> parse_fields(std::string_view text) {
     const auto size = parse_unsigned(text.substr(space + 1, colon - space - 1));
     const std::string_view rest = text.substr(colon + 1);
     if (!size || *size >= rest.size() || rest[*size] != '\n') reject("a field is cut short");
-    if (fields.size() == most_fields) reject("there are too many fields");
+    if (fields.size() == max_field_count) reject("there are more than {} fields", max_field_count);
     fields.push_back({text.substr(0, space), rest.substr(0, *size)});
     text = rest.substr(*size + 1);
   }

@@ -1,6 +1,8 @@
-// Labelled fields, each "LABEL SIZE:VALUE\n" with SIZE in decimal. Keys are hashed in this form, and stored records
-// are written in it, nested where need be. A reader passes over labels that it does not know. Packs hold it, so it
-// cannot change.
+// The format of keys and stored records: a list of labelled fields, each written as "LABEL SIZE:VALUE\n" with SIZE in
+// decimal. A value may hold any bytes, including another list of fields. A key is the hash of such a list, which lets
+// `preheat explain` print two keys and say in which field they differ.
+//
+// Readers skip labels that they do not know. Packs contain this format, so it must never change.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +12,11 @@
 
 namespace preheat {
 
-/// No two different lists of fields give the same text.
+/// Builds a list of fields. Because each value carries its size, two different lists never give the same text, as "ab"
+/// + "c" and "a" + "bc" would if values were just concatenated.
 class Fields {
  public:
-  /// A label holds no colon.
+  /// Appends a field. The label must not contain a colon.
   Fields& add(std::string_view label, std::string_view value);
   Fields& add(std::string_view label, std::uint64_t value) { return add(label, std::to_string(value)); }
 
@@ -28,14 +31,14 @@ struct Field {
   std::string_view label;
   std::string_view value;
 
-  /// Throws unless the value is a number up to `most`.
-  [[nodiscard]] std::uint64_t number(std::uint64_t most) const;
+  /// Returns the value as a decimal number. Throws if it is not one, or is greater than `max`.
+  [[nodiscard]] std::uint64_t number(std::uint64_t max) const;
   friend auto operator<=>(const Field&, const Field&) = default;
 };
 
-/// Views into `text`. Throws if it is malformed.
+/// Splits `text` into fields, which are views into it. Throws if it is malformed.
 std::vector<Field> parse_fields(std::string_view text);
-/// The first value with this label; empty if there is none.
+/// Returns the value of the first field with this label, or an empty one if there is none.
 std::string_view value_of(const std::vector<Field>& fields, std::string_view label);
 
 }  // namespace preheat

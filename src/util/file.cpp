@@ -19,6 +19,8 @@ std::string read_all(const Fd& fd, std::uint64_t limit, std::string_view what) {
     if (size > limit) reject("{} is larger than the limit of {}", what, format_bytes(limit));
   };
   check_size(static_cast<std::uint64_t>(status.st_size));
+  // The size is only a hint, since pipes and the files of /proc report 0. The extra byte lets the read that finds the
+  // end happen without growing the buffer.
   std::string bytes(static_cast<std::size_t>(status.st_size) + 1, '\0');
   std::size_t size = 0;
   for (;;) {
@@ -81,7 +83,8 @@ bool write_all(int fd, std::string_view bytes) {
 void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
   const fs::path temporary = temporary_beside(path);
   const Fd fd(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  // Closing a copy makes a network file system send the bytes, and report a full disk, before the name appears.
+  // A network file system may send the bytes, and report a full disk, only at `close`. Closing a duplicate of the
+  // descriptor forces that before the rename publishes the file.
   if (fd && write_all(fd.get(), bytes) && ::close(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
       ::rename(temporary.c_str(), path.c_str()) == 0)
     return;
@@ -92,7 +95,7 @@ void write_file(const fs::path& path, std::string_view bytes, mode_t mode) {
 }
 
 void write_output(const fs::path& path, std::string_view bytes) {
-  std::error_code ignored;  // Whatever goes wrong here fails the write too, with a better message.
+  std::error_code ignored;  // Any of these errors makes the write fail too, with a better message.
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     const Fd fd(::open(path.c_str(), O_WRONLY | O_CLOEXEC));

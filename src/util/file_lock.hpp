@@ -1,3 +1,4 @@
+// A lock between processes that a dead or stopped holder cannot keep.
 #pragma once
 
 #include <optional>
@@ -6,11 +7,16 @@
 
 namespace preheat {
 
-/// Saves duplicate work among threads and processes; no result may depend on it. A holder shows that it is alive
-/// through `heartbeat`, and loses the lock if it dies or falls silent.
+/// An advisory lock that saves threads and processes from doing the same work twice. It is only an optimisation: two
+/// callers can hold it at once, so no result may depend on it.
+///
+/// `flock` alone releases the lock when its holder dies, but a holder that is stopped by Ctrl-Z or a debugger would
+/// block everyone for ever. So the holder also calls `heartbeat`, which updates the file's mtime. A waiter that finds
+/// the mtime stale unlinks the file and locks a new one under the same name. The old holder is left with a lock on an
+/// inode that nobody can reach, and is not told.
 class FileLock {
  public:
-  /// Nothing if a live holder has it. Where locking does not work, everyone gets it.
+  /// Returns nothing if a live holder has the lock. Where the file cannot be created or locked, every caller succeeds.
   static std::optional<FileLock> try_acquire(const fs::path& path);
 
   FileLock(FileLock&&) = default;
@@ -19,7 +25,7 @@ class FileLock {
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
 
-  /// To be called several times a second.
+  /// Shows waiters that the holder is still running. Call it several times a second.
   void heartbeat() const;
 
  private:

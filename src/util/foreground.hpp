@@ -1,3 +1,4 @@
+// Runs a user's command as if it stood in this process's place, for `preheat exec` and `preheat pack capture`.
 #pragma once
 
 #include <string>
@@ -5,9 +6,9 @@
 
 namespace preheat {
 
-/// Runs a user's command, found on PATH, with this process's streams and variables. Meanwhile the signals that would
-/// end this process reach the command instead, once. Returns its status, as `waitpid` gives it. Throws if it cannot
-/// start.
+/// Runs a command, found on PATH, with this process's standard streams and environment, and returns its status as
+/// `waitpid` gives it. Meanwhile, signals that would end this process go to the command instead, and reach it exactly
+/// once. Throws if the command cannot be started.
 int run_in_foreground(const std::vector<std::string>& command);
 
 }  // namespace preheat

@@ -14,27 +14,28 @@ namespace {
 
 struct ForkState {
   std::recursive_mutex mutex;
-  std::set<std::pair<int, FileIdentity>> private_fds;
+  std::set<std::pair<int, FileIdentity>> close_on_fork_fds;
   std::atomic<std::uint32_t> generation{0};
 };
 
 ForkState& state();
 
-void enter_child() {
+void reset_after_fork() {
   ForkState& child = state();
-  for (const auto& [fd, identity] : child.private_fds) {
+  for (const auto& [fd, identity] : child.close_on_fork_fds) {
     if (identity_of(fd) == identity) ::close(fd);
   }
-  child.private_fds.clear();
+  child.close_on_fork_fds.clear();
   ++child.generation;
-  std::construct_at(&child.mutex);  // A recursive mutex knows its owner by a thread ID that the child does not have.
+  // The mutex is replaced, not unlocked: a recursive mutex knows its owner by a thread ID, and ours has just changed.
+  std::construct_at(&child.mutex);
 }
 
 ForkState& state() {
-  // Never destroyed: threads may still use it while the process exits.
+  // This is never destroyed, because other threads may still use it while the process exits.
   static ForkState* const instance = [] {
     auto* created = new ForkState;
-    ::pthread_atfork([] { state().mutex.lock(); }, [] { state().mutex.unlock(); }, enter_child);
+    ::pthread_atfork([] { state().mutex.lock(); }, [] { state().mutex.unlock(); }, reset_after_fork);
     return created;
   }();
   return *instance;
@@ -54,11 +55,11 @@ FileIdentity identity_of(int fd) {
   return {status.st_dev, status.st_ino};
 }
 
-void close_in_children(int fd, FileIdentity identity, bool close) {
-  if (close) {
-    state().private_fds.emplace(fd, identity);
+void set_close_on_fork(int fd, FileIdentity identity, bool enabled) {
+  if (enabled) {
+    state().close_on_fork_fds.emplace(fd, identity);
   } else {
-    state().private_fds.erase({fd, identity});
+    state().close_on_fork_fds.erase({fd, identity});
   }
 }
 

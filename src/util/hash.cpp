@@ -1,6 +1,7 @@
 #include "util/hash.hpp"
 
-// The plain SHA-256 functions need no set-up, where OpenSSL's newer interface reads its configuration and takes locks.
+// OpenSSL's deprecated SHA-256 functions need no set-up, whereas its EVP interface reads a configuration file and takes
+// locks.
 #define OPENSSL_SUPPRESS_DEPRECATED
 #define XXH_INLINE_ALL
 

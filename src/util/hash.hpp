@@ -1,3 +1,4 @@
+// Hashes: a cryptographic one for keys, and a fast one for detecting damage.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +7,13 @@
 
 namespace preheat {
 
-/// SHA-256 as 64 hexadecimal digits.
+/// Returns the SHA-256 of `bytes` as 64 hexadecimal digits.
 std::string digest(std::string_view bytes);
 
-/// XXH3: notices damage, at the speed of memory. Not for keys.
+/// Returns the XXH3 of `bytes`. It detects damage at the speed of memory, but collides too easily to serve as a key.
 std::uint64_t checksum(std::string_view bytes, std::uint64_t seed = 0);
 
-/// 16 random hexadecimal digits, for file names that no other process will pick.
+/// Returns 16 random hexadecimal digits, for names that no other process will pick.
 std::string random_name();
 
 }  // namespace preheat

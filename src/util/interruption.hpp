@@ -1,3 +1,4 @@
+// Lets a language binding interrupt a call that is waiting for a compile.
 #pragma once
 
 #include <chrono>
@@ -5,12 +6,13 @@
 
 namespace preheat {
 
-/// While it lives, this thread's long waits call `check` now and then. What that throws cancels the work that is
-/// awaited, and goes on to the caller. This is how Ctrl-C reaches a call from Python.
+/// Installs a check that this thread's long waits call at every `interval`, for as long as the object lives. If the
+/// check throws, the awaited work is cancelled and the exception reaches the caller. This is how Ctrl-C ends a call
+/// from Python, whose signal handlers run only when someone asks for them.
 class Interruptible {
  public:
   using Check = void (*)();
-  /// Prompt to a person, and costs nothing.
+  /// This feels immediate to a person, and is too seldom to cost measurable time.
   static constexpr std::chrono::milliseconds interval{50};
 
   explicit Interruptible(Check check) : outer_(std::exchange(current(), check)) {}
@@ -18,6 +20,7 @@ class Interruptible {
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible() { current() = outer_; }
 
+  /// Returns whether this thread has a check installed.
   static bool in_force() { return current() != nullptr; }
   static void check() {
     if (in_force()) current()();

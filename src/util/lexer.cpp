@@ -14,7 +14,7 @@ std::size_t word_length(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::find_if_not(text, is_identifier_part) - text.begin());
 }
 
-/// The length of the comment that starts `text`: 0 if none does, and `nowhere` if it never ends.
+/// Returns the length of the comment that starts `text`: 0 if there is none, and `nowhere` if it never ends.
 std::size_t comment_length(std::string_view text) {
   if (text.starts_with("/*")) {
     const std::size_t end = text.find("*/", 2);
@@ -26,7 +26,7 @@ std::size_t comment_length(std::string_view text) {
   return std::min(end, text.size());
 }
 
-/// The length of the literal that starts `text`, or `nowhere` if its line ends first.
+/// Returns the length of the literal that starts `text`, or `nowhere` if its line ends before `closer`.
 std::size_t literal_length(std::string_view text, char closer) {
   for (std::size_t at = 1; at < text.size() && text[at] != '\n'; ++at) {
     if (text[at] == closer) return at + 1;
@@ -35,7 +35,7 @@ std::size_t literal_length(std::string_view text, char closer) {
   return nowhere;
 }
 
-/// Reads the directive at `at` and moves past it. Nothing for a form whose end is not certain.
+/// Reads the directive at the offset `at`, and advances `at` past it. Returns nothing if its end is uncertain.
 std::optional<std::string> read_directive(std::string_view source, std::size_t& at) {
   std::string text;
   for (++at; at < source.size();) {
@@ -60,8 +60,9 @@ std::optional<std::string> read_directive(std::string_view source, std::size_t& 
   return text;
 }
 
-/// Reads the code at `at`, up to the next directive, and moves past it. Nothing if it holds a form that could hide a
-/// directive or pass for one: a raw string, a literal with no end, a spliced line or a digraph.
+/// Reads the code from the offset `at` up to the next directive, and advances `at` past it. Returns nothing if the code
+/// holds something that could hide a directive or be mistaken for one: a raw string, an unterminated literal, a digit
+/// separator, a spliced line or a digraph.
 std::optional<std::string> read_code(std::string_view source, std::size_t& at) {
   std::string text;
   for (bool starts_line = false; at < source.size() && (!starts_line || source[at] != '#');) {
@@ -84,20 +85,20 @@ std::optional<std::string> read_code(std::string_view source, std::size_t& at) {
   return text;
 }
 
-/// Line ends that this lexer does not follow: a lone CR, and a splice after spaces or between the two characters that
-/// open or close a comment.
-bool has_odd_line_end(std::string_view text) {
+/// Returns whether `text` has a line end that this lexer would misread: a lone CR, the trigraph for a backslash, a
+/// backslash with spaces after it, or a splice between the two characters that open or close a comment.
+bool has_unsupported_line_end(std::string_view text) {
   std::string unix_text;
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (!text.substr(at).starts_with("\r\n")) unix_text += text[at];
   }
   return std::ranges::any_of(
       std::initializer_list<std::string_view>{"\r", "\\ \n", "\\\t\n", "\\  \n", "/\\\n*", "/\\\n/", "*\\\n/", "?\?/"},
-      [&](std::string_view odd) { return contains(unix_text, odd); });
+      [&](std::string_view unsupported) { return contains(unix_text, unsupported); });
 }
 
-template <class VisitWord, class VisitMark>
-void scan(std::string_view text, const VisitWord& visit_word, const VisitMark& visit_mark) {
+template <class VisitWord, class VisitPunctuation>
+void scan(std::string_view text, const VisitWord& visit_word, const VisitPunctuation& visit_punctuation) {
   while (!text.empty()) {
     std::size_t length = 1;
     if (is_identifier_part(text[0])) {
@@ -108,7 +109,7 @@ void scan(std::string_view text, const VisitWord& visit_word, const VisitMark& v
     } else if (text[0] == '"' || text.starts_with("'\"'")) {
       if (const std::size_t literal = literal_length(text, text[0]); literal != nowhere) length = literal;
     } else if (text[0] > ' ' && text[0] != '\\') {
-      visit_mark(text.substr(0, 1));
+      visit_punctuation(text.substr(0, 1));
     }
     text.remove_prefix(std::min(length, text.size()));
   }
@@ -153,7 +154,7 @@ std::vector<Directive> directives_and_code(std::string_view source, std::size_t 
 
     const std::size_t begin = at;
     const auto text = is_code ? read_code(source, at) : read_directive(source, at);
-    if (!text || has_odd_line_end(source.substr(checked, at - checked))) break;
+    if (!text || has_unsupported_line_end(source.substr(checked, at - checked))) break;
     line += static_cast<int>(std::ranges::count(source.substr(counted, begin - counted), '\n'));
     counted = begin;
     checked = at;

@@ -19,7 +19,7 @@ bool is_private(const struct stat& status) {
 }
 
 bool is_local(const fs::path& directory) {
-  constexpr std::array<std::uint32_t, 13> networked{
+  constexpr std::array<std::uint32_t, 13> network_file_systems{
       0x6969,      // NFS
       0x517B,      // SMB
       0xFE534D42,  // SMB2
@@ -36,11 +36,12 @@ bool is_local(const fs::path& directory) {
   };
   struct statfs status{};
   return ::statfs(directory.c_str(), &status) == 0 &&
-         std::ranges::find(networked, static_cast<std::uint32_t>(status.f_type)) == networked.end();
+         std::ranges::find(network_file_systems, static_cast<std::uint32_t>(status.f_type)) ==
+             network_file_systems.end();
 }
 
-/// The name is part of it, so that one file copied over another is noticed.
-std::string seal(const fs::path& path, std::string_view bytes) {
+/// The checksum also covers the names of the file and its directory, so that one file copied over another is detected.
+std::string checksum_line(const fs::path& path, std::string_view bytes) {
   const fs::path name = path.parent_path().filename() / path.filename();
   return fmt::format("{:016x}\n", checksum(bytes, checksum(name.native())));
 }
@@ -73,7 +74,7 @@ Fd open_private(const fs::path& path) {
 }
 
 void write_sealed(const fs::path& path, std::string_view bytes) {
-  write_file(path, seal(path, bytes).append(bytes), 0600);
+  write_file(path, checksum_line(path, bytes).append(bytes), 0600);
 }
 
 std::optional<std::string> read_sealed(const fs::path& path) {
@@ -82,7 +83,7 @@ std::optional<std::string> read_sealed(const fs::path& path) {
   try {
     std::string bytes = read_all(fd, 256 << 20, path.native());
     const std::size_t start = bytes.find('\n') + 1;
-    if (bytes.substr(0, start) != seal(path, std::string_view(bytes).substr(start))) return std::nullopt;
+    if (bytes.substr(0, start) != checksum_line(path, std::string_view(bytes).substr(start))) return std::nullopt;
     return bytes.erase(0, start);
   } catch (const Error&) {
     return std::nullopt;

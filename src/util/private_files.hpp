@@ -1,4 +1,5 @@
-// Files that only this user can have written. The compiler trusts a PCH as it trusts its own memory.
+// Files and directories that only the current user can have written. NVRTC maps a PCH into its heap and follows the
+// pointers in it unchecked, so whoever can write a PCH can run code as the user who compiles with it.
 #pragma once
 
 #include <optional>
@@ -8,18 +9,21 @@
 
 namespace preheat {
 
-/// TMPDIR if it is set, or else /tmp.
+/// Returns TMPDIR if it is an absolute path, or else /tmp.
 fs::path temporary_directory();
 
-/// Makes `directory` if need be. Throws unless it is writable, by this user alone, and on a local file system.
+/// Creates `directory` if it is missing. Throws unless this user owns it, nobody else can write to it, and it is on a
+/// local file system.
 void require_private_directory(const fs::path& directory);
 
-/// Opens a regular file for reading, unless someone else could have written it.
+/// Opens a regular file for reading. Returns an empty `Fd` if that fails, or if another user could have written the
+/// file.
 Fd open_private(const fs::path& path);
 
-/// Writes `bytes` behind their checksum.
+/// Atomically writes a private file that holds a checksum line and then `bytes`.
 void write_sealed(const fs::path& path, std::string_view bytes);
-/// What `write_sealed` wrote under this very name, or nothing if it is missing, damaged or not private.
+/// Returns the bytes that `write_sealed` wrote under this name, or nothing if the file is missing, damaged or not
+/// private.
 std::optional<std::string> read_sealed(const fs::path& path);
 
 }  // namespace preheat

@@ -11,7 +11,7 @@
 namespace preheat {
 namespace {
 
-/// A worker on CuTe's headers peaks near 700 MiB, PCH included.
+/// This leaves a margin over a worker that compiles CuTe's headers, which peaks near 700 MiB with its PCH.
 constexpr std::uint64_t memory_per_worker = std::uint64_t{1} << 30;
 
 std::vector<int> affinity() {
@@ -25,7 +25,8 @@ std::vector<int> affinity() {
   return cpus;
 }
 
-/// Reads the files of both versions of control groups; "max" and "-1" are not numbers, and so no limit.
+/// Lowers `resources` to the limits of one control group, of either cgroup v1 or v2. Their spellings of "no limit",
+/// "max" and "-1", fail to parse as numbers, and so have no effect.
 void apply_limits(Resources& resources, const fs::path& group) {
   const auto read = [&](const char* name) { return std::string(trim(read_file_or_empty(group / name))); };
   const auto memory = parse_unsigned(read("memory.max") + read("memory.limit_in_bytes"));
@@ -58,7 +59,8 @@ Resources Resources::detect(const fs::path& root) {
     if (fields.size() < 3) continue;
     const std::string_view controllers = fields[1];
     if (!controllers.empty() && controllers != "memory" && split(controllers, ',').front() != "cpu") continue;
-    // Every ancestor's limit holds too; and inside a container the group is the mount's root, whatever its path.
+    // The limits of all ancestors apply too. The walk also serves containers, where the group's files are at the root
+    // of the mount whatever path /proc gives.
     const fs::path mount = root / "sys/fs/cgroup" / controllers;
     for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
       apply_limits(resources, mount / group);

@@ -26,19 +26,20 @@ std::string_view Scanner::word() {
   return name;
 }
 
-void Scanner::stop(std::size_t place, std::string_view complaint) const {
-  const auto continues = [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80; };
+void Scanner::stop(std::size_t offset, std::string_view message) const {
+  // Columns count UTF-8 characters, not bytes, and the excerpt is not cut inside a character.
+  const auto is_continuation_byte = [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80; };
   const auto characters = [&](std::size_t from) {
-    return std::ranges::count_if(text_.substr(from, place - from), std::not_fn(continues));
+    return std::ranges::count_if(text_.substr(from, offset - from), std::not_fn(is_continuation_byte));
   };
-  constexpr std::size_t reach = 60;
-  std::size_t first = place - std::min(place, reach);
-  std::size_t last = std::min(place + reach, text_.size());
-  while (first < place && continues(text_[first])) ++first;
-  while (last < text_.size() && continues(text_[last])) ++last;
+  constexpr std::size_t context_bytes = 60;
+  std::size_t first = offset - std::min(offset, context_bytes);
+  std::size_t last = std::min(offset + context_bytes, text_.size());
+  while (first < offset && is_continuation_byte(text_[first])) ++first;
+  while (last < text_.size() && is_continuation_byte(text_[last])) ++last;
   std::string shown(text_.substr(first, last - first));
   std::ranges::replace_if(shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
-  reject("column {} of {}: {}\n  {}\n  {:>{}}", characters(0) + 1, what_, complaint, shown, '^', characters(first) + 1);
+  reject("column {} of {}: {}\n  {}\n  {:>{}}", characters(0) + 1, what_, message, shown, '^', characters(first) + 1);
 }
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// The shared front of the parsers for users' small languages, such as fusion expressions and operator specs.
 #pragma once
 
 #include <string_view>
@@ -7,31 +8,34 @@
 
 namespace preheat {
 
-/// Reads one of the small languages that users write, and points at the column of what is wrong.
+/// A cursor over a text, for a recursive-descent parser. Its errors quote the text with a caret under the fault.
 class Scanner {
  public:
-  /// `what` names the text in errors, as "the expression".
+  /// Errors call the text `what`, for example "the expression".
   Scanner(std::string_view text, std::string_view what) : text_(text), what_(what) {}
 
-  /// Passes over space, and returns the place of what follows.
+  /// Skips white space, and returns the offset of what follows.
   std::size_t next();
-  /// All from there on.
+  /// Skips white space, and returns the rest of the text.
   std::string_view rest() { return text_.substr(next()); }
-  void go_to(std::size_t place) { at_ = place; }
+  void go_to(std::size_t offset) { at_ = offset; }
 
+  /// Consumes `symbol` if it comes next, and returns whether it did.
   bool accept(std::string_view symbol);
+  /// Consumes `symbol`, and throws if something else comes next.
   void expect(std::string_view symbol);
-  /// Empty unless an identifier follows.
+  /// Consumes and returns the identifier that comes next. Returns an empty view if there is none.
   std::string_view word();
 
-  [[noreturn]] void stop(std::size_t place, std::string_view complaint) const;
-  /// Gives what `build` rejects a column.
+  /// Throws an error that points at `offset`.
+  [[noreturn]] void stop(std::size_t offset, std::string_view message) const;
+  /// Returns the result of `build()`. If that throws, the error is thrown again, pointing at `offset`.
   template <class Build>
-  [[nodiscard]] std::invoke_result_t<Build> at(std::size_t place, Build build) const {
+  [[nodiscard]] std::invoke_result_t<Build> at(std::size_t offset, Build build) const {
     try {
       return build();
     } catch (const Error& error) {
-      stop(place, error.message());
+      stop(offset, error.message());
     }
   }
 

@@ -1,10 +1,11 @@
+// A scope guard, like std::experimental::scope_exit.
 #pragma once
 
 #include <utility>
 
 namespace preheat {
 
-/// Does something when its scope ends, however that comes about.
+/// Calls a function when it goes out of scope, whether by a return or by an exception.
 template <class Action>
 class ScopeExit {
  public:

@@ -1,4 +1,4 @@
-// Values as MessagePack, for messages between processes and for small stored records.
+// Serialises structs as MessagePack, for messages between processes and for small stored records.
 #pragma once
 
 #include <optional>
@@ -7,12 +7,12 @@
 
 namespace preheat {
 
-// Declared for every type, and defined for those that some source file names in PREHEAT_SERIALISABLE
-// (util/serial_impl.hpp), so that only those files parse the JSON library.
+// These templates are defined only for the types that some source file names in PREHEAT_SERIALISABLE
+// (util/serial_impl.hpp). That way only those files pay for compiling the JSON library.
 template <class T>
 std::string serialise(const T& value);
 
-/// Nothing if `bytes` are not a `T`.
+/// Returns nothing if `bytes` are not a serialised `T`.
 template <class T>
 std::optional<T> deserialise(std::string_view bytes);
 

@@ -1,3 +1,4 @@
+// The definitions behind util/serial.hpp. Include this only in a source file that makes a type serialisable.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -24,10 +25,10 @@ std::optional<T> deserialise(std::string_view bytes) {
 
 }  // namespace preheat
 
-/// Names the fields of a struct that is part of a serialisable one.
+/// Lists the fields of a struct that occurs only inside a serialisable one.
 #define PREHEAT_FIELDS(Type, ...) NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, __VA_ARGS__)
 
-/// Names the fields of a struct, and defines `serialise` and `deserialise` for it.
+/// Lists the fields of a struct, and instantiates `serialise` and `deserialise` for it.
 #define PREHEAT_SERIALISABLE(Type, ...)              \
   PREHEAT_FIELDS(Type, __VA_ARGS__)                  \
   template std::string serialise<Type>(const Type&); \

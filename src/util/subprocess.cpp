@@ -15,7 +15,8 @@
 namespace preheat {
 namespace {
 
-/// Not `fork`: that would copy the page tables of a caller that may be huge, and run its fork handlers.
+/// Uses `posix_spawn`, because `fork` would copy the page tables of a caller that may be huge, and run its fork
+/// handlers. Returns 0 or an error number.
 int spawn(pid_t& pid, char* const* argv, char* const* envp, int channel) {
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -55,7 +56,8 @@ Subprocess::Subprocess(const std::filesystem::path& program, const std::vector<s
 
 Subprocess::~Subprocess() {
   channel_.hang_up();
-  // The channel, not the process ID, says whether it has ended: the caller may have reaped it and the ID be reused.
+  // Watch the channel, not the process ID, to learn that it has exited. The caller may have reaped the process with a
+  // `wait` of its own, and the ID may have been reused.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
   while (!channel_.wait(std::chrono::milliseconds(100)) || channel_.receive()) {
     if (std::chrono::steady_clock::now() < deadline) continue;
@@ -94,7 +96,8 @@ std::filesystem::path find_own_directory() {
   return std::filesystem::canonical(in_library ? object->l_name : "/proc/self/exe", ignored).parent_path();
 }
 
-// As this code is loaded. Later the loader may be held by a thread that waits for ours, in a library's constructor.
+// This runs when the code is loaded, because `dladdr1` takes the dynamic loader's lock. Later, a thread that compiles
+// from a library's constructor may hold that lock while it waits for one of our threads.
 [[gnu::constructor]] void remember_own_directory() { own_directory(); }
 
 }  // namespace

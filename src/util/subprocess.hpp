@@ -1,3 +1,4 @@
+// Starts helper programs, and finds the directory that preheat is installed in.
 #pragma once
 
 #include <sys/types.h>
@@ -10,21 +11,22 @@
 
 namespace preheat {
 
-/// A spawned program that we talk to over a channel, and that ends when the channel closes. It leads a process group
-/// of its own, so Ctrl-C in a terminal does not reach it.
+/// A spawned program with a `Channel` to it. The program must exit when the channel closes, which ties its life to ours
+/// even if we are killed. It leads its own process group, so Ctrl-C in a terminal reaches only our caller, who may want
+/// to handle it and go on compiling.
 class Subprocess {
  public:
-  /// Where the program finds its end of the channel.
+  /// The descriptor under which the program finds its end of the channel.
   static constexpr int channel_fd = 3;
 
   Subprocess(const std::filesystem::path& program, const std::vector<std::string>& arguments,
              const std::vector<std::string>& environment);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
-  /// Returns once the program has ended.
+  /// Hangs up and waits for the program to exit. If it has not after two seconds, its process group is killed.
   ~Subprocess();
 
-  /// Waits for the first process to end, as it does at once in a program that forks and leaves the child to go on.
+  /// Waits for the spawned process itself. Call this early for a program that forks and leaves the work to its child.
   void reap();
 
   [[nodiscard]] const Channel& channel() const { return channel_; }
@@ -35,12 +37,12 @@ class Subprocess {
   bool reaped_ = false;
 };
 
-/// Adds each string, and then a null, as `exec` takes them.
+/// Appends a pointer to each string and then a null pointer, in the form of `exec`'s argv and envp.
 void append_pointers(std::vector<char*>& pointers, const std::vector<std::string>& strings);
-/// A status from `waitpid`, such as "exited with status 3".
+/// Describes a status from `waitpid`, for example as "exited with status 3".
 std::string describe_exit(int status);
 
-/// The directory of the executable or shared library that holds this code.
+/// Returns the directory of the executable or shared library that holds this code.
 std::filesystem::path own_directory();
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// Starts the library's own threads.
 #pragma once
 
 #include <csignal>
@@ -9,8 +10,9 @@
 
 namespace preheat {
 
-/// A thread with every signal blocked: the caller's signals are for the caller's threads, and a broken pipe is only an
-/// error. It is not joinable if none could be started.
+/// Starts a thread that has every signal blocked. The program's signals then go to its own threads, and a write to a
+/// broken socket fails with EPIPE and does not end the process. If no thread can be started, the result is not
+/// joinable.
 template <class Body>
 std::thread start_quiet_thread(Body body) {
   sigset_t all;

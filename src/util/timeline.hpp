@@ -1,3 +1,4 @@
+// Measures the phases of a request, for its record, for traces and for NVIDIA's profilers.
 #pragma once
 
 #include <chrono>
@@ -9,7 +10,7 @@ namespace preheat {
 
 using Clock = std::chrono::steady_clock;
 
-/// A range in NVIDIA's profilers, for as long as it lives.
+/// Marks its own lifetime as a range in preheat's NVTX domain, which Nsight Systems shows.
 class NvtxRange {
  public:
   explicit NvtxRange(const char* name);
@@ -21,17 +22,17 @@ class NvtxRange {
   void* domain_;
 };
 
-/// Where one request's time went. One thread uses it at a time.
+/// Records where one request's time went, as a list of spans. It has no lock, so only one thread may use it at a time.
 class Timeline {
  public:
   struct Span {
     const char* phase;
     Clock::time_point begin;
     Clock::time_point end;
-    int thread;  ///< 0 for time that no thread spent: waiting.
+    int thread;  ///< The ID of the thread that did the work, or 0 for time spent waiting.
   };
 
-  /// Times a phase, for as long as it lives.
+  /// Records its own lifetime as a span of the timeline, and as an NVTX range.
   class Phase {
    public:
     Phase(Timeline& timeline, const char* name) : timeline_(timeline), name_(name), range_(name) {}
@@ -46,14 +47,14 @@ class Timeline {
     Clock::time_point begin_ = Clock::now();
   };
 
-  /// Counts the time since the last span, or since the start, as `phase`.
+  /// Records the time since the end of the last span, or since the start, as a wait named `phase`.
   void waited(const char* phase);
-  /// Drops all but the first `count` spans, so that the time since counts as the next wait.
+  /// Drops all but the first `count` spans. The time that they covered becomes part of the next wait.
   void rewind(std::size_t count) { spans_.resize(count); }
 
   [[nodiscard]] Clock::time_point start() const { return start_; }
   [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
-  /// Each phase's sum, and the "total" until now.
+  /// Returns the sum for each phase, and under "total" the time from the start until now.
   [[nodiscard]] std::map<std::string, double> milliseconds() const;
 
  private:

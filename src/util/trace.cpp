@@ -24,7 +24,8 @@ double microseconds(Clock::time_point time) {
   return std::chrono::duration<double, std::micro>(time.time_since_epoch()).count();
 }
 
-/// A request is a track of its own, waits included; work also shows on the thread that did it.
+/// Renders the request as an asynchronous track of its own, which includes its waits. Each span of work also appears on
+/// the track of the thread that did it.
 std::string render(const std::string& name, const Timeline& timeline, const json& details) {
   const std::string id = "0x" + random_name();
   std::string text;
@@ -53,7 +54,7 @@ std::string render(const std::string& name, const Timeline& timeline, const json
   return text;
 }
 
-/// Gives up after a second: a stopped process may hold the lock.
+/// Locks the trace file, and throws after about a second, because the holder may be a stopped process.
 void lock(const Fd& fd, const fs::path& file) {
   for (int attempt = 0; ::flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
     if (attempt == 1000) fail(ErrorKind::system, "another process keeps {} locked", file.native());

@@ -23,7 +23,7 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-/// Removes and returns what follows the first `separator`.
+/// Cuts `text` off before the first `separator`, and returns what followed that.
 std::string_view cut_after(std::string_view& text, char separator) {
   const std::size_t at = text.find(separator);
   const std::string_view rest = at == nowhere ? std::string_view() : text.substr(at + 1);
@@ -45,7 +45,7 @@ Url Url::parse(std::string_view text, std::string_view what) {
     reject("{} must start with redis://, valkey://, http:// or https://", what);
   }
   text.remove_prefix(scheme_end + 3);
-  // A guess could show a password, or send it to the wrong host.
+  // Guessing where the password ends could put part of it in a log, or send it to the wrong host.
   if (contains(text, "#") || contains(text.substr(std::min(text.find_first_of("/?"), text.size())), "@")) {
     reject("{} is ambiguous: write # as %23, a / or ? in a password as %2F or %3F, and an @ in a path as %40", what);
   }
@@ -64,7 +64,7 @@ Url Url::parse(std::string_view text, std::string_view what) {
     url.port = static_cast<int>(port);
     text = text.substr(0, colon);
   }
-  if (text.empty() || contains(text, " ")) reject("{} names no host", what);
+  if (text.empty() || contains(text, " ")) reject("{} names no host; expected a URL such as redis://HOST:6379", what);
   url.host = text;
   return url;
 }

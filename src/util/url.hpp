@@ -1,3 +1,4 @@
+// Parses the address of the remote cache, which may hold secrets.
 #pragma once
 
 #include <string>
@@ -5,20 +6,21 @@
 
 namespace preheat {
 
-/// SCHEME://[USER][:PASSWORD@]HOST[:PORT][/PATH][?QUERY]
+/// A URL of the form SCHEME://[USER][:PASSWORD@]HOST[:PORT][/PATH][?QUERY].
 struct Url {
-  /// `what` names the setting in errors, which never quote `text`.
+  /// Throws if `text` is malformed. The error calls the setting `what`, and never quotes `text`, which may hold a
+  /// password.
   static Url parse(std::string_view text, std::string_view what);
 
-  /// Without the user, the password and the query: fit for a log.
+  /// Returns the URL without its user, password and query, so that it is safe to log.
   [[nodiscard]] std::string shown() const;
 
   std::string scheme;
-  std::string user;  ///< Decoded, as is the password.
+  std::string user;  ///< The user and the password are percent-decoded.
   std::string password;
   std::string host;  ///< An IPv6 address keeps its brackets.
-  int port = 0;      ///< 0 if none is given.
-  std::string path;  ///< With no final slash.
+  int port = 0;      ///< This is 0 if the URL gives no port.
+  std::string path;  ///< This never ends in a slash.
   std::string query;
 };
 

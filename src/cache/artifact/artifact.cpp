@@ -25,7 +25,8 @@ std::int64_t Artifact::fact(std::string_view expression) const {
   if (found == facts().end()) reject("'{}' is not among the facts that were requested", expression);
   const auto value = static_cast<std::int64_t>(found->second.bits);
   if (value < 0 && !found->second.negative)
-    reject("'{}' is {}, too large for fact(); see facts()", expression, found->second.bits);
+    reject("'{}' is {}, too large for the signed 64 bits of fact(); read it from facts()", expression,
+           found->second.bits);
   return value;
 }
 

@@ -1,4 +1,4 @@
-// An artifact and its record as bytes, to hand to another process.
+// Serialises an artifact together with its record, so that it can be handed to another process.
 #include <bit>
 #include <limits>
 
@@ -55,7 +55,7 @@ Artifact Artifact::from_bytes(std::string_view bytes) try {
   return {std::make_shared<Contents>(decode_artifact(value_of(fields, "contents"))),
           decode_record(value_of(fields, "record"))};
 } catch (const Error& error) {
-  reject("these bytes are no artifact: {}", error.message());
+  reject("these bytes are no artifact that to_bytes() wrote: {}", error.message());
 }
 
 }  // namespace preheat

@@ -30,8 +30,8 @@ std::string encode_symbol(const std::string& expression, const Symbol& symbol) {
 
 Parameter decode_parameter(std::string_view text) {
   const std::vector<Field> fields = parse_fields(text);
-  const auto number = [&](std::string_view label, std::uint32_t most = std::numeric_limits<std::uint32_t>::max()) {
-    return static_cast<std::uint32_t>(Field{label, value_of(fields, label)}.number(most));
+  const auto number = [&](std::string_view label, std::uint32_t max = std::numeric_limits<std::uint32_t>::max()) {
+    return static_cast<std::uint32_t>(Field{label, value_of(fields, label)}.number(max));
   };
   constexpr auto last_kind = static_cast<std::uint32_t>(TypeKind::other);
   return {.type = std::string(value_of(fields, "type")),
@@ -105,7 +105,7 @@ Artifact::Contents decode_artifact(std::string_view text) {
     }
   }
   if (contents.code.empty() || (contents.emit == Emit::cubin && !contents.code.starts_with("\177ELF"))) {
-    reject("its code is no {}", to_string(contents.emit));
+    reject("its code is not a valid {}", to_string(contents.emit));
   }
   return contents;
 }

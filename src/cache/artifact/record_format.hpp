@@ -1,5 +1,5 @@
-// A `Record` as fields (util/fields.hpp), labelled as its members are. A phase is "ms PHASE", with the bits of a
-// double.
+// The stored form of a `Record`, as a list of fields (util/fields.hpp) that are labelled like its members. The time of
+// each phase has the label "ms PHASE", and its value is the bits of the double, as a decimal integer.
 #pragma once
 
 #include <string>

@@ -49,7 +49,7 @@ TuningRecord TuningRecord::decode(std::string_view text) {
   if (const std::string_view version = value_of(fields, "version"); version != std::to_string(record_version))
     reject("a tuning record is of version '{:.20}', and this preheat reads {}", version, record_version);
   TuningRecord record{std::string(value_of(fields, "key")), 0, std::string(value_of(fields, "code")), {}};
-  parse_fields(record.key_fields);
+  parse_fields(record.key_fields);  // This throws if they are malformed.
   for (const Field& field : fields) {
     if (field.label == "trial") record.trials.push_back(decode_trial(field.value));
   }

@@ -1,11 +1,11 @@
-// What a tuner found, as fields (util/fields.hpp). Packs hold this form: labels may be added, and none may change its
-// meaning.
+// The result of tuning, and its stored form as a list of fields (util/fields.hpp). Packs contain that form, so labels
+// may be added, but none may change its meaning.
 //
 //   version   1
-//   key       fields: device, problem, and a digest of the variants' names and request keys
-//   winner    its index
+//   key       nested fields: the device, the problem, and a digest of the variants' names and request keys
+//   winner    the index of the fastest variant
 //   code      a digest of the winner's code
-//   trial     one for each variant: name, and nanoseconds or a reason
+//   trial     one for each variant: its name, and either its nanoseconds or the reason why it has no time
 #pragma once
 
 #include <string>
@@ -16,20 +16,22 @@
 
 namespace preheat {
 
+/// Says which variant of a kernel was fastest for one problem on one kind of device.
 struct TuningRecord {
   std::string key_fields;
   std::size_t winner = 0;
   std::string code;
   std::vector<Trial> trials;
 
+  /// Returns the digest of `key_fields`, under which the record is stored.
   [[nodiscard]] std::string key() const;
-  /// The winner's time.
+  /// Returns the winner's time.
   [[nodiscard]] double best_ms() const { return trials.at(winner).ms.value_or(0); }
-  /// A field of the key.
+  /// Returns the value of one of the `key_fields`.
   [[nodiscard]] std::string key_field(std::string_view label) const;
 
   [[nodiscard]] std::string encode() const;
-  /// Throws unless `text` is a record.
+  /// Throws unless `text` is a well-formed record of this version.
   static TuningRecord decode(std::string_view text);
 };
 

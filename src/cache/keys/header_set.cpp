@@ -12,9 +12,10 @@
 namespace preheat {
 namespace {
 
-/// The coarsest timestamps in use are 2 seconds apart.
-constexpr double settling_seconds = 2.5;
+/// A file that changed more recently than this gets no stamp. The coarsest timestamps in use are 2 seconds apart.
+constexpr double racy_window_seconds = 2.5;
 
+/// The same bytes are not enough. If a symbolic link now leads to another file, `#pragma once` may act differently.
 bool is_unchanged(const HeaderFile& header, const std::string& path) {
   std::uint64_t stamp = header.stamp;
   if (!has_digest(path, header.digest, stamp)) return false;
@@ -29,7 +30,7 @@ std::string locate(const std::string& path, const fs::path& directory) {
 }  // namespace
 
 std::uint64_t file_stamp(const struct stat& status) {
-  if (seconds_since(status.st_ctim) < settling_seconds) return 0;
+  if (seconds_since(status.st_ctim) < racy_window_seconds) return 0;
   const std::array<std::int64_t, 7> fields{static_cast<std::int64_t>(status.st_dev),
                                            static_cast<std::int64_t>(status.st_ino),
                                            status.st_size,
@@ -43,14 +44,15 @@ std::uint64_t file_stamp(const struct stat& status) {
 bool has_digest(const std::string& path, std::string_view expected, std::uint64_t& stamp) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
-  const std::uint64_t now = file_stamp(status);  // From before the read: an edit after it changes the stamp.
-  if (stamp != 0 && stamp == now) return true;
+  // The stamp is taken before the read, so that an edit during or after the read invalidates it.
+  const std::uint64_t current_stamp = file_stamp(status);
+  if (stamp != 0 && stamp == current_stamp) return true;
   try {
     if (digest(read_file(path, limits::source_bytes)) != expected) return false;
   } catch (const Error&) {
     return false;
   }
-  stamp = now;
+  stamp = current_stamp;
   return true;
 }
 

@@ -1,3 +1,4 @@
+// Records which headers a compile read or looked for, and checks later whether they are still the same.
 #pragma once
 
 #include <sys/stat.h>
@@ -11,37 +12,50 @@
 
 namespace preheat {
 
-/// A header that the compiler read.
+/// A header file that the compiler read.
 struct HeaderFile {
-  std::string path;    ///< As the compiler spelled it, so it may be relative.
-  std::string digest;  ///< Of the bytes that it got.
-  /// If the file still has this stamp, it need not be read. 0 if it had changed too recently for that to be sure.
+  std::string path;    ///< This is the compiler's spelling, so it may be relative.
+  std::string digest;  ///< This is the digest of the bytes that were read.
+  /// The `file_stamp` from just before the file was read. While the file has this stamp, it need not be read again.
   std::uint64_t stamp = 0;
-  std::uint64_t place = 0;  ///< A checksum of its real path, by which `#pragma once` knows it.
+  std::uint64_t place = 0;  ///< A checksum of its real path, which is its identity for `#pragma once`.
 };
 
-/// All that a compile learned from outside its request. If these agree, so does the result.
+/// Everything that a compile learned from outside its request. While all of it holds, the same request gives the same
+/// result. The files that were read are not enough: a new file earlier in the include path would shadow one of them
+/// without changing it, so failed lookups are recorded too.
 struct HeaderSet {
   void add(const HeaderSet& more);
 
   std::vector<HeaderFile> files;
-  std::vector<std::string> absent;               ///< Looked for and not found: a file here would shadow a header.
-  std::map<std::string, std::string> in_memory;  ///< The in-memory headers that were read: name to digest.
+  std::vector<std::string> absent;               ///< The paths that were tried and did not exist.
+  std::map<std::string, std::string> in_memory;  ///< The digest of each in-memory header that was read, by name.
 };
 
-/// A file's device, inode, size, mtime and ctime in one number; 0 if it changed within the last moments, when it could
-/// change again and keep them all.
+/// Returns a hash of a file's device, inode, size, mtime and ctime. It lets a cache hit check hundreds of headers with
+/// `stat` alone. The ctime catches edits that restore the mtime, since a program cannot set it.
+///
+/// Returns 0, which never matches, for a file that changed in the last few seconds. Timestamps are coarse, so this
+/// could happen, which Git calls the "racy" case:
+///
+///   1. An editor writes the file, and it gets the time T.
+///   2. We read the file, and note its digest and its stamp.
+///   3. The editor writes other text of the same size within the same tick, so the time is T again.
+///   4. The stamp still matches, and we would serve code that was compiled from the old text.
 std::uint64_t file_stamp(const struct stat& status);
 
-/// Whether a file's bytes have this digest. It is not read if it still has `stamp`, which is brought up to date.
+/// Returns whether a file's bytes have the digest `expected`. The file is not read if it still has `stamp`. If it is
+/// read and matches, `stamp` is updated.
 bool has_digest(const std::string& path, std::string_view expected, std::uint64_t& stamp);
 bool is_readable_file(const std::string& path);
 
-/// In words, the first way in which `headers` no longer hold; empty if they all do.
+/// Describes the first way in which `headers` no longer hold, or returns an empty string if they all do. Relative paths
+/// are resolved against `directory`, and `in_memory` holds the request's in-memory headers.
 std::string find_change(const HeaderSet& headers, const fs::path& directory,
                         const std::map<std::string, std::string>& in_memory);
 
-/// A digest of how the headers are now, of those that have changed. It is the same until one of them changes again.
+/// Returns a digest of the present state of the headers that have changed. It stays the same until one of them changes
+/// again, which tells a header that has settled from one that is still being edited.
 std::string digest_changes(const HeaderSet& headers, const fs::path& directory,
                            const std::map<std::string, std::string>& in_memory);
 

@@ -14,10 +14,11 @@ Mentions::Mentions(const Request& request, const std::map<std::string, std::stri
     if (read == nullptr || read->contains(name)) add_text(text);
     directives_ += name + '\n';
   }
+  // The "#" makes a macro's value or a flag count as a directive, since either may supply the path of an #include.
   for (const auto& define : request.options.defines) add_text("#" + define.second);
   for (const std::string& flag : request.options.flags) add_text("#" + flag);
-  for (const std::string& kernel : request.kernels) add_names(kernel);
-  for (const std::string& fact : request.facts) add_names(fact);
+  for (const std::string& kernel : request.kernels) add_identifiers(kernel);
+  for (const std::string& fact : request.facts) add_identifiers(fact);
 }
 
 void Mentions::add_file(const std::string& path) {
@@ -27,9 +28,9 @@ void Mentions::add_file(const std::string& path) {
   }
 }
 
-void Mentions::add_names(std::string_view text) {
+void Mentions::add_identifiers(std::string_view text) {
   for_each_identifier(text, [&](std::string_view name) {
-    if (name.size() < 6) return;
+    if (name.size() < 6) return;  // None of the names below is shorter than "assert".
     if (name == "__TIME__" || name == "__DATE__" || name == "__TIMESTAMP__") time_macro_ = name;
     file_macro_ = file_macro_ || name == "__FILE__" || name == "__BASE_FILE__" || name == "__builtin_FILE" ||
                   name == "source_location";
@@ -38,7 +39,7 @@ void Mentions::add_names(std::string_view text) {
 }
 
 void Mentions::add_text(std::string_view text) {
-  add_names(text);
+  add_identifiers(text);
   bool continued = false;
   for (const std::string_view line : split(text, '\n')) {
     const bool directive = continued || contains(line, "#");
@@ -56,7 +57,7 @@ bool Mentions::leads_into(const std::string& folder) const {
 }
 
 bool Mentions::spells(const std::string& folder) const {
-  const auto [answer, is_new] = answers_.try_emplace(folder);
+  const auto [answer, is_new] = spells_cache_.try_emplace(folder);
   if (is_new) answer->second = contains(directives_, folder);
   return answer->second;
 }

@@ -1,3 +1,4 @@
+// Searches the user's text for things that make a result depend on when or where it is compiled.
 #pragma once
 
 #include <map>
@@ -8,35 +9,40 @@
 
 namespace preheat {
 
-/// What a request and the user's own headers mention, of that which makes a result depend on when or where it is made.
+/// Collects what a request and the user's own headers mention: macros such as `__TIME__` and `__FILE__`, and paths in
+/// directives. The manifest uses this to decide whether a result may be cached, and whether it stays valid when the
+/// tree is moved. The search is textual and does not preprocess, so it errs toward finding too much, which only costs a
+/// hit. It does miss a name that is made by token pasting.
 class Mentions {
  public:
-  /// If it is known which in-memory headers were `read`, the text of the others is not searched.
+  /// Searches the request. If `read` is given, only the in-memory headers that it names are searched.
   explicit Mentions(const Request& request, const std::map<std::string, std::string>* read = nullptr);
+  /// Searches one of the user's headers too.
   void add_file(const std::string& path);
 
-  /// Such as "__TIME__"; empty if there is none.
+  /// Returns the name of a mentioned macro that expands to the time or date, or an empty string if there is none.
   [[nodiscard]] const std::string& time_macro() const { return time_macro_; }
-  /// `__FILE__` or its kin.
+  /// Returns whether `__FILE__` or something like it, such as `source_location`, is mentioned.
   [[nodiscard]] bool file_macro() const { return file_macro_; }
-  /// A macro that may hide one.
+  /// Returns whether an assertion macro is mentioned, which may expand to `__FILE__`.
   [[nodiscard]] bool assertion() const { return assertion_; }
 
-  /// Whether a directive or a flag may hold the last part of `folder`, as any path from outside into it must.
+  /// Returns whether an #include could reach into `folder` from outside it. Such a path must contain the folder's last
+  /// component, so this is true if a directive or a flag does, or if an #include takes its name from a macro.
   [[nodiscard]] bool leads_into(const std::string& folder) const;
-  /// Whether one holds the whole of it.
+  /// Returns whether a directive or a flag contains the whole of `folder`.
   [[nodiscard]] bool spells(const std::string& folder) const;
 
  private:
   void add_text(std::string_view text);
-  void add_names(std::string_view text);
+  void add_identifiers(std::string_view text);
 
   std::string time_macro_;
   bool file_macro_ = false;
   bool assertion_ = false;
   bool computed_include_ = false;
-  std::string directives_;  ///< Those with a slash.
-  mutable std::map<std::string, bool> answers_;
+  std::string directives_;  ///< The directives and flags that contain a slash, and the in-memory headers' names.
+  mutable std::map<std::string, bool> spells_cache_;
 };
 
 }  // namespace preheat

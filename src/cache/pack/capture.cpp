@@ -7,11 +7,11 @@
 namespace preheat {
 namespace {
 
-constexpr const char* spooled_tuning = ".tuning";
+constexpr const char* tuning_file_suffix = ".tuning";
 
-void leave_in_spool(const fs::path& spool, const std::string& bytes, const char* suffix) {
+void write_spool_file(const fs::path& spool, const std::string& bytes, const char* suffix) {
   const fs::path path = spool / (digest(bytes) + suffix);
-  // With no spool, the capture is over, and this process has outlived its command.
+  // If the spool is gone, the capture is over, and this process has outlived the command that started it.
   if (is_folder(spool) && !is_file(path)) write_file(path, bytes);
 }
 
@@ -22,7 +22,7 @@ void Capture::add(const PackImage& image, const std::string& origin) {
   try {
     if (!finished_) writer_.add(image, origin);
   } catch (const Error& error) {
-    if (!trouble_) trouble_ = error;
+    if (!first_error_) first_error_ = error;
   }
 }
 
@@ -33,9 +33,9 @@ void Capture::add(const TuningRecord& record) {
 
 void Capture::add_spool(const fs::path& spool) {
   for (const std::string& name : list_directory(spool)) {
-    if (name.starts_with('.')) continue;
+    if (name.starts_with('.')) continue;  // This is a temporary file that was never completed.
     const std::string bytes = read_file(spool / name, largest_stored);
-    if (name.ends_with(spooled_tuning)) {
+    if (name.ends_with(tuning_file_suffix)) {
       add(TuningRecord::decode(bytes));
     } else {
       add(PackImage::decode(bytes), "one of the command's requests");
@@ -47,15 +47,15 @@ std::size_t Capture::finish() {
   std::unique_lock lock(process_mutex());
   finished_ = true;
   lock.unlock();
-  if (trouble_) throw Error(*trouble_);
+  if (first_error_) throw Error(*first_error_);
   writer_.write();
   return writer_.size();
 }
 
-void add_to_spool(const fs::path& spool, const PackImage& image) { leave_in_spool(spool, image.encode(), ""); }
+void add_to_spool(const fs::path& spool, const PackImage& image) { write_spool_file(spool, image.encode(), ""); }
 
 void add_to_spool(const fs::path& spool, const TuningRecord& record) {
-  leave_in_spool(spool, record.encode(), spooled_tuning);
+  write_spool_file(spool, record.encode(), tuning_file_suffix);
 }
 
 }  // namespace preheat

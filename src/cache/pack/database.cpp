@@ -42,7 +42,7 @@ Database::Database(const std::string& name, int flags) : handle_(nullptr, close_
 
 Database Database::read(const std::string& absolute_path) {
   Database database(file_uri(absolute_path) + "?immutable=1", SQLITE_OPEN_READONLY);
-  database.distrust();
+  database.harden();
   return database;
 }
 
@@ -53,7 +53,7 @@ Database Database::read_memory(std::string_view bytes) {
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
   check(database.handle_.get(),
         sqlite3_deserialize(database.handle_.get(), "main", data, size, size, SQLITE_DESERIALIZE_READONLY));
-  database.distrust();
+  database.harden();
   return database;
 }
 
@@ -61,7 +61,7 @@ Database Database::create(const std::string& absolute_path) {
   return {file_uri(absolute_path), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE};
 }
 
-void Database::distrust() const {
+void Database::harden() const {
   const std::scoped_lock lock(process_mutex());
   sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   for (const int feature :
@@ -79,16 +79,16 @@ Database::Rows Database::query(std::string_view sql, const std::vector<Value>& v
   check(handle_.get(),
         sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &statement, nullptr));
   Rows rows(statement);
-  int place = 0;
+  int index = 0;
   for (const Value& value : values) {
     int status = SQLITE_OK;
     if (const auto* number = std::get_if<std::int64_t>(&value)) {
-      status = sqlite3_bind_int64(statement, ++place, *number);
+      status = sqlite3_bind_int64(statement, ++index, *number);
     } else if (const auto* text = std::get_if<std::string_view>(&value)) {
-      status = sqlite3_bind_text64(statement, ++place, text->data(), text->size(), SQLITE_STATIC, SQLITE_UTF8);
+      status = sqlite3_bind_text64(statement, ++index, text->data(), text->size(), SQLITE_STATIC, SQLITE_UTF8);
     } else {
       const std::string_view bytes = std::get<Blob>(value).bytes;
-      status = sqlite3_bind_blob64(statement, ++place, bytes.data(), bytes.size(), SQLITE_STATIC);
+      status = sqlite3_bind_blob64(statement, ++index, bytes.data(), bytes.size(), SQLITE_STATIC);
     }
     check(handle_.get(), status);
   }

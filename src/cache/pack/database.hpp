@@ -1,4 +1,5 @@
-// As much of SQLite as packs need. Every call holds `process_mutex`, so that a forked child finds SQLite's locks free.
+// A thin wrapper of the parts of SQLite that packs need. Every call holds `process_mutex`, so that a forked child never
+// inherits one of SQLite's own mutexes in the locked state.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +18,12 @@ struct Blob {
   std::string_view bytes;
 };
 
-/// Each failure is an `Error` with SQLite's words.
+/// A connection to an SQLite database. Every failure is thrown as an `Error` with SQLite's message.
 class Database {
  public:
   using Value = std::variant<std::int64_t, std::string_view, Blob>;
 
-  /// The rows of a query; it starts before the first.
+  /// A cursor over the rows of a query. It starts before the first row, and `next` returns false after the last.
   class Rows {
    public:
     bool next();
@@ -35,18 +36,21 @@ class Database {
     std::unique_ptr<sqlite3_stmt, void (*)(sqlite3_stmt*)> statement_;
   };
 
-  // These two distrust what they read, and take no lock on it. `bytes` must outlive the database.
+  /// Opens an untrusted file for reading. SQLite is told that it is immutable, so it needs no lock and no journal, and
+  /// works in a read-only directory.
   static Database read(const std::string& absolute_path);
+  /// Opens untrusted bytes for reading, without copying them. They must outlive the database.
   static Database read_memory(std::string_view bytes);
   static Database create(const std::string& absolute_path);
 
-  /// Texts and blobs must outlive the rows.
+  /// Prepares `sql` with a value for each "?". Texts and blobs are not copied, so they must outlive the rows.
   [[nodiscard]] Rows query(std::string_view sql, const std::vector<Value>& values = {}) const;
   void execute(std::string_view sql, const std::vector<Value>& values = {}) const { query(sql, values).next(); }
 
  private:
   Database(const std::string& name, int flags);
-  void distrust() const;
+  /// Applies SQLite's advice for untrusted files: it turns off views and triggers, limits sizes, and checks pages.
+  void harden() const;
 
   std::unique_ptr<sqlite3, void (*)(sqlite3*)> handle_;
 };

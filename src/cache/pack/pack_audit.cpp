@@ -9,12 +9,13 @@
 namespace preheat {
 namespace {
 
+/// These two bound the search for a tree, since a root may be as large as a home directory.
 constexpr int search_depth = 3;
-constexpr std::size_t most_candidates = 5000;
+constexpr std::size_t max_tree_candidates = 5000;
 
-/// `top / way`, or nothing if that would leave `top`.
-fs::path within(const fs::path& top, const fs::path& way) {
-  const fs::path normal = way.lexically_normal();
+/// Returns `top / relative`, or an empty path if that would lead outside `top`.
+fs::path join_within(const fs::path& top, const fs::path& relative) {
+  const fs::path normal = relative.lexically_normal();
   return top.empty() || normal.empty() || normal.is_absolute() || *normal.begin() == ".." ? fs::path() : top / normal;
 }
 
@@ -30,10 +31,10 @@ bool is_source(const fs::path& path, std::string_view expected) {
 
 const std::vector<fs::path>& PackAudit::candidates() {
   if (!candidates_.empty()) return candidates_;
-  candidates_ = places_;
+  candidates_ = search_roots_;
   std::size_t next = 0;
   for (int depth = 0; depth < search_depth; ++depth) {
-    for (const std::size_t end = candidates_.size(); next < end && candidates_.size() < most_candidates; ++next) {
+    for (const std::size_t end = candidates_.size(); next < end && candidates_.size() < max_tree_candidates; ++next) {
       const fs::path parent = candidates_[next];
       for (const std::string& name : list_directory(parent)) {
         std::error_code ignored;
@@ -49,16 +50,17 @@ fs::path PackAudit::find_tree(const PackImage& image, const Folders& roots) {
   const std::vector<Field> request = parse_fields(image.fields);
   if (const auto folder = roots.find("source"); folder != roots.end()) {
     for (const fs::path& top : candidates()) {
-      if (is_source(within(top, folder->second / value_of(request, "file")), value_of(request, "source"))) return top;
+      if (is_source(join_within(top, folder->second / value_of(request, "file")), value_of(request, "source")))
+        return top;
     }
   }
-  if (!certain_) return {};
-  // The source may have been a string, or have changed since.
+  if (!roots_are_explicit_) return {};
+  // The source may have been given as a string, or may have changed since. Look for one of its headers instead.
   for (const Field& field : parse_fields(image.headers)) {
     const auto folder = roots.find(field.label);
     if (folder == roots.end() || ManifestHeader::parse(field).digest.empty()) continue;
-    for (const fs::path& top : places_) {
-      if (is_file(within(top, folder->second / ManifestHeader::parse(field).path))) return top;
+    for (const fs::path& top : search_roots_) {
+      if (is_file(join_within(top, folder->second / ManifestHeader::parse(field).path))) return top;
     }
   }
   return {};
@@ -71,10 +73,10 @@ PackAudit::Verdict PackAudit::compare(const std::string& headers, const Folders&
     const ManifestHeader header = ManifestHeader::parse(field);
     fs::path path;
     if (const auto folder = roots.find(field.label); folder != roots.end()) {
-      path = within(tree, folder->second / header.path);
+      path = join_within(tree, folder->second / header.path);
     } else if (const auto part = std::ranges::find(toolchain_, field.label, &HeaderFolder::role);
                part != toolchain_.end()) {
-      path = within(part->path, header.path);
+      path = join_within(part->path, header.path);
     }
     std::uint64_t stamp = 0;
     if (header.digest.empty()) {
@@ -90,12 +92,12 @@ PackAudit::Verdict PackAudit::compare(const std::string& headers, const Folders&
 
 PackAudit::Verdict PackAudit::judge(const PackImage& image) {
   const std::vector<Field> request = parse_fields(image.fields);
-  const std::string same = Fields()
-                               .add("file", value_of(request, "file"))
-                               .add("source", value_of(request, "source"))
-                               .add("headers", image.headers)
-                               .digest();
-  if (const auto known = verdicts_.find(same); known != verdicts_.end()) return known->second;
+  const std::string memo_key = Fields()
+                                   .add("file", value_of(request, "file"))
+                                   .add("source", value_of(request, "source"))
+                                   .add("headers", image.headers)
+                                   .digest();
+  if (const auto known = verdicts_.find(memo_key); known != verdicts_.end()) return known->second;
   Folders roots;
   for (const Field& field : parse_fields(image.headers)) {
     const std::size_t space = field.value.find(' ');
@@ -103,7 +105,7 @@ PackAudit::Verdict PackAudit::judge(const PackImage& image) {
   }
   const fs::path tree = find_tree(image, roots);
   if (!tree.empty()) trees_.insert(tree);
-  return verdicts_[same] = compare(image.headers, roots, tree);
+  return verdicts_[memo_key] = compare(image.headers, roots, tree);
 }
 
 }  // namespace preheat

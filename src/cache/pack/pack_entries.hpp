@@ -1,3 +1,4 @@
+// Lists the contents of a pack as the public `PackEntry`.
 #pragma once
 
 #include <preheat/pack.hpp>
@@ -8,7 +9,7 @@
 
 namespace preheat {
 
-/// All of an entry that the fields of its request key tell.
+/// Returns an entry with the members that the fields of a request key determine: its key, file, kernels and macros.
 inline PackEntry describe_request(std::string_view fields) {
   PackEntry entry;
   entry.key = digest(fields);
@@ -20,7 +21,7 @@ inline PackEntry describe_request(std::string_view fields) {
   return entry;
 }
 
-/// Calls `visit(entry, images, index)` for each image, in the order of their keys.
+/// Calls `visit(entry, images, index)` for each image in the pack, in the order of their request keys.
 template <class Visit>
 void for_each_entry(const PackFile& pack, Visit visit) {
   pack.for_each_request([&](const std::string& key, const std::string& fields) {

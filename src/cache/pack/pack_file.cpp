@@ -16,20 +16,21 @@
 namespace preheat {
 namespace {
 
-/// Checking this much takes no longer than opening it. In a larger pack, each image is checked as it is read.
-constexpr std::uint64_t checked_at_once = 1 << 20;
+/// A pack up to this size is checked in full when it is opened, since that takes no longer than opening it.
+constexpr std::uint64_t max_size_checked_at_open = 1 << 20;
 
-/// A damaged index can lead in circles.
-constexpr std::size_t most_images_of_a_request = 1000;
+/// No real request has this many images. The limit ends the loop if a damaged index leads in a circle.
+constexpr std::size_t max_images_per_request = 1000;
 
-/// A number in SQLite's header.
+/// Reads a 32-bit number from SQLite's file header, which has the page count at offset 28, `user_version` at 60 and
+/// `application_id` at 68.
 std::uint64_t big_endian(std::string_view head, std::size_t offset) {
   std::uint64_t value = 0;
   for (const char byte : head.substr(offset, 4)) value = (value << 8) | static_cast<unsigned char>(byte);
   return value;
 }
 
-/// Also ends a walk that a damaged table would lead in circles.
+/// Throws unless keys come in ascending order. That also ends a scan that a damaged table would lead in a circle.
 void check_ascending(std::string& previous, const std::string& key) {
   if (key <= previous) reject("its keys are out of order");
   previous = key;
@@ -44,7 +45,7 @@ TuningRecord read_tuning(const std::string& key, std::string_view wrapped) {
 }  // namespace
 
 template <class Use>
-auto PackFile::guarded(Use use) const {
+auto PackFile::with_damage_errors(Use use) const {
   try {
     return use();
   } catch (const Error& error) {
@@ -79,15 +80,15 @@ void PackFile::open(const std::function<Database()>& open_database, std::uint64_
          "the pack {} is damaged, or needs a newer preheat: its format is version {}, and this one reads up to {}",
          name_, version_, pack_format::version);
   }
-  guarded([&] {
+  with_damage_errors([&] {
     if (const std::uint64_t stated = big_endian(head, 28) * pack_format::page_size; stated != size)
       reject("it has {} bytes, and should have {}", size, stated);
-    if (size <= checked_at_once) check_whole();
+    if (size <= max_size_checked_at_open) check_whole();
     database_ = std::make_unique<Database>(open_database());
     Database::Rows tables = database_->query("SELECT sql FROM sqlite_master");
     const auto is_next = [&](std::string_view statement) { return tables.next() && tables.text(0) == statement; };
     if (!std::ranges::all_of(pack_format::schema_of(version_), is_next) || tables.next())
-      reject("its tables are not a pack's");
+      reject("its tables are not those of a version {} pack", version_);
   });
 }
 
@@ -96,16 +97,16 @@ std::string PackFile::read(std::uint64_t offset, std::size_t size) const {
 }
 
 void PackFile::check_whole() const {
-  guarded([&] {
-    const auto seal =
+  with_damage_errors([&] {
+    const auto sums =
         pack_format::whole_checksum([&](std::uint64_t offset, std::size_t size) { return read(offset, size); });
-    if (seal.stated != seal.actual) reject("its checksum is wrong");
+    if (sums.stated != sums.actual) reject("its checksum is wrong");
   });
 }
 
 void PackFile::check_structure() const {
   check_whole();
-  guarded([&] {
+  with_damage_errors([&] {
     Database::Rows verdict = database_->query("PRAGMA integrity_check(1)");
     if (verdict.next() && verdict.text(0) != "ok") reject("{}", verdict.text(0));
     if (database_->query("SELECT 1 FROM images WHERE key NOT IN (SELECT key FROM requests)").next())
@@ -115,11 +116,11 @@ void PackFile::check_structure() const {
 }
 
 PackFile::Images PackFile::images_of(const std::string& key) const {
-  return guarded([&] {
+  return with_damage_errors([&] {
     Images images{key, {}, {}};
     for (auto rows = database_->query("SELECT id, arch, emit, cuda_version FROM images WHERE key = ?", {key});
          rows.next();) {
-      if (images.ids.size() == most_images_of_a_request) reject("a request has too many images");
+      if (images.ids.size() == max_images_per_request) reject("a request has too many images");
       images.ids.push_back(rows.number(0));
       images.kinds.push_back({Target::parse(rows.text(1)), parse_emit(rows.text(2), "the kind of code"),
                               static_cast<int>(rows.number(3))});
@@ -129,7 +130,7 @@ PackFile::Images PackFile::images_of(const std::string& key) const {
 }
 
 Artifact::Contents PackFile::artifact(const Images& images, std::size_t index) const {
-  return guarded([&] {
+  return with_damage_errors([&] {
     Database::Rows row = database_->query("SELECT artifact FROM images WHERE id = ?", {images.ids.at(index)});
     if (!row.next()) reject("an image is missing");
     const ImageKind& kind = images.kinds.at(index);
@@ -140,7 +141,7 @@ Artifact::Contents PackFile::artifact(const Images& images, std::size_t index) c
 }
 
 PackImage PackFile::image(const Images& images, std::size_t index) const {
-  return guarded([&] {
+  return with_damage_errors([&] {
     Database::Rows row = database_->query(
         "SELECT listing FROM headers WHERE id = (SELECT headers FROM images WHERE id = ?)", {images.ids.at(index)});
     if (!row.next()) reject("a list of headers is missing");
@@ -149,7 +150,7 @@ PackImage PackFile::image(const Images& images, std::size_t index) const {
 }
 
 std::string PackFile::fields_of(const std::string& key) const {
-  return guarded([&] {
+  return with_damage_errors([&] {
     Database::Rows row = database_->query("SELECT fields FROM requests WHERE key = ?", {key});
     std::string fields = row.next() ? row.text(0) : "";
     if (digest(fields) != key) reject("a request does not match its key");
@@ -159,7 +160,7 @@ std::string PackFile::fields_of(const std::string& key) const {
 }
 
 std::vector<std::string> PackFile::keys_with_kernel(std::string_view expression) const {
-  return guarded([&] {
+  return with_damage_errors([&] {
     std::vector<std::string> keys;
     std::string previous;
     for (auto rows = database_->query("SELECT key FROM kernels WHERE expression = ?", {expression}); rows.next();) {
@@ -170,7 +171,7 @@ std::vector<std::string> PackFile::keys_with_kernel(std::string_view expression)
 }
 
 void PackFile::for_each_request(const std::function<void(const std::string&, const std::string&)>& visit) const {
-  Database::Rows rows = guarded([&] { return database_->query("SELECT key, fields FROM requests"); });
+  Database::Rows rows = with_damage_errors([&] { return database_->query("SELECT key, fields FROM requests"); });
   std::string key;
   std::string fields;
   const auto advance = [&] {
@@ -181,11 +182,11 @@ void PackFile::for_each_request(const std::function<void(const std::string&, con
     parse_fields(fields);
     return true;
   };
-  while (guarded(advance)) visit(key, fields);
+  while (with_damage_errors(advance)) visit(key, fields);
 }
 
 std::optional<TuningRecord> PackFile::tuning(const std::string& key) const {
-  return guarded([&]() -> std::optional<TuningRecord> {
+  return with_damage_errors([&]() -> std::optional<TuningRecord> {
     if (version_ == 1) return std::nullopt;
     Database::Rows row = database_->query("SELECT record FROM tunings WHERE key = ?", {key});
     return row.next() ? std::optional(read_tuning(key, row.text(0))) : std::nullopt;
@@ -193,7 +194,7 @@ std::optional<TuningRecord> PackFile::tuning(const std::string& key) const {
 }
 
 std::vector<TuningRecord> PackFile::tunings() const {
-  return guarded([&] {
+  return with_damage_errors([&] {
     std::vector<TuningRecord> records;
     if (version_ == 1) return records;
     std::string key;

@@ -1,3 +1,4 @@
+// Reads a pack. pack_format.hpp describes the file.
 #pragma once
 
 #include <functional>
@@ -15,30 +16,36 @@
 
 namespace preheat {
 
-/// An open pack. It is safe from any thread and in a forked child. Whatever is wrong with it is an `ErrorKind::pack`
-/// that names it.
+/// An open pack, which any thread may use, and a forked child too. The file is untrusted, and every fault in it is
+/// thrown as an `ErrorKind::pack` that names it.
+///
+/// Opening a large pack does not read all of it. Instead, whatever is read is checked then: a request against its key,
+/// and an image against the checksum and the key of its envelope. So damage can cause an error or a miss, but cannot
+/// serve the wrong code.
 class PackFile {
  public:
-  /// The images of one request.
+  /// The images of one request, as two parallel lists.
   struct Images {
     std::string key;
     std::vector<std::int64_t> ids;
     std::vector<ImageKind> kinds;
 
-    /// Why none of them serves, in words.
+    /// Says for each image why it cannot serve `wanted`.
     [[nodiscard]] std::string objections(const WantedImage& wanted) const;
   };
 
   explicit PackFile(const fs::path& path);
-  /// `bytes` must outlive it, or else `owner`.
+  /// Opens a pack in memory. `bytes` must outlive this object, unless `owner` keeps them alive.
   PackFile(std::string name, std::string_view bytes, std::shared_ptr<const void> owner = {});
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
+  /// Returns the images of a request key. There are none if the pack does not have the request.
   [[nodiscard]] Images images_of(const std::string& key) const;
   [[nodiscard]] Artifact::Contents artifact(const Images& images, std::size_t index) const;
   [[nodiscard]] PackImage image(const Images& images, std::size_t index) const;
 
+  /// Returns the fields of which a request key is the digest.
   [[nodiscard]] std::string fields_of(const std::string& key) const;
   [[nodiscard]] std::vector<std::string> keys_with_kernel(std::string_view expression) const;
   void for_each_request(const std::function<void(const std::string& key, const std::string& fields)>& visit) const;
@@ -46,21 +53,22 @@ class PackFile {
   [[nodiscard]] std::optional<TuningRecord> tuning(const std::string& key) const;
   [[nodiscard]] std::vector<TuningRecord> tunings() const;
 
-  /// Reads the whole file against its checksum.
+  /// Reads the whole file, and throws unless its checksum is right.
   void check_whole() const;
-  /// Checks its tables against each other too.
+  /// Does the same, and also checks SQLite's structures, the references between tables, and the tuning records.
   void check_structure() const;
 
-  /// An artifact that is loaded on the GPU already, for the first request that wants that image.
+  /// Hands over an artifact that `Pack::load_all` has loaded on the GPU. The first request that is served this image
+  /// takes it with `take_offered`, and so gets the loaded module and its variables, and not a second copy.
   void offer(std::int64_t id, std::shared_ptr<const Artifact::Contents> contents) const;
   [[nodiscard]] std::shared_ptr<const Artifact::Contents> take_offered(std::int64_t id) const;
 
  private:
   void open(const std::function<Database()>& open_database, std::uint64_t size);
   [[nodiscard]] std::string read(std::uint64_t offset, std::size_t size) const;
-  /// Calls `use` with the database, and takes any failure for damage.
+  /// Returns the result of `use()`, and rethrows any other kind of `Error` as damage to this pack.
   template <class Use>
-  auto guarded(Use use) const;
+  auto with_damage_errors(Use use) const;
 
   std::string name_;
   Fd fd_;
@@ -68,7 +76,7 @@ class PackFile {
   std::shared_ptr<const void> owner_;
   std::uint64_t version_ = 0;
   std::unique_ptr<Database> database_;
-  mutable std::map<std::int64_t, std::shared_ptr<const Artifact::Contents>> offered_;  ///< Guarded by `process_mutex`.
+  mutable std::map<std::int64_t, std::shared_ptr<const Artifact::Contents>> offered_;  ///< `process_mutex` guards it.
 };
 
 }  // namespace preheat

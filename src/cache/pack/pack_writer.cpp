@@ -18,14 +18,15 @@
 namespace preheat {
 namespace {
 
-/// Two images of one request are in conflict if this differs.
-std::string substance_of(const PackImage& image) {
+/// Returns a digest of what must agree between two builds of one image: everything but the log.
+std::string image_fingerprint(const PackImage& image) {
   if (value_of(parse_fields(image.fields), "backend") != "verbatim") {
     Artifact::Contents bare = image.contents;
     bare.log.clear();
     return digest(encode_artifact(bare));
   }
-  // With no seed, NVRTC's internal names differ from run to run; so what went in must stand for what came out.
+  // A verbatim compile need not have a random seed, and then NVRTC's internal names differ from run to run. So its
+  // inputs are compared in place of its output.
   Fields inputs;
   inputs.add("compiler", static_cast<std::uint64_t>(image.contents.cuda_version));
   for (const Field& field : parse_fields(image.headers)) {
@@ -54,15 +55,16 @@ PackWriter::PackWriter(const fs::path& path) {
 void PackWriter::add(const PackImage& image, const std::string& origin) {
   const std::string key = digest(image.fields);
   const ImageKind kind{Target::parse(image.contents.arch), image.contents.emit, image.contents.cuda_version};
-  Held held{kind, substance_of(image), wrap(pack_format::envelope_key(key, kind), encode_artifact(image.contents)),
-            digest(image.headers), origin};
-  if (!listings_.contains(held.headers)) listings_[held.headers] = wrap("headers", image.headers);
+  PendingImage pending{kind, image_fingerprint(image),
+                       wrap(pack_format::envelope_key(key, kind), encode_artifact(image.contents)),
+                       digest(image.headers), origin};
+  if (!listings_.contains(pending.headers)) listings_[pending.headers] = wrap("headers", image.headers);
   requests_[key] = image.fields;
   for (const auto& kernel : image.contents.kernels) kernels_.emplace(kernel.first, key);
 
-  const auto [place, is_new] = images_.try_emplace({key, kind.describe()}, held);
-  Held& known = place->second;
-  if (known.substance != held.substance) {
+  const auto [place, is_new] = images_.try_emplace({key, kind.describe()}, pending);
+  PendingImage& known = place->second;
+  if (known.fingerprint != pending.fingerprint) {
     const std::vector<Field> fields = parse_fields(image.fields);
     const std::string_view kernel = value_of(fields, "kernel");
     fail(ErrorKind::pack,
@@ -71,7 +73,8 @@ void PackWriter::add(const PackImage& image, const std::string& origin) {
          known.origin, origin, value_of(fields, "file"), kernel.empty() ? "" : ", ", kernel, kind.describe(),
          known.kind.cuda_version != kind.cuda_version ? "compilers" : "headers, paths or compilers");
   }
-  if (std::tie(held.headers, held.artifact) < std::tie(known.headers, known.artifact)) known = std::move(held);
+  // The two are equivalent. Keep the lesser, so that the order of arrival does not matter.
+  if (std::tie(pending.headers, pending.artifact) < std::tie(known.headers, known.artifact)) known = std::move(pending);
 }
 
 void PackWriter::add(const TuningRecord& record) {
@@ -80,8 +83,9 @@ void PackWriter::add(const TuningRecord& record) {
   known = std::min(known, offered);
 }
 
-void PackWriter::fill(const fs::path& file) const {
+void PackWriter::write_tables(const fs::path& file) const {
   const Database database = Database::create(file);
+  // The file is a temporary one until it is complete, so it needs no journal. `secure_delete` zeroes freed space.
   database.execute(fmt::format("PRAGMA page_size = {}", pack_format::page_size));
   database.execute("PRAGMA auto_vacuum = NONE");
   database.execute("PRAGMA journal_mode = OFF");
@@ -97,13 +101,13 @@ void PackWriter::fill(const fs::path& file) const {
   for (const auto& [expression, key] : kernels_)
     database.execute("INSERT INTO kernels VALUES(?, ?)", {expression, key});
   std::map<std::string, std::int64_t> listed;
-  for (const auto& [place, held] : images_) {
-    const auto [listing, is_new] = listed.emplace(held.headers, listed.size() + 1);
+  for (const auto& [place, pending] : images_) {
+    const auto [listing, is_new] = listed.emplace(pending.headers, listed.size() + 1);
     if (is_new)
-      database.execute("INSERT INTO headers VALUES(?, ?)", {listing->second, Blob{listings_.at(held.headers)}});
+      database.execute("INSERT INTO headers VALUES(?, ?)", {listing->second, Blob{listings_.at(pending.headers)}});
     database.execute("INSERT INTO images VALUES(NULL, ?, ?, ?, ?, ?, ?)",
-                     {place.first, held.kind.target.real(), to_string(held.kind.emit),
-                      std::int64_t{held.kind.cuda_version}, listing->second, Blob{held.artifact}});
+                     {place.first, pending.kind.target.real(), to_string(pending.kind.emit),
+                      std::int64_t{pending.kind.cuda_version}, listing->second, Blob{pending.artifact}});
   }
   for (const auto& [key, tuning] : tunings_)
     database.execute("INSERT INTO tunings VALUES(?, ?)", {key, Blob{wrap(key, tuning.second)}});
@@ -116,13 +120,13 @@ void PackWriter::write() const {
   const Fd fd(::open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!fd) fail_errno("cannot write {}", path_.native());
   try {
-    fill(temporary);
+    write_tables(temporary);
   } catch (const Error& error) {
     fail(ErrorKind::system, "cannot write {}: {}", path_.native(), error.message());
   }
-  const auto seal =
+  const auto sums =
       pack_format::whole_checksum([&](std::uint64_t offset, std::size_t size) { return read_part(fd, offset, size); });
-  if (::lseek(fd.get(), static_cast<off_t>(seal.offset), SEEK_SET) < 0 || !write_all(fd.get(), seal.actual) ||
+  if (::lseek(fd.get(), static_cast<off_t>(sums.offset), SEEK_SET) < 0 || !write_all(fd.get(), sums.actual) ||
       ::fsync(fd.get()) != 0 || ::rename(temporary.c_str(), path_.c_str()) != 0) {
     fail_errno("cannot write {}", path_.native());
   }

@@ -1,3 +1,4 @@
+// Writes a pack. pack_format.hpp describes the file.
 #pragma once
 
 #include <map>
@@ -11,39 +12,43 @@
 
 namespace preheat {
 
-/// Gathers images, compressed, in memory. The same images give the same bytes, in whatever order they come.
+/// Collects compressed images in memory, and then writes them as a pack. The output is reproducible: all is kept in
+/// sorted containers and ties are broken by content, so the same images give the same bytes in whatever order they
+/// come.
 class PackWriter {
  public:
-  /// Refuses, before any work, a path that cannot become a pack or holds something else.
+  /// Throws if `path` cannot be written, or holds something other than a pack, so that this shows before any compile.
   explicit PackWriter(const fs::path& path);
 
-  /// Throws if it has other code for the same request and target. `origin` names where the image came from.
+  /// Adds an image, and throws if different code was added for the same request and target. That error names the
+  /// `origin` of both.
   void add(const PackImage& image, const std::string& origin);
-  /// Of two with one key, the one with the faster winner stays: timings never quite agree.
+  /// Adds a tuning record. Timings never quite agree, so two records with one key are no conflict, and the one with the
+  /// faster winner is kept.
   void add(const TuningRecord& record);
-  /// The file appears whole or not at all.
+  /// Writes the file atomically.
   void write() const;
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] std::size_t size() const { return images_.size(); }
 
  private:
-  struct Held {
+  struct PendingImage {
     ImageKind kind;
-    std::string substance;  ///< A digest of the code and the symbols.
-    std::string artifact;
-    std::string headers;  ///< A key of `listings_`.
+    std::string fingerprint;  ///< Two images of one request and kind conflict if this differs.
+    std::string artifact;     ///< The artifact in its envelope.
+    std::string headers;      ///< The key of its list of headers in `listings_`.
     std::string origin;
   };
 
-  void fill(const fs::path& file) const;
+  void write_tables(const fs::path& file) const;
 
   fs::path path_;
-  std::map<std::string, std::string> requests_;
-  std::set<std::pair<std::string, std::string>> kernels_;
-  std::map<std::string, std::string> listings_;
-  std::map<std::pair<std::string, std::string>, Held> images_;     ///< By key and kind.
-  std::map<std::string, std::pair<double, std::string>> tunings_;  ///< By key: the winner's time, and the record.
+  std::map<std::string, std::string> requests_;            ///< The fields of each request key.
+  std::set<std::pair<std::string, std::string>> kernels_;  ///< Pairs of a kernel's expression and a request key.
+  std::map<std::string, std::string> listings_;            ///< Each list of headers in its envelope, by its digest.
+  std::map<std::pair<std::string, std::string>, PendingImage> images_;  ///< The images, by request key and kind.
+  std::map<std::string, std::pair<double, std::string>> tunings_;       ///< The winner's time and the record, by key.
 };
 
 }  // namespace preheat

@@ -6,7 +6,7 @@
 namespace preheat {
 namespace {
 
-/// Guarded by `process_mutex`, and never destroyed: a scope may be a static of the user's.
+/// `process_mutex` guards the list. It is never destroyed, because a user's static scope may end after it would be.
 std::list<Scope>& scopes() {
   static auto* const all = new std::list<Scope>;
   return *all;

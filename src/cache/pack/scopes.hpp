@@ -1,4 +1,4 @@
-// The packs and captures that code has put in force for the whole process.
+// The process-wide list of active `PackScope`s and `PackCapture`s, which every request consults.
 #pragma once
 
 #include <cstdint>
@@ -12,17 +12,19 @@
 
 namespace preheat {
 
+/// One active scope, which has either a pack to serve from or a capture to add results to.
 struct Scope {
   std::shared_ptr<const PackFile> pack{};
   PackMode mode = PackMode::automatic;
   std::shared_ptr<Capture> capture{};
 };
 
-/// It is in force until the last copy of the result goes.
+/// Activates a scope until the last copy of the returned handle is destroyed.
 std::shared_ptr<void> enter_scope(Scope scope);
-/// The latest first.
+/// Returns the active scopes, the most recent first.
 std::vector<Scope> current_scopes();
-/// How many captures have begun. What was remembered before one began must be asked for again, for it to see.
+/// Returns how many captures have begun in this process. Code that remembers kernels, and so bypasses the compiler,
+/// must request them again when this number changes. Otherwise the new capture would miss them.
 std::uint64_t captures_begun();
 
 }  // namespace preheat

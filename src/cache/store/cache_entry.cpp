@@ -10,9 +10,10 @@
 namespace preheat {
 namespace {
 
-// Enough to move among branches and to undo a run of edits. Every hit decompresses them all.
-constexpr std::size_t most_versions = 16;
-constexpr std::uint64_t most_bytes = 64 << 20;
+// This is enough to switch among branches and to undo a run of edits. More would slow every hit, which decompresses all
+// versions.
+constexpr std::size_t max_entry_versions = 16;
+constexpr std::uint64_t max_entry_bytes = 64 << 20;
 
 }  // namespace
 
@@ -23,7 +24,7 @@ CacheEntry CacheEntry::decode(std::string_view key, std::string_view bytes) {
     if (field.label == "key") entry.fields = field.value;
     if (field.label == "manifest") entry.versions.push_back({std::string(field.value), {}});
     if (field.label == "artifact" && !entry.versions.empty()) entry.versions.back().artifact = field.value;
-    if (entry.versions.size() > most_versions) reject("it holds too many versions");
+    if (entry.versions.size() > max_entry_versions) reject("it holds too many versions");
   }
   if (digest(entry.fields) != key) reject("it belongs to another key");
   return entry;
@@ -42,7 +43,7 @@ void CacheEntry::keep_from(CacheEntry older) {
   for (Version& version : older.versions) {
     if (std::ranges::count(versions, version.manifest, &Version::manifest) != 0) continue;
     bytes += version.artifact.size() + version.manifest.size();
-    if (versions.size() == most_versions || bytes > most_bytes) break;
+    if (versions.size() == max_entry_versions || bytes > max_entry_bytes) break;
     versions.push_back(std::move(version));
   }
 }

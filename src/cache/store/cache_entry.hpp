@@ -1,8 +1,12 @@
-// What a cache holds under a build key, as fields in an envelope:
+// The value that a cache stores under a build key. The key does not cover the headers, since only a compile can tell
+// which are read. So, like a manifest in ccache's direct mode, an entry lists several states of the headers, each with
+// the artifact that it gave. It is stored as a list of fields (util/fields.hpp) in an envelope:
 //
-//   key        the build key's own fields, for `explain`
-//   manifest   then its artifact; one such pair for each state of the headers, the newest first
-//   artifact
+//   key        the fields of which the build key is the digest, for `preheat explain`
+//   manifest   one state of the headers (cache/keys/manifest.hpp)
+//   artifact   the result for the manifest before it
+//
+// The last two repeat for each version, the newest first.
 #pragma once
 
 #include <string>
@@ -17,16 +21,16 @@ struct CacheEntry {
     std::string artifact;
   };
 
-  /// Throws unless `bytes` are a whole entry of this key.
+  /// Throws unless `bytes` are an undamaged entry for this key.
   static CacheEntry decode(std::string_view key, std::string_view bytes);
   [[nodiscard]] std::string encode() const;
 
-  /// Adds what `older` has and this lacks, as far as there is room.
+  /// Appends the versions of `older` whose manifests this entry lacks, up to the limits on their number and size.
   void keep_from(CacheEntry older);
 
-  std::string fields;
+  std::string fields;  ///< The fields of the build key.
   std::vector<Version> versions;
-  std::string wrapped{};  ///< The bytes that it was read from, if the reader kept them.
+  std::string wrapped{};  ///< The envelope that it was decoded from, if the reader kept that.
 };
 
 }  // namespace preheat

@@ -15,17 +15,20 @@
 namespace preheat {
 namespace {
 
-constexpr double litter_age = 3600;
+/// A temporary file or a lock of this age can have no live owner.
+constexpr double orphan_age_seconds = 3600;
 
-/// The total drifts where locks do not work, so writers count afresh this often for each cap's worth of bytes.
+/// The running total drifts where locks do not work. So each write triggers a recount with a probability in proportion
+/// to its size, which comes to this many recounts for each `cap` bytes that are written.
 constexpr std::uint64_t recounts_per_cap = 16;
 
-std::string ledger_line(std::uint64_t total) {
+/// The line has a fixed width, so that it can be overwritten in place, and a checksum, which reveals a torn write.
+std::string size_file_line(std::uint64_t total) {
   return fmt::format("{:020} {:016x}\n", total, checksum(std::to_string(total)));
 }
 
-/// A stopped process may hold the lock, so it goes on without one after a moment.
-Fd open_ledger(const fs::path& folder) {
+/// Opens and locks the size file. After 20 ms it goes on without the lock, because the holder may be a stopped process.
+Fd open_size_file(const fs::path& folder) {
   Fd fd =
       Fd::unshared([&] { return ::open((folder / "size").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666); });
   for (int attempt = 0; attempt < 20 && ::flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
@@ -41,7 +44,7 @@ std::optional<std::string> DiskStore::get(const std::string& key) {
   const Fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!fd && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
   if (!fd) fail_errno("cannot read {}", path.native());
-  return read_all(fd, largest_stored, path.native());  // An eviction meanwhile takes only the name away.
+  return read_all(fd, largest_stored, path.native());  // An eviction meanwhile only unlinks the name.
 }
 
 void DiskStore::put(const std::string& key, std::string_view bytes) {
@@ -55,23 +58,23 @@ void DiskStore::put(const std::string& key, std::string_view bytes) {
   write_file(path, bytes);
   touch(path);
 
-  const auto total = account(static_cast<std::int64_t>(bytes.size()) - before.st_size);
-  const bool due = checksum(random_name()) % cap_ < recounts_per_cap * bytes.size();
-  // A tenth is freed at a time, so that a full cache is not counted at every write.
-  if (!total || due || *total + total_size(neighbours_()) > cap_)
-    recount(cap_, std::max<std::uint64_t>(cap_ - (cap_ / 10), bytes.size()));
+  const auto total = update_size_file(static_cast<std::int64_t>(bytes.size()) - before.st_size);
+  const bool recount_due = checksum(random_name()) % cap_ < recounts_per_cap * bytes.size();
+  // Evicting down to nine tenths of the cap keeps a full cache from being listed at every write.
+  if (!total || recount_due || *total + total_size(list_others_()) > cap_)
+    recount_and_evict(cap_, std::max<std::uint64_t>(cap_ - (cap_ / 10), bytes.size()));
 }
 
 void DiskStore::remove(const std::string& key) const { ::unlink(path_of(key).c_str()); }
 
-std::optional<std::uint64_t> DiskStore::account(std::int64_t change) const {
-  const Fd ledger = open_ledger(folder_);
-  std::string line(ledger_line(0).size(), '\0');
-  read_at(ledger.get(), line, 0);
+std::optional<std::uint64_t> DiskStore::update_size_file(std::int64_t change) const {
+  const Fd size_file = open_size_file(folder_);
+  std::string line(size_file_line(0).size(), '\0');
+  read_at(size_file.get(), line, 0);
   auto total = parse_unsigned(std::string_view(line).substr(0, line.find(' ')));
-  if (!total || line != ledger_line(*total)) return std::nullopt;
+  if (!total || line != size_file_line(*total)) return std::nullopt;
   *total += static_cast<std::uint64_t>(change);
-  return write_all(ledger.get(), ledger_line(*total)) ? total : std::nullopt;
+  return write_all(size_file.get(), size_file_line(*total)) ? total : std::nullopt;
 }
 
 std::vector<DiskStore::Item> DiskStore::list() const {
@@ -87,7 +90,7 @@ std::vector<DiskStore::Item> DiskStore::list() const {
       const bool keyed = hex_digits(name) == 64;
       if (keyed && name.starts_with(shard)) {
         items.push_back({std::move(name), age, static_cast<std::uint64_t>(status.st_size)});
-      } else if (age > litter_age && ((keyed && locks) || (name.starts_with('.') && name.ends_with(".tmp")))) {
+      } else if (age > orphan_age_seconds && ((keyed && locks) || (name.starts_with('.') && name.ends_with(".tmp")))) {
         ::unlink(path.c_str());
       }
     }
@@ -95,11 +98,11 @@ std::vector<DiskStore::Item> DiskStore::list() const {
   return items;
 }
 
-void DiskStore::shrink_to(std::uint64_t size) const { recount(size, size); }
+void DiskStore::shrink_to(std::uint64_t size) const { recount_and_evict(size, size); }
 
-void DiskStore::recount(std::uint64_t limit, std::uint64_t size) const {
+void DiskStore::recount_and_evict(std::uint64_t threshold, std::uint64_t size) const {
   const std::vector<Item> items = list();
-  std::vector<Occupant> occupants = neighbours_();
+  std::vector<Occupant> occupants = list_others_();
   std::uint64_t total = 0;
   for (const Item& item : items) {
     total += item.size;
@@ -109,11 +112,12 @@ void DiskStore::recount(std::uint64_t limit, std::uint64_t size) const {
                            count(&Counters::cache_evictions);
                          }});
   }
-  // Where only the speculative take it past the limit, only they go.
+  // If only the speculative occupants take the total past the threshold, only they are evicted.
   const std::uint64_t all = total_size(occupants);
-  const std::uint64_t wanted = all - speculative_size(occupants);
-  if (limit == 0 || all > limit) evict_oldest(std::move(occupants), wanted > limit ? size : std::max(size, wanted));
-  write_all(open_ledger(folder_).get(), ledger_line(total));
+  const std::uint64_t non_speculative = all - speculative_size(occupants);
+  if (threshold == 0 || all > threshold)
+    evict_oldest(std::move(occupants), non_speculative > threshold ? size : std::max(size, non_speculative));
+  write_all(open_size_file(folder_).get(), size_file_line(total));
 }
 
 }  // namespace preheat

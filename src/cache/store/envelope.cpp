@@ -13,10 +13,11 @@ namespace {
 
 constexpr std::string_view magic = "preheat\1";
 constexpr std::size_t head_size = magic.size() + sizeof(std::uint64_t);
+/// This is Zstandard's default level.
 constexpr int compression_level = 3;
 
-/// The best that the format can do: 4 bytes for a block of 128 KiB. A frame that claims more is lying.
-constexpr std::uint64_t best_ratio = 32768;
+/// At best, Zstandard encodes a block of 128 KiB in 4 bytes. A frame that claims a higher ratio is damaged.
+constexpr std::uint64_t max_zstd_ratio = 32768;
 
 }  // namespace
 
@@ -37,7 +38,8 @@ std::string wrap(std::string_view key, std::string_view payload) {
 }
 
 std::string unwrap(std::string_view key, std::string_view bytes) {
-  if (bytes.size() < head_size || !bytes.starts_with(magic)) reject("it does not start as an entry does");
+  if (bytes.size() < head_size || !bytes.starts_with(magic))
+    reject("it does not start with the magic number of a preheat entry");
   std::uint64_t sum = 0;
   std::memcpy(&sum, &bytes[magic.size()], sizeof sum);
   bytes.remove_prefix(head_size);
@@ -47,7 +49,7 @@ std::string unwrap(std::string_view key, std::string_view bytes) {
   bytes.remove_prefix(key.size() + 1);
 
   const std::uint64_t size = ZSTD_getFrameContentSize(bytes.data(), bytes.size());
-  if (size > largest_stored || size > best_ratio * bytes.size()) reject("it states an impossible size");
+  if (size > largest_stored || size > max_zstd_ratio * bytes.size()) reject("it states an impossible size");
   std::string payload(size, '\0');
   if (ZSTD_decompress(payload.data(), payload.size(), bytes.data(), bytes.size()) != size)
     reject("it does not decompress");

@@ -1,4 +1,5 @@
-// GET and PUT on BASE/ac/KEY, through libcurl, which is loaded only now: it brings some thirty libraries with it.
+// A remote cache over HTTP, with GET and PUT on BASE/ac/KEY, as in Bazel's protocol. libcurl is loaded on first use,
+// because it brings some thirty other libraries, which would slow the start of every process.
 #include <curl/curl.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 namespace preheat {
 namespace {
 
+/// libcurl's entry points, which are loaded once.
 struct Curl {
   static const Curl& get() {
     const std::scoped_lock lock(process_mutex());
@@ -43,7 +45,7 @@ struct Curl {
   decltype(&curl_easy_strerror) describe = nullptr;
 };
 
-/// One request and its response.
+/// The state of one HTTP request and its response, with libcurl's callbacks for it.
 struct Transfer {
   static std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* self) {
     std::string& body = static_cast<Transfer*>(self)->body;
@@ -52,19 +54,19 @@ struct Transfer {
     return size;
   }
 
-  /// Stops it once nothing has moved for too long.
-  static int watch(void* self, curl_off_t /*to_receive*/, curl_off_t received, curl_off_t /*to_send*/,
-                   curl_off_t sent) {
+  /// Aborts the transfer once no byte has moved for `stall_timeout`.
+  static int on_progress(void* self, curl_off_t /*to_receive*/, curl_off_t received, curl_off_t /*to_send*/,
+                         curl_off_t sent) {
     auto& transfer = *static_cast<Transfer*>(self);
-    if (std::exchange(transfer.moved, received + sent) != received + sent) transfer.last_move = Clock::now();
-    return Clock::now() - transfer.last_move > transfer.patience ? 1 : 0;
+    if (std::exchange(transfer.bytes_moved, received + sent) != received + sent) transfer.last_progress = Clock::now();
+    return Clock::now() - transfer.last_progress > transfer.stall_timeout ? 1 : 0;
   }
 
-  Seconds patience;
+  Seconds stall_timeout;
   std::string body{};
   long status = 0;
-  curl_off_t moved = 0;
-  Clock::time_point last_move = Clock::now();
+  curl_off_t bytes_moved = 0;
+  Clock::time_point last_progress = Clock::now();
 };
 
 class HttpServer : public Server {
@@ -85,6 +87,7 @@ class HttpServer : public Server {
  private:
   using Handle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
+  /// Status 413 (too large) concerns only this entry, so it does not make the client back off.
   [[noreturn]] static void refuse(const char* method, long status) {
     const char* advice = status == 401 || status == 403 ? "; check PREHEAT_REMOTE_TOKEN" : "";
     throw Refusal(fmt::format("{} got HTTP status {}{}", method, status,
@@ -92,7 +95,7 @@ class HttpServer : public Server {
                   status != 413);
   }
 
-  /// A handle keeps its connection open.
+  /// Returns an idle handle, or else a new one. Handles are reused because each keeps its connection open.
   Handle take_handle(const Curl& curl) {
     const std::scoped_lock lock(mutex_);
     if (!idle_.empty()) {
@@ -101,7 +104,7 @@ class HttpServer : public Server {
       return handle;
     }
     Handle handle(curl.open(), curl.close);
-    if (!handle) fail(ErrorKind::system, "libcurl cannot start");
+    if (!handle) fail(ErrorKind::system, "libcurl could not create a handle (curl_easy_init failed)");
     const auto set = [&](CURLoption option, auto value) { curl.set(handle.get(), option, value); };
     const auto timeout_ms = static_cast<long>(config_.remote_timeout.count() * 1000) + 1;
     set(CURLOPT_NOSIGNAL, 1L);
@@ -110,7 +113,7 @@ class HttpServer : public Server {
     set(CURLOPT_TIMEOUT_MS, timeouts_per_exchange * timeout_ms);
     set(CURLOPT_MAXFILESIZE_LARGE, static_cast<curl_off_t>(largest_stored));
     set(CURLOPT_WRITEFUNCTION, Transfer::receive);
-    set(CURLOPT_XFERINFOFUNCTION, Transfer::watch);
+    set(CURLOPT_XFERINFOFUNCTION, Transfer::on_progress);
     if (!config_.remote_ca.empty()) set(CURLOPT_CAINFO, config_.remote_ca.c_str());
     if (!config_.remote_token.empty()) {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -143,7 +146,7 @@ class HttpServer : public Server {
       set(CURLOPT_POSTFIELDS, upload->data());
     }
     const CURLcode result = curl.perform(handle.get());
-    set(CURLOPT_NOPROGRESS, 1L);  // Closing the handle would call `watch`.
+    set(CURLOPT_NOPROGRESS, 1L);  // Closing the handle would otherwise call `on_progress`.
     if (result == CURLE_ABORTED_BY_CALLBACK || result == CURLE_OPERATION_TIMEDOUT)
       fail(ErrorKind::system, "it timed out");
     if (result == CURLE_WRITE_ERROR || result == CURLE_FILESIZE_EXCEEDED)

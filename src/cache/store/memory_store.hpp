@@ -1,3 +1,4 @@
+// The in-process cache.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,8 @@
 
 namespace preheat {
 
-/// Keeps the most recently used, up to a size.
+/// Keeps the most recently used values, up to a total size. The newest value always stays, even if it is larger than
+/// that.
 class MemoryStore : public Store {
  public:
   explicit MemoryStore(std::uint64_t cap) : cap_(cap) {}
@@ -50,7 +52,7 @@ class MemoryStore : public Store {
   std::mutex mutex_;
   std::uint64_t cap_;
   std::uint64_t size_ = 0;
-  std::list<Item> items_;  ///< The most recently used first.
+  std::list<Item> items_;  ///< The most recently used comes first.
   std::map<std::string, std::list<Item>::iterator> index_;
 };
 

@@ -1,4 +1,5 @@
-// Redis or Valkey. An entry is the string "preheat:KEY", and its lease is "preheat:lease:KEY".
+// A remote cache in Redis or Valkey. An entry is the string "preheat:KEY". Its lease is the expiring string
+// "preheat:lease:KEY", whose value is the holder's random name, or "waived".
 #include <fcntl.h>
 #include <hiredis/hiredis.h>
 
@@ -22,41 +23,45 @@ constexpr std::string_view waived = "waived";
 
 class RedisServer : public Server {
  public:
+  /// Without a password in the URL, the token is used. Failing that, redis://WORD@HOST means the password WORD.
   explicit RedisServer(const Config& config) : url_(config.remote), timeout_(config.remote_timeout) {
     if (url_.password.empty())
       url_.password = config.remote_token.empty() ? std::exchange(url_.user, {}) : config.remote_token;
   }
 
-  RedisValue get(const std::string& key) override { return ask({"GET", "preheat:" + key}); }
-  void put(const std::string& key, std::string_view bytes) override { ask({"SET", "preheat:" + key, bytes}); }
+  RedisValue get(const std::string& key) override { return run_command({"GET", "preheat:" + key}); }
+  void put(const std::string& key, std::string_view bytes) override { run_command({"SET", "preheat:" + key, bytes}); }
 
   bool take_lease(const std::string& key, std::chrono::milliseconds term) override {
-    if (ask({"SET", lease(key), holder_, "NX", "PX", std::to_string(term.count())})) return true;
-    const RedisValue holder = ask({"GET", lease(key)});
+    if (run_command({"SET", lease(key), holder_, "NX", "PX", std::to_string(term.count())})) return true;
+    const RedisValue holder = run_command({"GET", lease(key)});
     return holder == waived || holder == holder_;
   }
-  // Another may take it between the two commands; that costs a compile at worst, and spares the server a script.
+  // The lease may expire and be taken by another process between the GET and the next command. That costs a duplicate
+  // compile at worst, and avoids needing a Lua script on the server.
   void renew_lease(const std::string& key, std::chrono::milliseconds term) override {
-    if (ask({"GET", lease(key)}) == holder_) ask({"PEXPIRE", lease(key), std::to_string(term.count())});
+    if (run_command({"GET", lease(key)}) == holder_) run_command({"PEXPIRE", lease(key), std::to_string(term.count())});
   }
   void end_lease(const std::string& key) override {
-    if (ask({"GET", lease(key)}) == holder_) ask({"DEL", lease(key)});
+    if (run_command({"GET", lease(key)}) == holder_) run_command({"DEL", lease(key)});
   }
   void waive_lease(const std::string& key, std::chrono::milliseconds term) override {
-    ask({"SET", lease(key), waived, "PX", std::to_string(term.count())});
+    run_command({"SET", lease(key), waived, "PX", std::to_string(term.count())});
   }
 
  private:
   static std::string lease(const std::string& key) { return "preheat:lease:" + key; }
 
-  RedisValue ask(const Words& words) {
+  /// Runs a command on an idle connection or a new one. Returns nothing for a nil reply.
+  RedisValue run_command(const Words& words) {
     Connection connection = take_idle();
     const Clock::time_point start = Clock::now();
     RedisValue answer;
     try {
       if (connection) answer = exchange(*connection, words);
     } catch (const Error&) {
-      // The server may have closed it while it was idle. That shows at once, and is worth one more try.
+      // The server may have closed the connection while it was idle. That fails at once, unlike a time-out, and is
+      // worth one more try on a new connection.
       if (connection->err == 0 || Clock::now() - start > timeout_ / 2) throw;
       connection.reset();
     }
@@ -79,14 +84,13 @@ class RedisServer : public Server {
 
   [[nodiscard]] Connection connect() const {
     const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(timeout_).count();
-    const timeval patience{microseconds / 1'000'000, microseconds % 1'000'000};
+    const timeval limit{microseconds / 1'000'000, microseconds % 1'000'000};
     const std::string host = url_.host.starts_with('[') ? url_.host.substr(1, url_.host.size() - 2) : url_.host;
-    Connection connection(redisConnectWithTimeout(host.c_str(), url_.port != 0 ? url_.port : 6379, patience),
-                          redisFree);
+    Connection connection(redisConnectWithTimeout(host.c_str(), url_.port != 0 ? url_.port : 6379, limit), redisFree);
     if (!connection || connection->err != 0)
       fail(ErrorKind::system, "{}", connection ? connection->errstr : "out of memory");
     ::fcntl(connection->fd, F_SETFD, FD_CLOEXEC);
-    redisSetTimeout(connection.get(), patience);
+    redisSetTimeout(connection.get(), limit);
     if (!url_.password.empty()) {
       exchange(*connection, url_.user.empty() ? Words{"AUTH", url_.password} : Words{"AUTH", url_.user, url_.password});
     }
@@ -94,8 +98,9 @@ class RedisServer : public Server {
     return connection;
   }
 
-  // Step by step, so that the reply's size and time are bounded, and no array, which hiredis would allocate at its
-  // stated size, is ever parsed.
+  // Sends a command and reads its reply. This drives hiredis step by step, because `redisCommand` bounds neither the
+  // size of a reply nor the total time. It also refuses arrays, for which hiredis would allocate whatever size they
+  // claim.
   RedisValue exchange(redisContext& context, const Words& words) const {
     std::vector<const char*> starts;
     std::vector<std::size_t> sizes;
@@ -127,7 +132,7 @@ class RedisServer : public Server {
     if (reply->type == REDIS_REPLY_NIL) return std::nullopt;
     std::string text(reply->str != nullptr ? reply->str : "", reply->len);
     if (reply->type != REDIS_REPLY_ERROR) return text;
-    // An error may quote the command, so only its code is kept for one that holds the password.
+    // Redis's error may quote the command, so for AUTH, which holds the password, only the error's code is reported.
     throw Refusal(fmt::format("{} got {:.200}", words[0], words[0] == "AUTH" ? text.substr(0, text.find(' ')) : text));
   }
 

@@ -10,16 +10,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A dead holder keeps the fleet waiting for one term; a live one can miss a few renewals.
+// A dead holder keeps the fleet waiting for one term, while a live one can miss a few renewals and keep its lease.
 constexpr auto lease_term = 5s;
 constexpr auto renewal_interval = 1s;
 constexpr auto lease_waiver_term = 60s;
 
-constexpr auto first_pause = 30s;
-constexpr int most_doublings = 5;
+// The back-off grows from 30 seconds to 16 minutes.
+constexpr auto initial_backoff = 30s;
+constexpr int max_backoff_doublings = 5;
 
-constexpr std::uint64_t most_queued_bytes = 256 << 20;
-constexpr auto longest_exit = 30s;
+// These keep a slow server from filling this process's memory, or from holding up its exit.
+constexpr std::uint64_t max_queued_upload_bytes = 256 << 20;
+constexpr auto max_wait_at_exit = 30s;
 
 }  // namespace
 
@@ -28,15 +30,15 @@ Remote::Remote(const Config& config, Warnings& warnings)
       warnings_(warnings),
       server_(config.remote.scheme.starts_with("http") ? make_http_server(config) : make_redis_server(config)) {}
 
-std::string Remote::attempt(Pause& kind, const std::function<void()>& call) {
+std::string Remote::attempt(Backoff& backoff, const std::function<void()>& call) {
   std::unique_lock lock(mutex_);
-  if (Clock::now() < all_.until) return all_.reason;
-  if (Clock::now() < kind.until) return kind.reason;
+  if (Clock::now() < all_calls_backoff_.until) return all_calls_backoff_.reason;
+  if (Clock::now() < backoff.until) return backoff.reason;
   lock.unlock();
   try {
     call();
     lock.lock();
-    kind.failures = 0;
+    backoff.failures = 0;
     return {};
   } catch (const Error& error) {
     const auto* refusal = dynamic_cast<const Refusal*>(&error);
@@ -45,10 +47,11 @@ std::string Remote::attempt(Pause& kind, const std::function<void()>& call) {
                                      refused ? "refused" : "failed", error.message());
     count(&Counters::remote_failures);
     lock.lock();
-    Pause& pause = refused ? kind : all_;
-    if (Clock::now() >= pause.until && (!refused || refusal->general)) {  // Threads that failed together count once.
-      pause = {Clock::now() + (first_pause * (1 << std::min(pause.failures, most_doublings))), pause.failures + 1,
-               reason};
+    Backoff& extended = refused ? backoff : all_calls_backoff_;
+    // Threads that fail together count as one failure, since the first of them starts the back-off.
+    if (Clock::now() >= extended.until && (!refused || refusal->affects_all_keys)) {
+      extended = {Clock::now() + (initial_backoff * (1 << std::min(extended.failures, max_backoff_doublings))),
+                  extended.failures + 1, reason};
     }
     lock.unlock();
     warnings_.once(refused ? "remote refusal" : "remote failure", reason + " (PREHEAT_REMOTE)");
@@ -56,14 +59,14 @@ std::string Remote::attempt(Pause& kind, const std::function<void()>& call) {
   }
 }
 
-std::optional<CacheEntry> Remote::get(const std::string& key, std::string& trouble) {
+std::optional<CacheEntry> Remote::get(const std::string& key, std::string& failure) {
   std::optional<std::string> bytes;
-  trouble = attempt(all_, [&] { bytes = server_->get(key); });
+  failure = attempt(all_calls_backoff_, [&] { bytes = server_->get(key); });
   try {
     if (bytes) return CacheEntry::decode(key, *bytes);
   } catch (const Error& error) {
     count(&Counters::cache_damaged);
-    trouble = "the remote cache's entry is damaged: " + error.message();
+    failure = "the remote cache's entry is damaged: " + error.message();
   }
   return std::nullopt;
 }
@@ -71,7 +74,7 @@ std::optional<CacheEntry> Remote::get(const std::string& key, std::string& troub
 void Remote::upload(const std::string& key, CacheEntry entry) {
   if (config_.remote_read_only) return;
   const std::scoped_lock lock(mutex_);
-  if (stopping_since_ || queued_bytes_ > most_queued_bytes) return;
+  if (stopping_since_ || queued_bytes_ > max_queued_upload_bytes) return;
   queued_bytes_ += entry.versions.front().artifact.size();
   uploads_.push_back({key, std::move(entry)});
   start_thread();
@@ -81,15 +84,15 @@ void Remote::upload(const std::string& key, CacheEntry entry) {
 void Remote::send(Upload& upload) {
   std::string ignored;
   if (auto theirs = get(upload.key, ignored)) upload.entry.keep_from(std::move(*theirs));
-  if (attempt(writes_, [&] { server_->put(upload.key, upload.entry.encode()); }).empty())
+  if (attempt(upload_backoff_, [&] { server_->put(upload.key, upload.entry.encode()); }).empty())
     count(&Counters::remote_uploads);
 }
 
-bool Remote::take_lease(const std::string& key, std::string& trouble) {
+bool Remote::take_lease(const std::string& key, std::string& failure) {
   bool taken = true;
   if (config_.remote_read_only) return true;
-  trouble = attempt(leasing_, [&] { taken = server_->take_lease(key, lease_term); });
-  if (!trouble.empty()) return true;
+  failure = attempt(lease_backoff_, [&] { taken = server_->take_lease(key, lease_term); });
+  if (!failure.empty()) return true;
   const std::scoped_lock lock(mutex_);
   if (taken && !stopping_since_) {
     leases_.insert(key);
@@ -102,11 +105,11 @@ void Remote::end_lease(const std::string& key) {
   std::unique_lock lock(mutex_);
   if (std::ranges::count(uploads_, key, &Upload::key) != 0 || leases_.erase(key) == 0) return;
   lock.unlock();
-  attempt(leasing_, [&] { server_->end_lease(key); });
+  attempt(lease_backoff_, [&] { server_->end_lease(key); });
 }
 
 void Remote::waive_lease(const std::string& key) {
-  if (!config_.remote_read_only) attempt(leasing_, [&] { server_->waive_lease(key, lease_waiver_term); });
+  if (!config_.remote_read_only) attempt(lease_backoff_, [&] { server_->waive_lease(key, lease_waiver_term); });
 }
 
 void Remote::start_thread() {
@@ -116,11 +119,11 @@ void Remote::start_thread() {
 void Remote::run() {
   Clock::time_point renew_at = Clock::now() + renewal_interval;
   std::unique_lock lock(mutex_);
-  while (!stopping_since_ || (!uploads_.empty() && Clock::now() - *stopping_since_ < longest_exit)) {
+  while (!stopping_since_ || (!uploads_.empty() && Clock::now() - *stopping_since_ < max_wait_at_exit)) {
     if (Clock::now() >= renew_at) {
       const std::set<std::string> leases = leases_;
       lock.unlock();
-      for (const std::string& key : leases) attempt(leasing_, [&] { server_->renew_lease(key, lease_term); });
+      for (const std::string& key : leases) attempt(lease_backoff_, [&] { server_->renew_lease(key, lease_term); });
       lock.lock();
       renew_at = Clock::now() + renewal_interval;
     } else if (!uploads_.empty()) {

@@ -1,3 +1,4 @@
+// The client of the remote cache, which adds to a `Server` all that keeps it from failing or delaying a request.
 #pragma once
 
 #include <condition_variable>
@@ -14,8 +15,16 @@
 
 namespace preheat {
 
-/// A server as requests meet it: it never throws, leaves a failing server alone for a while, uploads on a thread of its
-/// own, and keeps this process's leases alive. Call it from threads that block SIGPIPE.
+/// The remote cache as requests use it. No method throws for a fault of the server: that becomes a miss, a count and at
+/// most one warning. Call it only from threads that block SIGPIPE.
+///
+/// Back-off: if every request waited for a dead server's time-out, the cache would be slower than none. So after a
+/// failure, calls are skipped for a period that doubles with each further failure. A refused upload or lease suspends
+/// only that kind of call, so a client that may not write still gets its hits.
+///
+/// Leases: when a fleet starts, all of it misses the same key at once. The process that gets the key's lease compiles,
+/// and the others wait for its upload. A lease expires after a few seconds unless this class's thread renews it, so a
+/// dead or stopped holder blocks nobody for long. That thread also sends the uploads.
 class Remote {
  public:
   Remote(const Config& config, Warnings& warnings);
@@ -23,35 +32,40 @@ class Remote {
   Remote& operator=(const Remote&) = delete;
   ~Remote() { stop(); }
 
-  /// Nothing for a miss, and for a failure, which `trouble` then describes.
-  std::optional<CacheEntry> get(const std::string& key, std::string& trouble);
-  /// Merges `entry` with what the server has, and then ends the key's lease. Returns at once.
+  /// Returns nothing for a miss. It does so for a failure too, and then describes that in `failure`.
+  std::optional<CacheEntry> get(const std::string& key, std::string& failure);
+  /// Queues an upload and returns at once. The background thread merges `entry` with the server's, stores it, and ends
+  /// the key's lease. The upload is dropped if the client is read-only or stopping, or the queue is full.
   void upload(const std::string& key, CacheEntry entry);
 
-  /// False only if another process holds it.
-  bool take_lease(const std::string& key, std::string& trouble);
-  /// Unless an upload is to do so.
+  /// Returns false only if another process holds the lease. After a failure it returns true, so that the caller
+  /// compiles.
+  bool take_lease(const std::string& key, std::string& failure);
+  /// Releases the lease, unless an upload for the key is queued. Then it is held until that is done, since the waiters
+  /// would otherwise miss again.
   void end_lease(const std::string& key);
-  /// Lets all who wait for it go ahead.
+  /// Lets all waiters go ahead at once. This is for a compile that left nothing to share, after which they would
+  /// otherwise take the lease and compile one at a time.
   void waive_lease(const std::string& key);
 
-  /// Waits for the uploads, for as long as the server keeps up.
+  /// Waits for the queued uploads, starts none after 30 seconds, and stops the thread.
   void stop();
 
  private:
-  /// Keeps one kind of call from a server that failed it, for longer each time.
-  struct Pause {
-    Clock::time_point until;
-    int failures = 0;
-    std::string reason;
+  /// The exponential back-off of one kind of call.
+  struct Backoff {
+    Clock::time_point until;  ///< Calls are skipped until this time.
+    int failures = 0;         ///< The number of failures since the last success.
+    std::string reason;       ///< The last failure, which skipped calls report.
   };
   struct Upload {
     std::string key;
     CacheEntry entry;
   };
 
-  /// Why `call` failed or was not made; empty if it worked. A refusal pauses only its `kind` of call.
-  std::string attempt(Pause& kind, const std::function<void()>& call);
+  /// Makes `call` unless a back-off is in force. Returns why it failed or was skipped, or an empty string if it worked.
+  /// A refusal extends only `backoff`, and any other failure suspends all calls.
+  std::string attempt(Backoff& backoff, const std::function<void()>& call);
   void start_thread();
   void run();
   void send(Upload& upload);
@@ -62,12 +76,12 @@ class Remote {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  Pause all_;
-  Pause writes_;
-  Pause leasing_;
-  std::deque<Upload> uploads_;  ///< The first stays while it is being sent.
+  Backoff all_calls_backoff_;
+  Backoff upload_backoff_;
+  Backoff lease_backoff_;
+  std::deque<Upload> uploads_;  ///< The first stays here while it is being sent, for `end_lease` to see.
   std::uint64_t queued_bytes_ = 0;
-  std::set<std::string> leases_;
+  std::set<std::string> leases_;  ///< The keys whose leases this process holds and renews.
   std::optional<Clock::time_point> stopping_since_;
   std::thread thread_;
 };

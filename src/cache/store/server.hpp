@@ -1,3 +1,5 @@
+// The interface of a remote cache's protocol. To add a protocol, implement `Server`, choose it in `Remote`'s
+// constructor, and accept its scheme in `Url::parse`.
 #pragma once
 
 #include <chrono>
@@ -9,31 +11,34 @@
 
 namespace preheat {
 
-/// The server is there, and said no.
+/// The error for a server that is reachable but denies a request, for example for want of permission.
 class Refusal : public Error {
  public:
-  explicit Refusal(std::string message, bool general = true)
-      : Error(ErrorKind::system, std::move(message)), general(general) {}
+  explicit Refusal(std::string message, bool affects_all_keys = true)
+      : Error(ErrorKind::system, std::move(message)), affects_all_keys(affects_all_keys) {}
 
-  bool general;  ///< False if it was about this entry alone.
+  bool affects_all_keys;  ///< This is false if only this entry was refused, as for its size.
 };
 
-/// A store on another machine. No message of its errors holds a secret.
+/// A store on another machine, which may also offer leases (see `Remote`). Its errors must not contain a password or a
+/// token, since they end up in logs and records.
 class Server : public Store {
  public:
-  /// False if another holds the lease. A server with no leases grants them all.
+  /// Takes the lease for `term`, and returns false if another process holds it. A server without leases grants them
+  /// all.
   virtual bool take_lease(const std::string& /*key*/, std::chrono::milliseconds /*term*/) { return true; }
-  /// Each does nothing unless the lease is still ours.
+  /// This and `end_lease` do nothing unless the lease is still ours.
   virtual void renew_lease(const std::string& /*key*/, std::chrono::milliseconds /*term*/) {}
   virtual void end_lease(const std::string& /*key*/) {}
-  /// For `term`, everyone gets this lease.
+  /// Makes `take_lease` succeed for everyone during `term`.
   virtual void waive_lease(const std::string& /*key*/, std::chrono::milliseconds /*term*/) {}
 };
 
-/// A server may be silent for `remote_timeout`, and may take this many times as long over one exchange.
+/// A server may be silent for `remote_timeout`, and may take this many times as long for a whole exchange. That allows
+/// for a large entry, but not for a server that trickles bytes for ever.
 constexpr int timeouts_per_exchange = 10;
 
-// Neither connects, or loads a library, before it is used.
+// Neither of these connects or loads a library before the server's first use.
 std::unique_ptr<Server> make_redis_server(const Config& config);
 std::unique_ptr<Server> make_http_server(const Config& config);
 

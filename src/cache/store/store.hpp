@@ -1,3 +1,4 @@
+// The interface that the memory, disk and remote caches share.
 #pragma once
 
 #include <optional>
@@ -6,8 +7,8 @@
 
 namespace preheat {
 
-/// Bytes by key, safe from any thread. It vouches for nothing that it returns. A miss is an answer, and a failure is an
-/// `Error`.
+/// Maps keys to bytes, and may be used from any thread. A store does not check what it returns; the reader does that
+/// with the envelope. `get` returns nothing for a miss, and both methods throw an `Error` for a failure.
 class Store {
  public:
   Store() = default;

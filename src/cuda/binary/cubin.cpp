@@ -1,4 +1,5 @@
-// NVIDIA does not document these records. The tests hold what is read here against ptxas's report and the driver's.
+// NVIDIA does not document these records, so the tests compare what is read here with the reports of ptxas and the
+// driver.
 #include "cuda/binary/cubin.hpp"
 
 #include <algorithm>
@@ -13,11 +14,15 @@
 namespace preheat {
 namespace {
 
-constexpr unsigned entry_flag = 0x10;  // In a symbol's `st_other`.
+// This bit of a symbol's `st_other` marks a kernel.
+constexpr unsigned sto_cuda_entry = 0x10;
+/// CUDA reserves this much of each block's shared memory for itself.
 constexpr std::uint32_t reserved_shared_bytes = 1024;
-constexpr std::size_t most_parameters = 32768;
+/// A kernel's parameters take less than 32 KiB together, so a higher ordinal means damage.
+constexpr std::size_t max_kernel_parameters = 32768;
 
-enum class Tag : std::uint8_t {
+/// The attributes that are read from `.nv.info` sections. cuobjdump prints them under names that start with EIATTR_.
+enum class NvInfoTag : std::uint8_t {
   stack_size = 0x12,
   parameter = 0x17,
   registers = 0x2F,
@@ -25,18 +30,21 @@ enum class Tag : std::uint8_t {
   spill_marks = 0x55
 };
 
-/// A `.nv.info` section is a list of: a format, a tag, and 16 bits, which in format 4 are the size of what follows.
+/// Calls `visit(tag, value)` for each attribute of variable size in a `.nv.info` section, which may be null. A record
+/// starts with a format byte, a tag byte and 16 more bits. In format 4 those bits are the size of a value that follows.
 template <class Visit>
 void for_each_attribute(const Elf::Section* section, Visit visit) {
   for (std::uint64_t at = 0; section != nullptr && at < section->bytes.size(); at += 4) {
     if (load_at<std::uint8_t>(section->bytes, at) != 4) continue;
     const std::string_view value = slice(section->bytes, at + 4, load_at<std::uint16_t>(section->bytes, at + 2));
-    visit(load_at<Tag>(section->bytes, at + 1), value);
+    visit(load_at<NvInfoTag>(section->bytes, at + 1), value);
     at += value.size();
   }
 }
 
-void read_origin(const Elf& elf, Inspection& cubin) {
+/// Before version 8 of the ELF ABI, the header holds both the target and the release. From then on, the release and the
+/// target's suffix are found only in the note that records the tools' command lines.
+void read_arch_and_version(const Elf& elf, Inspection& cubin) {
   const std::uint32_t flags = elf.header.e_flags;
   if (elf.header.e_ident[EI_ABIVERSION] < 8) {
     cubin.arch = fmt::format("sm_{}{}", flags & 0xFF, (flags & 0x800) != 0 ? "a" : "");
@@ -53,16 +61,18 @@ void read_origin(const Elf& elf, Inspection& cubin) {
   }
 }
 
-void read_own_attributes(const Elf::Section* section, KernelReport& kernel) {
-  for_each_attribute(section, [&](Tag tag, std::string_view value) {
-    if (tag == Tag::spill_marks)
+/// Reads the sizes of the parameters and the number of spills from a kernel's own `.nv.info.SYMBOL` section.
+void read_kernel_attributes(const Elf::Section* section, KernelReport& kernel) {
+  for_each_attribute(section, [&](NvInfoTag tag, std::string_view value) {
+    if (tag == NvInfoTag::spill_marks)
       kernel.spills = kernel.spills.value_or(0) + static_cast<std::uint32_t>(value.size() / 8);
-    if (tag != Tag::parameter && tag != Tag::large_parameter) return;
-    const std::size_t place = load_at<std::uint16_t>(value, 4);
-    if (place >= most_parameters || place >= section->bytes.size()) reject("a parameter is out of place");
-    kernel.parameters.resize(std::max(kernel.parameters.size(), place + 1));
-    kernel.parameters[place].size =
-        tag == Tag::parameter ? load_at<std::uint32_t>(value, 8) >> 18 : load_at<std::uint16_t>(value, 8);
+    if (tag != NvInfoTag::parameter && tag != NvInfoTag::large_parameter) return;
+    const std::size_t ordinal = load_at<std::uint16_t>(value, 4);
+    if (ordinal >= max_kernel_parameters || ordinal >= section->bytes.size())
+      reject("a kernel parameter has the impossible index {}", ordinal);
+    kernel.parameters.resize(std::max(kernel.parameters.size(), ordinal + 1));
+    kernel.parameters[ordinal].size =
+        tag == NvInfoTag::parameter ? load_at<std::uint32_t>(value, 8) >> 18 : load_at<std::uint16_t>(value, 8);
   });
 }
 
@@ -73,33 +83,34 @@ bool is_finished_cubin(std::string_view bytes) { return load_at<Elf64_Ehdr>(byte
 Inspection read_cubin(std::string_view bytes) {
   const Elf elf(bytes);
   Inspection cubin{.kind = "cubin", .bytes = bytes.size()};
-  read_origin(elf, cubin);
-  std::map<std::pair<Tag, std::uint32_t>, std::uint32_t> by_symbol;
-  for_each_attribute(elf.find(".nv.info"), [&](Tag tag, std::string_view value) {
+  read_arch_and_version(elf, cubin);
+  std::map<std::pair<NvInfoTag, std::uint32_t>, std::uint32_t> by_symbol;
+  for_each_attribute(elf.find(".nv.info"), [&](NvInfoTag tag, std::string_view value) {
     if (value.size() == 8) by_symbol[{tag, load_at<std::uint32_t>(value, 0)}] = load_at<std::uint32_t>(value, 4);
   });
   std::map<std::string_view, const Elf::Section*> by_name;
   for (const Elf::Section& section : elf.sections) by_name.emplace(section.name, &section);
   const auto section = [&](const std::string& name) { return by_name.contains(name) ? by_name.at(name) : nullptr; };
-  // From sm_90, a finished kernel's section counts the shared memory that the system reserves too.
+  // From sm_90 on, the size of an executable kernel's shared section includes the reserved bytes.
   const bool counts_reserved = is_finished_cubin(bytes) && Target::parse(cubin.arch).capability >= 90;
 
   std::uint32_t index = 0;
   for (const auto& [name, symbol] : elf.symbols()) {
-    const auto lookup = [&, own = index++](Tag tag) {
+    const auto lookup = [&, own = index++](NvInfoTag tag) {
       const auto found = by_symbol.find({tag, own});
       return found == by_symbol.end() || found->second == ~0U ? std::nullopt : std::optional(found->second);
     };
-    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & entry_flag) == 0 ||
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & sto_cuda_entry) == 0 ||
         symbol.st_shndx == SHN_UNDEF)
       continue;
     KernelReport kernel{.symbol = std::string(name),
                         .arch = cubin.arch,
-                        .registers = lookup(Tag::registers),
-                        .stack_bytes = lookup(Tag::stack_size)};
-    read_own_attributes(section(".nv.info." + kernel.symbol), kernel);
-    if (!kernel.spills && (cubin.cuda_version >= 13000 || kernel.stack_bytes == 0))
-      kernel.spills = 0;  // Older releases mark none.
+                        .registers = lookup(NvInfoTag::registers),
+                        .stack_bytes = lookup(NvInfoTag::stack_size)};
+    read_kernel_attributes(section(".nv.info." + kernel.symbol), kernel);
+    // From CUDA 13 on, every spill is marked, so no marks mean no spills. Older releases mark none, and the count is
+    // known only for a kernel with no stack.
+    if (!kernel.spills && (cubin.cuda_version >= 13000 || kernel.stack_bytes == 0)) kernel.spills = 0;
     const Elf::Section* shared = section(".nv.shared." + kernel.symbol);
     const auto size = static_cast<std::uint32_t>(shared != nullptr ? shared->header.sh_size : 0);
     kernel.shared_bytes = counts_reserved && size >= reserved_shared_bytes ? size - reserved_shared_bytes : size;

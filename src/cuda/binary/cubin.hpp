@@ -1,15 +1,18 @@
+// Reads the target, the kernels and their resource usage from a cubin, without the driver or cuobjdump.
 #pragma once
 
 #include <preheat/inspect.hpp>
 
 namespace preheat {
 
-/// Throws if it is damaged. Parameters have only their sizes, and kernels no `name`.
+/// Throws if the cubin is damaged. A cubin records only the sizes of parameters, so their types are left empty, as is
+/// each kernel's demangled `name`.
 Inspection read_cubin(std::string_view bytes);
-/// Whether it has been linked, or was compiled as a whole program, and so can be no input of a link.
+/// Returns whether the cubin is executable (ET_EXEC), because it was linked or compiled as a whole program. The linker
+/// accepts only relocatable cubins.
 bool is_finished_cubin(std::string_view bytes);
 
-/// How the symbols of the device runtime start, through which a kernel launches kernels.
+/// The prefix of the symbols of the device runtime (libcudadevrt), which kernels call for dynamic parallelism.
 constexpr std::string_view device_runtime_prefix = "__cudaCDP2";
 
 }  // namespace preheat

@@ -16,14 +16,16 @@ std::string_view string_at(std::string_view table, std::uint64_t offset) {
 
 Elf::Elf(std::string_view bytes) : header(load_at<Elf64_Ehdr>(bytes, 0)) {
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shentsize != sizeof(Elf64_Shdr))
-    reject("it is no 64-bit ELF file");
+    reject("it is not a 64-bit ELF file");
+  // The program headers are not needed, but checking their bounds detects a truncated file.
   slice(bytes, header.e_phoff, std::uint64_t{header.e_phnum} * header.e_phentsize);
-  const auto first =
-      load_at<Elf64_Shdr>(bytes, header.e_shoff);  // It holds the numbers that are too large for the header.
+  // The first section header holds the section count and the name table's index if they overflow the ELF header.
+  const auto first = load_at<Elf64_Shdr>(bytes, header.e_shoff);
   const std::uint64_t count = header.e_shnum != 0 ? header.e_shnum : first.sh_size;
   for (std::uint64_t i = 0; i < count; ++i) {
     const auto section = load_at<Elf64_Shdr>(bytes, header.e_shoff + (i * sizeof(Elf64_Shdr)));
-    // NVIDIA's own types for shared, local and zeroed global memory take no room either.
+    // NVIDIA's section types for shared, local and zeroed global memory take no room in the file, like SHT_NOBITS. So a
+    // processor-specific section that reaches past the end is not damage.
     const bool stored = section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL &&
                         (section.sh_type < SHT_LOPROC ||
                          (section.sh_offset <= bytes.size() && section.sh_size <= bytes.size() - section.sh_offset));

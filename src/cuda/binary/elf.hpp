@@ -1,3 +1,4 @@
+// A minimal ELF reader, for cubins and for host objects that embed device code.
 #pragma once
 
 #include <elf.h>
@@ -7,12 +8,13 @@
 
 namespace preheat {
 
-/// Views into a 64-bit ELF file, which must outlive them. It throws if anything lies outside the file.
+/// The header, sections and symbols of a 64-bit ELF file. They are views into its bytes, which must outlive them. The
+/// constructor and `symbols` throw if anything lies outside the file.
 struct Elf {
   struct Section {
     std::string_view name;
     Elf64_Shdr header;
-    std::string_view bytes;  ///< Empty for one that takes no room in the file.
+    std::string_view bytes;  ///< This is empty for a section that takes no room in the file.
   };
   struct Entry {
     std::string_view name;
@@ -21,7 +23,7 @@ struct Elf {
 
   explicit Elf(std::string_view bytes);
 
-  /// Null if there is none.
+  /// Returns the first section with this name, or null if there is none.
   [[nodiscard]] const Section* find(std::string_view name) const;
   [[nodiscard]] std::vector<Entry> symbols() const;
 

@@ -15,9 +15,10 @@ struct FatbinHeader {
   std::uint64_t entries_size = 0;
 };
 
-/// Stands ahead of each entry's code. If `extension_at` is not 0, the offset and size of some extra bytes follow it.
+/// The header in front of each entry's code. If `extension_at` is not 0, it is followed by the offset and the size of
+/// some extra bytes.
 struct FatbinEntryHeader {
-  std::uint16_t kind = 0;  ///< 1 for PTX, and 2 for a cubin.
+  std::uint16_t kind = 0;  ///< This is 1 for PTX, and 2 for a cubin.
   std::uint16_t version = 0x0101;
   std::uint32_t header_size = 0;
   std::uint64_t code_size = 0;
@@ -33,6 +34,7 @@ struct FatbinEntryHeader {
 };
 static_assert(sizeof(FatbinEntryHeader) == 64);
 
+// These are the bits of `FatbinEntryHeader::flags`.
 constexpr std::uint64_t for_64_bit_linux = 0x11;
 constexpr std::uint64_t architecture_specific = 0x10'0000;
 constexpr std::uint64_t family_specific = 0x20'0000;

@@ -1,3 +1,4 @@
+// Writes fatbins, the containers that hold one module's code for several targets.
 #pragma once
 
 #include <span>
@@ -10,11 +11,11 @@ namespace preheat {
 
 struct FatbinEntry {
   ListedTarget target;
-  std::string_view code;  ///< A cubin, or PTX if the target says so.
+  std::string_view code;  ///< This is PTX if `target.ptx` is set, and otherwise a cubin.
 };
 
-/// An uncompressed fatbin, as `fatbinary` would write it. NVIDIA's own writer is no part of the wheels that NVRTC
-/// needs.
+/// Returns an uncompressed fatbin, laid out as `fatbinary` would write it. NVIDIA's own writer is not used, because it
+/// is not among the wheels that come with NVRTC.
 std::string write_fatbin(std::span<const FatbinEntry> entries);
 
 }  // namespace preheat

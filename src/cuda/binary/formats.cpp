@@ -17,14 +17,16 @@ namespace {
 constexpr std::string_view fatbin_magic = "\x50\xED\x55\xBA";
 constexpr std::string_view ltoir_magic = "\xED\x43\x4E\x7F";
 constexpr std::string_view archive_magic = "!<arch>\n";
-constexpr std::uint64_t most_unpacked = 256 << 20;
+/// This bounds the memory that the sizes claimed by one file can make us allocate.
+constexpr std::uint64_t max_decompressed_bytes = 256 << 20;
 
-// LTO-IR starts with its magic, the container's version (2 bytes), the IR's (2), 4 more, and the size of this header
-// (2). Pairs of a 16-bit tag and value follow; the first is ten times the capability.
+// LTO-IR starts with its magic number, the container's version (2 bytes), the IR's version (2), four more bytes, and
+// the size of this header (2). Pairs of a 16-bit tag and a 16-bit value follow. The first value is ten times the
+// capability.
 constexpr std::size_t ltoir_version_at = 6;
 constexpr std::size_t ltoir_header_size_at = 12;
 
-/// The last minor version of NVVM IR 2 that each release wrote.
+/// LTO-IR states no CUDA version. This table gives the last minor version of NVVM IR 2 that each release wrote.
 constexpr std::array<std::pair<int, int>, 15> ir_releases{{{51, 12000},
                                                            {53, 12010},
                                                            {58, 12020},
@@ -43,7 +45,7 @@ constexpr std::array<std::pair<int, int>, 15> ir_releases{{{51, 12000},
 
 ImageKind read_ltoir(std::string_view bytes) {
   ImageKind kind{.target = {}, .emit = Emit::ltoir};
-  if (!bytes.starts_with(ltoir_magic)) return kind;  // Bare bitcode.
+  if (!bytes.starts_with(ltoir_magic)) return kind;  // Bare LLVM bitcode states neither a target nor a version.
   const auto version = load_at<std::array<std::uint8_t, 2>>(bytes, ltoir_version_at);
   const auto* release = std::ranges::find_if(ir_releases, [&](const auto& known) { return known.first >= version[1]; });
   if (version[0] == 2 && release != ir_releases.end()) kind.cuda_version = release->second;
@@ -52,9 +54,10 @@ ImageKind read_ltoir(std::string_view bytes) {
   return kind;
 }
 
-class Unpacker {
+/// Collects the members of all fatbins in one file.
+class FatbinReader {
  public:
-  /// Fatbins, one after another.
+  /// Reads a run of fatbins, which may have zeros between them.
   void add_fatbins(std::string_view bytes, bool finished) {
     while (bytes.starts_with(fatbin_magic)) {
       std::string_view entries =
@@ -66,6 +69,8 @@ class Unpacker {
     }
   }
 
+  /// Reads the fatbins in a host ELF file. nvcc puts relocatable code in `__nv_relfatbin`, and linked code in
+  /// `.nv_fatbin`.
   void add_host_code(std::string_view bytes) {
     for (const Elf::Section& section : Elf(bytes).sections) {
       if (section.name == "__nv_relfatbin" || section.name == ".nv_fatbin")
@@ -76,36 +81,44 @@ class Unpacker {
   std::vector<Member> members;
 
  private:
-  /// An entry has its kind (at 0), the sizes of its header (4) and of what follows (8), the size of that before padding
-  /// if it is compressed (16), its capability (28) and flags (40).
+  /// Reads the first of `entries`, and removes it. Its header has these fields, by offset:
+  ///
+  ///    0  the kind: 1 for PTX, 2 for a cubin, 8 for LTO-IR
+  ///    4  the size of the header
+  ///    8  the size of the payload, with padding
+  ///   16  the size of the payload without padding, if it is compressed
+  ///   28  the capability
+  ///   40  the flags
   void add_entry(std::string_view& entries, bool finished) {
     const std::string_view payload = slice(entries, std::max<std::uint32_t>(48, load_at<std::uint32_t>(entries, 4)),
                                            load_at<std::uint64_t>(entries, 8));
     const auto type = load_at<std::uint16_t>(entries, 0);
     const auto flags = load_at<std::uint32_t>(entries, 40);
-    const auto packed_size = load_at<std::uint32_t>(entries, 16);
+    const auto compressed_size = load_at<std::uint32_t>(entries, 16);
     Target target{static_cast<int>(load_at<std::uint32_t>(entries, 28) % 1000), {}};
     if ((flags & 0x300000) != 0) target.suffix = (flags & 0x100000) != 0 ? "a" : "f";
     entries.remove_prefix(static_cast<std::size_t>(payload.end() - entries.begin()));
     if (type != 1 && type != 2 && type != 8) return;
     Member member{
         {target, type == 8 ? Emit::ltoir : std::array{Emit::ptx, Emit::cubin}.at(type - 1U)}, {}, finished, group_};
-    if (type != 8) member.code = packed_size == 0 ? std::string(payload) : unpack(payload.substr(0, packed_size));
+    if (type != 8)
+      member.code = compressed_size == 0 ? std::string(payload) : decompress(payload.substr(0, compressed_size));
     if (type == 1) member.code.resize(std::min(member.code.size(), member.code.find('\0')));
     if (type == 2 && !member.code.empty()) member.finished = finished || is_finished_cubin(member.code);
     members.push_back(std::move(member));
   }
 
-  std::string unpack(std::string_view packed) {
-    const std::uint64_t size = ZSTD_getFrameContentSize(packed.data(), packed.size());
-    if (size > most_unpacked - unpacked_ || size > 32768 * packed.size()) return {};
-    unpacked_ += size;
+  /// Returns an empty string unless the payload is a Zstandard frame of a plausible size.
+  std::string decompress(std::string_view compressed) {
+    const std::uint64_t size = ZSTD_getFrameContentSize(compressed.data(), compressed.size());
+    if (size > max_decompressed_bytes - decompressed_bytes_ || size > 32768 * compressed.size()) return {};
+    decompressed_bytes_ += size;
     std::string code(size, '\0');
-    return ZSTD_decompress(code.data(), code.size(), packed.data(), packed.size()) == size ? code : "";
+    return ZSTD_decompress(code.data(), code.size(), compressed.data(), compressed.size()) == size ? code : "";
   }
 
   std::size_t group_ = 0;
-  std::uint64_t unpacked_ = 0;
+  std::uint64_t decompressed_bytes_ = 0;
 };
 
 }  // namespace
@@ -143,18 +156,19 @@ std::vector<Member> members_of(std::string_view bytes, Format format) {
              cubin && is_finished_cubin(bytes)}};
   }
   if (format == Format::ltoir) return {{read_ltoir(bytes), {}}};
-  Unpacker unpacker;
-  if (format == Format::fatbin) unpacker.add_fatbins(bytes, false);
-  if (format == Format::object || format == Format::library) unpacker.add_host_code(bytes);
+  FatbinReader reader;
+  if (format == Format::fatbin) reader.add_fatbins(bytes, false);
+  if (format == Format::object || format == Format::library) reader.add_host_code(bytes);
   if (format == Format::archive) {
-    for (const std::string_view object : objects_in(bytes)) unpacker.add_host_code(object);
+    for (const std::string_view object : objects_in(bytes)) reader.add_host_code(object);
   }
-  return std::move(unpacker.members);
+  return std::move(reader.members);
 }
 
-// Each file has a header of 60 bytes, with its size in decimal at 48.
+// Each file in an archive has a 60-byte header, with its size in decimal at offset 48, and starts at an even offset.
 std::vector<std::string_view> objects_in(std::string_view archive) {
-  if (!archive.starts_with(archive_magic)) reject("it is a thin one, which holds no code itself");
+  if (!archive.starts_with(archive_magic))
+    reject("it is a thin one, which only names its object files; pass those files instead");
   std::vector<std::string_view> objects;
   for (std::uint64_t at = archive_magic.size(); at < archive.size(); at += at % 2) {
     const std::string_view file =
@@ -166,7 +180,7 @@ std::vector<std::string_view> objects_in(std::string_view archive) {
 }
 
 std::string describe_ltoir_version(std::string_view bytes) {
-  if (!bytes.starts_with(ltoir_magic)) {  // What holds it may be signed too, or hold PTX that is.
+  if (!bytes.starts_with(ltoir_magic)) {  // The container, or PTX inside it, may still name its release.
     int release = stated_release(bytes);
     for (const Member& member : members_of(bytes, recognise(bytes)))
       release = std::max(release, stated_release(member.code));

@@ -1,4 +1,5 @@
-// Tells the kinds of code apart by their content, and finds the device code in those that hold several.
+// Recognises the formats of device code by their content, and extracts the code from containers such as fatbins,
+// objects and archives.
 #pragma once
 
 #include <cstdint>
@@ -10,30 +11,32 @@
 
 namespace preheat {
 
-/// The first six are numbered as nvJitLink numbers its inputs.
+/// The kinds of input that preheat recognises. The first six have the values of the matching `nvJitLinkInputType`.
 enum class Format : std::uint8_t { cubin = 1, ptx, ltoir, fatbin, object, archive, library, source };
 
-/// Anything that starts as none of the others does is taken for source.
+/// Tells the format from the first bytes. Anything that is not recognised is taken for source.
 Format recognise(std::string_view bytes);
 std::string_view to_string(Format format);
-/// Such as "a cubin" or "LTO-IR".
+/// Returns the format's name for use in a sentence, such as "a cubin" or "LTO-IR".
 std::string_view describe(Format format);
 
-/// One piece of device code.
+/// One piece of device code in a file: a cubin, PTX or LTO-IR for one target.
 struct Member {
-  ImageKind kind;         ///< Its capability is 0 if it does not say.
-  std::string code;       ///< Within a fatbin; empty if it is compressed in a way that is not read here.
-  bool finished = false;  ///< It is, or stands beside, a cubin that no linker takes.
-  std::size_t group = 0;  ///< Members of one fatbin are the same code for different targets.
+  ImageKind kind;  ///< Its capability is 0 if the file does not state one.
+  /// The cubin or PTX of a fatbin's entry. It is empty for LTO-IR, for a file that is not a container, and for code
+  /// that is compressed by anything but Zstandard.
+  std::string code;
+  bool finished = false;  ///< It is an executable cubin, or lies in the section of a host file that holds linked code.
+  std::size_t group = 0;  ///< The index of its fatbin. Members of one group are the same code for different targets.
 };
 
-/// Throws if the bytes are cut short or damaged.
+/// Lists the device code in a file of this format. Throws if the file is truncated or damaged.
 std::vector<Member> members_of(std::string_view bytes, Format format);
 
-/// The object files of an archive.
+/// Returns views of the object files in an `ar` archive. Throws if the archive is thin or damaged.
 std::vector<std::string_view> objects_in(std::string_view archive);
 
-/// Such as "NVVM IR 2.131, from CUDA 13.5".
+/// Says which release made some LTO-IR, or a file that holds it, for example "NVVM IR 2.131, from CUDA 13.5".
 std::string describe_ltoir_version(std::string_view bytes);
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// Implements the public `inspect`, which reports the kernels in any kind of device code.
 #include <algorithm>
 #include <tuple>
 
@@ -12,6 +13,8 @@
 namespace preheat {
 namespace {
 
+/// Inspects code of a known format. Where a fatbin has both cubins and PTX, the kernels are taken from the cubins,
+/// which also tell their registers and spills.
 Inspection read(std::string_view code, Format format) {
   if (format == Format::cubin) return read_cubin(code);
   if (format == Format::ptx) return read_ptx(code);
@@ -43,7 +46,8 @@ Inspection read(std::string_view code, Format format) {
 Inspection inspect(std::string_view code, std::string_view name) {
   const Format format = recognise(code);
   if (code.empty()) reject("{} is empty", name);
-  if (format == Format::source) reject("{} is no cubin, PTX, LTO-IR, fatbin, object, archive or library", name);
+  if (format == Format::source)
+    reject("{} is no cubin, PTX, LTO-IR, fatbin, object, archive or library; if it is source, compile it first", name);
   Inspection result;
   try {
     result = read(code, format);

@@ -10,7 +10,7 @@
 namespace preheat {
 namespace {
 
-/// Takes one "<length><name>" off the front of a mangled name.
+/// Removes one "<length><name>" from the front of a mangled name, and returns the name.
 std::string_view take_name(std::string_view& mangled) {
   const std::size_t digits = std::min(mangled.find_first_not_of("0123456789"), mangled.size());
   const std::string_view name = mangled.substr(digits, parse_unsigned(mangled.substr(0, digits)).value_or(0));
@@ -18,8 +18,9 @@ std::string_view take_name(std::string_view& mangled) {
   return name;
 }
 
-/// The symbol that a line such as ".global .align 4 .u32 NAME = 1;" defines; empty for any other line.
-std::string_view defined_by(std::string_view line, bool whole_program) {
+/// Returns the symbol that a line such as ".global .align 4 .u32 NAME = 1;" defines, or an empty view for any other
+/// line.
+std::string_view variable_defined_by(std::string_view line, bool whole_program) {
   if (line.starts_with(".weak ") || (whole_program && line.starts_with(".visible ")))
     line.remove_prefix(line.find(' ') + 1);
   if (!line.starts_with(".global .align ") || !line.ends_with(';')) return {};
@@ -36,50 +37,53 @@ bool is_library_symbol(std::string_view symbol) {
   const bool internal = outer.starts_with("_INTERNAL_");
   if (internal) outer = take_name(symbol);
   const std::string_view inner = take_name(symbol);
-  // Users put variables in namespaces of these names too. What is in a library's versioned namespace is its own; and
-  // nothing can find a static variable or a template's, unless the request names it.
+  // The outer namespace is not enough, because users also put variables in namespaces such as `cuda` and `cute`. Two
+  // things are safe. Whatever is in a library's versioned or reserved inner namespace is the library's own. And a
+  // static variable or a template's instance can be looked up only if the request names it, in which case it is kept
+  // anyway.
   if (outer == "cuda" &&
       (inner.starts_with("__") || ((inner == "std" || inner == "ptx") && take_name(symbol).starts_with("__"))))
     return true;
   while (!take_name(symbol).empty()) {
   }
-  const bool unreachable = internal || symbol.starts_with('I');
-  if (outer == "cuda") return unreachable && (inner == "std" || inner == "ptx");
+  const bool static_or_template = internal || symbol.starts_with('I');
+  if (outer == "cuda") return static_or_template && (inner == "std" || inner == "ptx");
   if (outer == "preheat_coop") return true;
   if (outer == "cub") return inner.starts_with("CUB_") || inner.starts_with("_V_");
   if (outer == "thrust") return inner.starts_with("THRUST_") || inner.starts_with("_V_");
-  return unreachable &&
+  return static_or_template &&
          (outer == "cute" || outer == "cutlass" || outer == "cooperative_groups" || outer.starts_with("__cccl"));
 }
 
 std::vector<DeadVariable> dead_variables(std::string_view ptx, const std::set<std::string, std::less<>>& kept,
                                          bool whole_program) {
   std::vector<DeadVariable> dead;
-  std::unordered_map<std::string_view, int> mentions;
+  std::unordered_map<std::string_view, int> occurrences;
   for (const std::string_view line : split(ptx, '\n')) {
-    const std::string_view symbol = defined_by(line, whole_program);
+    const std::string_view symbol = variable_defined_by(line, whole_program);
     if (!is_library_symbol(symbol) || kept.contains(symbol) || line.end() == ptx.end()) continue;
     dead.push_back({symbol, {line.data(), line.size() + 1}});
-    mentions[symbol] = 0;
+    occurrences[symbol] = 0;
   }
   if (dead.empty()) return dead;
   for (std::size_t at = 0; (at = ptx.find("_Z", at)) != std::string_view::npos;) {
     const std::string_view name = leading_identifier(ptx.substr(at));
-    if (const auto found = mentions.find(name); found != mentions.end()) ++found->second;
+    if (const auto found = occurrences.find(name); found != occurrences.end()) ++found->second;
     at += name.size();
   }
-  std::erase_if(dead, [&](const DeadVariable& variable) { return mentions[variable.symbol] != 1; });
+  // A symbol that occurs just once occurs only in its own definition.
+  std::erase_if(dead, [&](const DeadVariable& variable) { return occurrences[variable.symbol] != 1; });
   return dead;
 }
 
-std::string without(std::string_view ptx, const std::vector<DeadVariable>& dead) {
-  std::string lean;
+std::string remove_dead_variables(std::string_view ptx, const std::vector<DeadVariable>& dead) {
+  std::string result;
   const auto* copied = ptx.begin();
   for (const DeadVariable& variable : dead) {
-    lean.append(copied, variable.line.begin());
+    result.append(copied, variable.line.begin());
     copied = variable.line.end();
   }
-  return lean.append(copied, ptx.end());
+  return result.append(copied, ptx.end());
 }
 
 }  // namespace preheat

@@ -1,5 +1,8 @@
-// NVRTC makes a device variable of every constant that CCCL and CUTLASS define: a thousand for one sort. They are
-// most of its cubin, and cost time to assemble and to load.
+// Finds the unused variables that NVIDIA's header libraries leave in PTX, so that they can be removed.
+//
+// NVRTC makes a device variable of every constant that CCCL and CUTLASS define, which is about a thousand for one sort.
+// They make up most of its cubin, and cost time to assemble and to load. Not every unused variable may go, because the
+// host can look one up by name with `cuLibraryGetGlobal`. So only the libraries' own are removed, and never the user's.
 #pragma once
 
 #include <set>
@@ -9,20 +12,21 @@
 
 namespace preheat {
 
-/// Whether a symbol belongs to NVIDIA's header libraries, and cannot be a variable that a user would look up.
+/// Returns whether a mangled symbol belongs to NVIDIA's header libraries, and cannot be a variable that a user would
+/// look up.
 bool is_library_symbol(std::string_view symbol);
 
 struct DeadVariable {
   std::string_view symbol;
-  std::string_view line;  ///< That defines it, with its line break.
+  std::string_view line;  ///< The line of the PTX that defines it, with its line break.
 };
 
-/// Those variables that nothing in `ptx` refers to, and that are not `kept`. One that other modules
-/// can see counts only if `ptx` is the whole program.
+/// Returns, in their order in `ptx`, the library variables that nothing there refers to and that are not in `kept`. A
+/// `.visible` variable could be used by another module, so it counts as dead only if `ptx` is the whole program.
 std::vector<DeadVariable> dead_variables(std::string_view ptx, const std::set<std::string, std::less<>>& kept,
                                          bool whole_program);
 
-/// `ptx` without the lines of `dead`, which are views into it.
-std::string without(std::string_view ptx, const std::vector<DeadVariable>& dead);
+/// Returns `ptx` without the lines of `dead`, which must be the result of `dead_variables` for this very text.
+std::string remove_dead_variables(std::string_view ptx, const std::vector<DeadVariable>& dead);
 
 }  // namespace preheat

@@ -12,7 +12,7 @@
 namespace preheat {
 namespace {
 
-/// "9.0" as `major_unit` * 9 + `minor_unit` * 0.
+/// Parses "MAJOR.MINOR" as MAJOR * `major_unit` + MINOR * `minor_unit`. Returns 0 for any other text.
 int parse_version(std::string_view text, int major_unit, int minor_unit) {
   const auto parts = split(text, '.');
   const std::uint64_t major = parse_unsigned(parts.front()).value_or(100);
@@ -22,7 +22,8 @@ int parse_version(std::string_view text, int major_unit, int minor_unit) {
              : 0;
 }
 
-/// Reads the rest of one such as ".param .align 8 .b8 p[16]", and returns its size. `token` is then what ended it.
+/// Reads the rest of a declaration such as ".param .align 8 .b8 p[16]", and returns its size in bytes. It leaves the
+/// token that ended the declaration in `token`.
 std::uint32_t declared_size(PtxTokens& tokens, std::string_view& token) {
   std::uint64_t size = 1;
   while (!(token = tokens.next()).empty() && !contains(",);=", token)) {
@@ -34,7 +35,7 @@ std::uint32_t declared_size(PtxTokens& tokens, std::string_view& token) {
   return static_cast<std::uint32_t>(size);
 }
 
-/// If `token` starts a parameter of the kernel or shared memory in its body, reads that.
+/// If `token` starts a parameter of the kernel, or a shared variable in its body, adds that declaration to `kernel`.
 void read_declaration(PtxTokens& tokens, std::string_view& token, int depth, KernelReport& kernel) {
   if (token == ".param" && depth == 0) kernel.parameters.emplace_back().size = declared_size(tokens, token);
   if (token == ".shared" && depth > 0)
@@ -69,9 +70,9 @@ PtxBodies ptx_bodies(std::string_view text) {
 std::set<std::string> required_blocks(std::string_view text, std::string_view kernel) {
   std::set<std::string> blocks;
   if (!contains(text, block_marker)) return blocks;
-  auto unseen = ptx_bodies(text);
+  auto unvisited = ptx_bodies(text);
   for (std::vector<std::string_view> reached{kernel}; !reached.empty();) {
-    const std::string_view body = std::exchange(unseen[reached.back()], {});
+    const std::string_view body = std::exchange(unvisited[reached.back()], {});
     reached.pop_back();
     for (std::size_t at = 0; (at = body.find(block_marker, at)) != nowhere;) {
       at += block_marker.size();
@@ -79,7 +80,7 @@ std::set<std::string> required_blocks(std::string_view text, std::string_view ke
     }
     PtxTokens tokens(body);
     for (std::string_view token; !(token = tokens.next()).empty();) {
-      if (unseen.contains(token)) reached.push_back(token);
+      if (unvisited.contains(token)) reached.push_back(token);
     }
   }
   return blocks;
@@ -98,7 +99,7 @@ int ptx_isa_of_cuda(int cuda_version) {
   constexpr std::array of_cuda_12{80, 81, 82, 83, 84, 85, 85, 86, 87, 88};
   const int minor = cuda_version % 1000 / 10;
   if (cuda_version / 1000 == 12) return of_cuda_12.at(static_cast<std::size_t>(std::min(minor, 9)));
-  return (10 * ((cuda_version / 1000) - 4)) + minor;  // 13.N reads 9.N.
+  return (10 * ((cuda_version / 1000) - 4)) + minor;  // CUDA 13.N reads ISA 9.N.
 }
 
 std::string format_ptx_isa(int isa) { return fmt::format("{}.{}", isa / 10, isa % 10); }
@@ -118,15 +119,16 @@ Inspection read_ptx(std::string_view text) {
                  .cuda_version = stated_release(text.substr(0, 512))};
   constexpr std::array<std::string_view, 4> openers{".entry", ".func", ".visible", ".global"};
   PtxTokens tokens(text);
-  std::optional<KernelReport> kernel;  // Whose header or body this is.
+  std::optional<KernelReport> kernel;  // This is the kernel whose header or body is being read.
   int depth = 0;
-  bool shared_elsewhere = false;  // Then only the assembler knows which kernels reach it.
+  // If shared memory is declared outside all kernels, only the assembler knows which of them use it.
+  bool shared_elsewhere = false;
   std::string_view previous;
-  bool whole = true;  // No statement is open.
+  bool between_statements = true;  // If this is false at the end, the text was truncated.
   for (std::string_view token; !(token = tokens.next()).empty();) {
     if (token == ".target" && ptx.arch.empty()) ptx.arch = Target::parse(tokens.next()).real();
     if (token == ".entry") kernel = {.symbol = std::string(tokens.next()), .arch = ptx.arch, .shared_bytes = 0};
-    whole = whole && std::ranges::count(openers, token) == 0;
+    between_statements = between_statements && std::ranges::count(openers, token) == 0;
     if (kernel) read_declaration(tokens, token, depth, *kernel);
     shared_elsewhere = shared_elsewhere || (token == ".shared" && !kernel && previous != ".extern");
     previous = token;
@@ -134,9 +136,9 @@ Inspection read_ptx(std::string_view text) {
     if (depth != 0 || (token != "}" && token != ";")) continue;
     if (kernel && token == "}") ptx.kernels.push_back(std::move(*kernel));
     kernel.reset();
-    whole = true;
+    between_statements = true;
   }
-  if (ptx_isa(text) == 0 || ptx.arch.empty() || depth != 0 || !whole) reject("it is cut short or damaged");
+  if (ptx_isa(text) == 0 || ptx.arch.empty() || depth != 0 || !between_statements) reject("it is cut short or damaged");
   for (KernelReport& each : ptx.kernels) {
     if (shared_elsewhere) each.shared_bytes.reset();
   }

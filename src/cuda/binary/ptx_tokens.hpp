@@ -1,3 +1,4 @@
+// The tokeniser behind the PTX parsers.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +8,13 @@
 
 namespace preheat {
 
-/// Words, with their dots, and single marks. Comments and strings are passed over.
+/// Splits PTX into words and single punctuation characters, and skips comments and strings. A word includes its dots
+/// and percent signs, so "ld.global.u32" and "%r1" are one token each.
 class PtxTokens {
  public:
   explicit PtxTokens(std::string_view text) : rest_(text) {}
 
-  /// Empty at the end.
+  /// Returns the next token, or an empty view at the end.
   std::string_view next() {
     for (;;) {
       rest_.remove_prefix(std::min(rest_.size(), rest_.find_first_not_of(" \t\r\n\f\v")));

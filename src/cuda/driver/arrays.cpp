@@ -12,7 +12,9 @@
 namespace preheat {
 namespace {
 
-Dtype alternative(const Parameter& parameter, Dtype dtype) {
+/// Returns a second element type that suits the parameter: complex numbers for `float2` and `double2`, and the other
+/// signedness for `char`, enums and pointers, whose sign the user does not choose.
+Dtype alternative_dtype(const Parameter& parameter, Dtype dtype) {
   const std::string_view name = element_name(parameter.type);
   if (name == "float2" || name == "double2") return dtype_of_letter('c', parameter.pointee_size);
   const bool any_sign =
@@ -20,7 +22,7 @@ Dtype alternative(const Parameter& parameter, Dtype dtype) {
   return any_sign ? dtype_of_letter(letter_of(dtype) == 'i' ? 'u' : 'i', size_of(dtype)) : dtype;
 }
 
-/// Dimensions of one element may have any stride.
+/// Returns whether the array is dense in row-major order. A dimension with one element may have any stride.
 bool is_contiguous(const ArrayView& array) {
   std::int64_t expected = 1;
   for (std::size_t i = array.strides.size(); i-- > 0; expected *= array.shape[i]) {
@@ -38,26 +40,27 @@ std::string describe_elements(const ArrayView& array) {
 
 ArrayRule::ArrayRule(const Parameter& parameter)
     : dtype_(pointee_dtype(parameter)),
-      also_(alternative(parameter, dtype_)),
+      alternative_dtype_(alternative_dtype(parameter, dtype_)),
       pointee_size_(parameter.pointee_size),
       takes_arrays_(parameter.kind == TypeKind::pointer ||
                     (parameter.kind == TypeKind::none && parameter.size == sizeof(void*))),
       writes_(parameter.kind == TypeKind::pointer && !parameter.pointee_const) {
-  // Vectors of two and four are aligned as a whole. What a user's struct needs is not known.
+  // CUDA's vectors of two and four elements are aligned as a whole, and those of three like one element. The alignment
+  // of a user's struct is not known, so it is not checked.
   if (dtype_ != Dtype::opaque)
     alignment_ = std::has_single_bit(pointee_size_) ? std::min(pointee_size_, 16U) : size_of(dtype_);
 }
 
-bool ArrayRule::takes(const ArrayView& array) const {
+bool ArrayRule::accepts_element_type(const ArrayView& array) const {
   if (!takes_arrays_) return false;
   if (array.dtype == Dtype::opaque && pointee_size_ != 0)
     return array.opaque_size == pointee_size_ && pointee_size_ != size_of(dtype_);
-  return dtype_ == Dtype::opaque || array.dtype == dtype_ || array.dtype == also_;
+  return dtype_ == Dtype::opaque || array.dtype == dtype_ || array.dtype == alternative_dtype_;
 }
 
 std::optional<std::string> ArrayRule::objection(const ArrayView& array) const {
   check_layout(array);
-  if (!takes(array)) return "an array of " + describe_elements(array);
+  if (!accepts_element_type(array)) return "an array of " + describe_elements(array);
   if (array.read_only && writes_) return "a read-only array";
   std::int64_t count = 1;
   for (const std::int64_t extent : array.shape) count *= extent;
@@ -92,13 +95,13 @@ std::optional<Residence> residence_of(const void* address) {
   unsigned memory = 0;
   unsigned managed = 0;
   int device = 0;
-  std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  std::array<void*, 3> answers{&memory, &managed, &device};
+  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  std::array<void*, 3> values{&memory, &managed, &device};
   const Driver& driver = Driver::get();
-  driver.check(
-      driver.cuPointerGetAttributes(asked.size(), asked.data(), answers.data(), std::bit_cast<CUdeviceptr>(address)),
-      "find where an array lies");
+  driver.check(driver.cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
+                                             std::bit_cast<CUdeviceptr>(address)),
+               "find where an array lies");
   if (memory == 0) return std::nullopt;
   return Residence{memory == CU_MEMORYTYPE_DEVICE && managed == 0 ? std::optional(device) : std::nullopt};
 }

@@ -1,4 +1,4 @@
-// Whether an array can stand for a pointer.
+// Checks that an array can be passed for a kernel's pointer parameter, and finds out where its memory is.
 #pragma once
 
 #include <optional>
@@ -9,36 +9,40 @@
 
 namespace preheat {
 
-/// What one parameter asks of an array, worked out once.
+/// The conditions that one kernel parameter puts on an array: its element type, contiguity, alignment and writability.
+/// They are derived once from the parameter's type, so that checking a launch is cheap.
 class ArrayRule {
  public:
   explicit ArrayRule(const Parameter& parameter);
 
-  /// Nothing if the array will do; otherwise what it is, to follow "was given".
+  /// Returns nothing if the array is acceptable. Otherwise it returns a phrase to follow "was given", such as "a
+  /// read-only array".
   [[nodiscard]] std::optional<std::string> objection(const ArrayView& array) const;
-  /// That an array's address must have.
+  /// Returns the alignment that an array's address must have.
   [[nodiscard]] std::uint32_t alignment() const { return alignment_; }
 
  private:
-  [[nodiscard]] bool takes(const ArrayView& array) const;
+  [[nodiscard]] bool accepts_element_type(const ArrayView& array) const;
 
   Dtype dtype_;
-  Dtype also_;  ///< The other sign, or the complex numbers of a pair.
+  Dtype alternative_dtype_;  ///< A second acceptable type, or `dtype_` again if there is none.
   std::uint32_t pointee_size_;
   std::uint32_t alignment_ = 1;
   bool takes_arrays_;
   bool writes_;
 };
 
-/// In bytes.
+/// Returns the size of one element in bytes.
 std::uint32_t item_size(const ArrayView& array);
-/// Throws unless its strides go with its shape, and its elements have a size.
+/// Throws unless the array has a stride for each dimension or none at all, and its elements have a size.
 void check_layout(const ArrayView& array);
 
-/// Asks the driver. The device is empty for memory that all devices reach; the result is, for plain host memory.
+/// Says where memory that the driver knows of is.
 struct Residence {
-  std::optional<int> device;
+  std::optional<int> device;  ///< This is empty for managed and pinned host memory, which all devices can reach.
 };
+
+/// Asks the driver about an address. Returns nothing for ordinary host memory.
 std::optional<Residence> residence_of(const void* address);
 
 }  // namespace preheat

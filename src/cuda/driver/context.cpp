@@ -8,7 +8,7 @@
 namespace preheat {
 namespace {
 
-/// Retained once and for good, and again if someone has reset it.
+/// Returns a device's primary context. It is retained once and never released, and retained again after a reset.
 CUcontext primary_context(const Driver& driver, int ordinal) {
   CUdevice device = 0;
   if (driver.cuDeviceGet(&device, ordinal) != CUDA_SUCCESS) {
@@ -35,7 +35,8 @@ CUcontext primary_context(const Driver& driver, int ordinal) {
 ContextScope::ContextScope(std::optional<int> device) : driver_(Driver::get()) {
   const bool has_context = !device && driver_.has_context();
   if (has_context && driver_.cuCtxGetId(nullptr, &id_) == CUDA_SUCCESS) return;
-  CUdevice current = 0;  // After a reset, the context is gone but its device is still the caller's choice.
+  // After a reset the caller's context is gone, but its device is still the one to use.
+  CUdevice current = 0;
   if (has_context && driver_.cuCtxGetDevice(&current) != CUDA_SUCCESS) current = 0;
   CUcontext context = primary_context(driver_, device.value_or(current));
   driver_.check(driver_.cuCtxGetId(context, &id_), "identify the context");

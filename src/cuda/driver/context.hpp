@@ -1,3 +1,4 @@
+// Scope guards for the calling thread's CUDA context and its stream-capture mode.
 #pragma once
 
 #include <optional>
@@ -6,8 +7,11 @@
 
 namespace preheat {
 
-/// Sees that a context is current while it lives. With a device, that is its primary context, and the caller's comes
-/// back afterwards. Without, it is the caller's, or else device 0's, which then stays, as the CUDA runtime has it.
+/// Ensures that the thread has a current context while this object lives.
+///
+/// If a device is given, its primary context is pushed, and the caller's context is restored afterwards. Otherwise the
+/// caller's context is used. If there is none, the primary context of device 0 is made current and stays so, as with
+/// the CUDA runtime. Using primary contexts lets preheat share memory and streams with the runtime and the frameworks.
 class ContextScope {
  public:
   explicit ContextScope(std::optional<int> device = std::nullopt);
@@ -16,7 +20,7 @@ class ContextScope {
   ~ContextScope();
 
   [[nodiscard]] const Driver& driver() const { return driver_; }
-  /// Unlike a context's handle, this is not reused after a reset.
+  /// Returns the context's unique ID. Use it as a key: the handle is reused after a device reset, and the ID is not.
   [[nodiscard]] unsigned long long id() const { return id_; }
   [[nodiscard]] CUdevice device() const;
 
@@ -26,10 +30,12 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-/// For a `ContextScope` around work on this device's memory: nothing if the caller's context is of that device already.
+/// Returns the argument for a `ContextScope` around work on this device's memory. It is empty if the caller's context
+/// is on that device already, so that a context that the caller created is not replaced by the primary one.
 std::optional<int> device_unless_current(std::optional<int> device);
 
-/// Lets this thread load and unload code while a stream is being captured into a graph.
+/// Puts the thread in relaxed capture mode while this object lives. In the default mode, loading or unloading code
+/// while a stream is being captured into a graph can invalidate the capture.
 class RelaxedCapture {
  public:
   explicit RelaxedCapture(const Driver& driver) : driver_(driver) { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }

@@ -1,3 +1,4 @@
+// A simple owner of device memory, for the library's own buffers.
 #pragma once
 
 #include <algorithm>
@@ -7,14 +8,14 @@
 
 namespace preheat {
 
-/// Memory on the current device.
+/// Owns an allocation on the current device.
 class DeviceBuffer {
  public:
   explicit DeviceBuffer(std::size_t size) {
     context_.driver().check(context_.driver().cuMemAlloc(&address_, std::max<std::size_t>(size, 1)),
                             "allocate device memory");
   }
-  /// A copy of `bytes`.
+  /// Allocates a copy of `bytes`.
   explicit DeviceBuffer(std::span<const std::byte> bytes) : DeviceBuffer(bytes.size()) {
     context_.driver().check(context_.driver().cuMemcpyHtoD(address_, bytes.data(), bytes.size()), "copy to the device");
   }
@@ -24,7 +25,7 @@ class DeviceBuffer {
 
   [[nodiscard]] const CUdeviceptr& address() const { return address_; }
 
-  /// Waits for the default stream.
+  /// Copies the buffer to the host, after the work in the default stream has finished.
   void copy_to(std::span<std::byte> bytes) const {
     context_.driver().check(context_.driver().cuMemcpyDtoH(bytes.data(), address_, bytes.size()),
                             "copy from the device");

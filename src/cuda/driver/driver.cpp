@@ -16,12 +16,14 @@ constexpr const char* library_name = "libcuda.so.1";
 
 struct Loaded {
   Driver driver;
-  std::uint32_t generation;
+  std::uint32_t generation;  ///< The `fork_generation` in which it was initialised.
 };
 
-// Two threads may both load; the driver does not mind, and no lock is held while it takes its time.
+// No lock is held during cuInit, which can take seconds. If two threads race, both initialise the driver, which is
+// harmless, and the first to finish publishes its copy here.
 std::atomic<const Loaded*> initialised{nullptr};
 
+/// Looks up every function, and returns whether all were found.
 bool bind(Driver& driver, void* library) {
   bool complete = true;
 #define PREHEAT_QUOTE(name) #name
@@ -54,7 +56,7 @@ Driver load() {
   return driver;
 }
 
-/// The driver, if the caller has loaded it.
+/// Returns the driver if the program has loaded it already, and otherwise null. It does not call cuInit.
 const Driver* callers_driver() {
   static std::atomic<const Driver*> bound{nullptr};
   if (const Driver* driver = bound.load(std::memory_order_acquire)) return driver;

@@ -1,3 +1,4 @@
+// Lets the tuner find out which stream a user's callback launches on, so that it can time that stream.
 #pragma once
 
 #include <utility>
@@ -6,7 +7,8 @@
 
 namespace preheat {
 
-/// While it lives, it notes where this thread's launches go.
+/// Records the device and the stream of this thread's latest launch, for as long as it lives. If several are nested,
+/// only the innermost is told.
 class LaunchWatch {
  public:
   LaunchWatch() : outer_(std::exchange(innermost(), this)) {}
@@ -14,6 +16,7 @@ class LaunchWatch {
   LaunchWatch& operator=(const LaunchWatch&) = delete;
   ~LaunchWatch() { innermost() = outer_; }
 
+  /// Every launch calls this.
   static void note(CUdevice launched_on, CUstream launched_in) {
     if (LaunchWatch* watch = innermost()) watch->last = {launched_on, launched_in};
   }

@@ -15,13 +15,14 @@
 namespace preheat {
 namespace {
 
-/// By the address of the artifact's code, which a module keeps alive. Guarded by `process_mutex`.
+/// Maps the address of an artifact's code to its module. The module keeps the code alive, so the address cannot be
+/// reused while the entry is live. `process_mutex` guards the map.
 std::map<const void*, std::weak_ptr<Module>>& live_modules() {
   static auto* const modules = new std::map<const void*, std::weak_ptr<Module>>;
   return *modules;
 }
 
-/// The symbol of a variable in a namespace.
+/// Returns the symbol of a variable: mangled for a qualified name such as "a::b", and unchanged for a global one.
 std::string mangle_variable(std::string_view name) {
   std::string nested;
   int parts = 0;
@@ -41,8 +42,9 @@ bool runs_on(const Artifact& artifact, int capability) {
   });
 }
 
-/// Whether it is PTX or a relocatable cubin that launches kernels, which the driver loads only once it is linked.
-bool awaits_device_runtime(const Artifact& artifact) {
+/// Returns whether the code uses dynamic parallelism and has not yet been linked with the device runtime. The driver
+/// cannot load such code.
+bool lacks_device_runtime(const Artifact& artifact) {
   return contains(artifact.code(), device_runtime_prefix) &&
          (artifact.emit() == Emit::ptx || (artifact.emit() == Emit::cubin && !is_finished_cubin(artifact.code())));
 }
@@ -79,41 +81,42 @@ Module::~Module() {
   }
 }
 
-Module& Module::loadable(const ContextScope& context) {
+Module& Module::loadable_module(const ContextScope& context) {
   const Driver& driver = context.driver();
   const bool too_new = artifact_.emit() == Emit::ptx && ptx_isa(artifact_.code()) > ptx_isa_of_cuda(driver.version);
-  if (!assembler_ || (!too_new && !awaits_device_runtime(artifact_))) return *this;
+  if (!assembler_ || (!too_new && !lacks_device_runtime(artifact_))) return *this;
   const int capability = driver.capability(context.device());
   if (!runs_on(artifact_, capability)) fail_to_load(context, CUDA_ERROR_NO_BINARY_FOR_GPU);
   std::unique_lock lock(process_mutex());
   if (const auto found = assembled_.find(capability); found != assembled_.end()) return *found->second;
   lock.unlock();
-  auto made = std::make_unique<Module>(assemble(capability, driver), nullptr);
+  auto assembled = std::make_unique<Module>(assemble(capability, driver), nullptr);
   lock.lock();
-  return *assembled_.try_emplace(capability, std::move(made)).first->second;
+  return *assembled_.try_emplace(capability, std::move(assembled)).first->second;
 }
 
-// A driver runs the cubins of any release with its major number, or an earlier one.
+// Assembling gets round PTX that is too new, because a driver runs the cubins of any release with its own major version
+// or an earlier one.
 Artifact Module::assemble(int capability, const Driver& driver) const {
-  std::string obstacle;
+  std::string reason;
   try {
     Artifact cubin = assembler_(artifact_.code(), Target{capability, Target::parse(artifact_.arch()).suffix}.real());
     if (cubin.cuda_version() / 1000 <= driver.version / 1000) return cubin;
-    obstacle = fmt::format("nor does it run the cubins of CUDA {}", format_cuda_version(cubin.cuda_version()));
+    reason = fmt::format("nor does it run the cubins of CUDA {}", format_cuda_version(cubin.cuda_version()));
   } catch (const Error& error) {
-    if (awaits_device_runtime(artifact_)) throw;
-    obstacle = "nor could it be assembled here: " + error.message();
+    if (lacks_device_runtime(artifact_)) throw;
+    reason = "nor could it be assembled here: " + error.message();
   }
   fail(ErrorKind::driver,
        "this is PTX ISA {}, and the driver, which serves CUDA {}, reads up to {}; {}. Update the driver, or use a "
        "toolchain of CUDA {} throughout (PREHEAT_CUDA_ROOT)",
        format_ptx_isa(ptx_isa(artifact_.code())), format_cuda_version(driver.version),
-       format_ptx_isa(ptx_isa_of_cuda(driver.version)), obstacle, driver.version / 1000);
+       format_ptx_isa(ptx_isa_of_cuda(driver.version)), reason, driver.version / 1000);
 }
 
-CUmodule Module::module(const ContextScope& context) {
+CUmodule Module::load_into(const ContextScope& context) {
   const Driver& driver = context.driver();
-  // Within a major release a driver runs newer cubins, so only it can tell.
+  // Only a newer major release is certain to fail. Whether a newer minor one loads is left to the driver.
   if (artifact_.emit() == Emit::cubin && artifact_.cuda_version() / 1000 > driver.version / 1000)
     fail_for_old_driver(artifact_, driver);
   const NvtxRange range("load");
@@ -126,7 +129,7 @@ CUmodule Module::module(const ContextScope& context) {
     if (CUlibrary none = nullptr; library_.compare_exchange_strong(none, loaded)) {
       count(&Counters::modules_loaded);
     } else {
-      driver.cuLibraryUnload(loaded);  // Another thread was quicker.
+      driver.cuLibraryUnload(loaded);  // Another thread loaded it first.
     }
   }
   CUmodule module = nullptr;
@@ -149,24 +152,25 @@ void Module::fail_to_load(const ContextScope& context, CUresult result) const {
 }
 
 CUfunction Module::function(const ContextScope& context, const std::string& symbol) {
-  Module& own = loadable(context);
-  CUmodule loaded = own.module(context);
+  Module& loadable = loadable_module(context);
+  CUmodule loaded = loadable.load_into(context);
   const RelaxedCapture relaxed(context.driver());
   CUfunction function = nullptr;
   const CUresult result = context.driver().cuModuleGetFunction(&function, loaded, symbol.c_str());
-  if (result != CUDA_SUCCESS) own.fail_to_load(context, result);
+  if (result != CUDA_SUCCESS) loadable.fail_to_load(context, result);
   return function;
 }
 
 Global Module::global(const ContextScope& context, std::string_view name) {
-  Module& own = loadable(context);
-  own.module(context);
+  Module& loadable = loadable_module(context);
+  loadable.load_into(context);
   if (name.starts_with('&')) name.remove_prefix(1);
   const auto named = artifact_.kernels().find(fmt::format("&{}", name));
   const std::string symbol = named != artifact_.kernels().end() ? named->second.name : mangle_variable(name);
   CUdeviceptr address = 0;
   Global global;
-  const CUresult result = context.driver().cuLibraryGetGlobal(&address, &global.size, own.library_, symbol.c_str());
+  const CUresult result =
+      context.driver().cuLibraryGetGlobal(&address, &global.size, loadable.library_, symbol.c_str());
   if (result == CUDA_ERROR_NOT_FOUND) {
     reject(
         "the module has no variable '{0}'; one that is static or a template must be among the request's kernels, as "

@@ -1,3 +1,4 @@
+// Loads an artifact's code into the driver, and looks up its kernels and variables.
 #pragma once
 
 #include <atomic>
@@ -13,13 +14,16 @@
 
 namespace preheat {
 
-/// An artifact's code in the driver, which keeps a copy for each context. Nothing is loaded until it is used.
+/// An artifact's code as a `CUlibrary`. Unlike a `CUmodule`, a library is not tied to a context: the driver loads it
+/// into each context that uses it. Nothing is loaded before the first call of `function` or `global`, so creating a
+/// `Module` does not initialise the driver. Any thread may use it.
 class Module {
  public:
-  /// Makes a finished cubin of PTX or of a relocatable one.
+  /// Turns PTX or a relocatable cubin into an executable cubin for `arch`. It is a callback because linking belongs to
+  /// a higher layer.
   using Assembler = std::function<Artifact(const std::string& ptx, const std::string& arch)>;
 
-  /// The one module of this artifact and its copies.
+  /// Returns the module that this artifact shares with all its copies, so that they also share their device variables.
   static std::shared_ptr<Module> of(const Artifact& artifact, const Assembler& assembler = {});
 
   Module(Artifact artifact, Assembler assembler) : artifact_(std::move(artifact)), assembler_(std::move(assembler)) {}
@@ -33,15 +37,17 @@ class Module {
   [[nodiscard]] const Artifact& artifact() const { return artifact_; }
 
  private:
-  /// This one; or, for code that the driver cannot load as it is, that of a cubin assembled and linked here.
-  Module& loadable(const ContextScope& context);
+  /// Returns this module if the driver can load its code as it is. It cannot load PTX that is newer than itself, nor
+  /// code that still needs the device runtime. For those, this returns the module of a cubin that `assembler_` makes.
+  Module& loadable_module(const ContextScope& context);
   [[nodiscard]] Artifact assemble(int capability, const Driver& driver) const;
-  CUmodule module(const ContextScope& context);
+  /// Loads the library if that has not happened yet, and returns its module in the current context.
+  CUmodule load_into(const ContextScope& context);
   [[noreturn]] void fail_to_load(const ContextScope& context, CUresult result) const;
 
   Artifact artifact_;
   Assembler assembler_;
-  std::map<int, std::unique_ptr<Module>> assembled_;  ///< By capability; guarded by `process_mutex`.
+  std::map<int, std::unique_ptr<Module>> assembled_;  ///< The key is the capability. `process_mutex` guards it.
   std::atomic<CUlibrary> library_{nullptr};
 };
 

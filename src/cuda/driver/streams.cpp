@@ -7,7 +7,8 @@
 namespace preheat {
 namespace {
 
-void follow(CUstream later, CUstream earlier) {
+/// Makes the future work of `later` wait for all that `earlier` holds now.
+void order_after(CUstream later, CUstream earlier) {
   const Event event;
   event.record(earlier);
   Driver::get().check(Driver::get().cuStreamWaitEvent(later, event.get(), 0), "order the streams of a launch's arrays");
@@ -33,9 +34,9 @@ void launch_amid(std::span<const CUstream> streams, bool wait, std::optional<int
     launch(*captured);
     return;
   }
-  for (CUstream other : streams.subspan(1)) follow(streams.front(), other);
+  for (CUstream other : streams.subspan(1)) order_after(streams.front(), other);
   launch(streams.front());
-  for (CUstream other : streams.subspan(1)) follow(other, streams.front());
+  for (CUstream other : streams.subspan(1)) order_after(other, streams.front());
   if (wait) context.driver().check(context.driver().cuStreamSynchronize(streams.front()), "wait for the kernel");
 }
 

@@ -1,4 +1,4 @@
-// Events, and ordering a launch with the streams that its arrays belong to.
+// CUDA events, and the ordering of a launch with the streams that its arrays belong to.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,7 @@
 
 namespace preheat {
 
-/// An event of the current context.
+/// Owns an event in the current context.
 class Event {
  public:
   explicit Event(bool timed = false);
@@ -25,12 +25,16 @@ class Event {
   CUevent handle_ = nullptr;
 };
 
+/// Returns whether the stream is being captured into a graph.
 bool is_capturing(CUstream stream);
 
-/// Launches amid the work of several owners of arrays, each with a current stream of its own: on the first of
-/// `streams`, after all that the others hold, and ahead of all that they are given later. A stream that is being
-/// captured takes the launch alone, since a graph cannot wait for work outside it. With `wait`, for an owner that has
-/// no stream to name, it returns only once the kernel is done.
+/// Launches a kernel whose arrays belong to several frameworks, each of which has its own current stream. The kernel
+/// runs on the first of `streams`. Events make it wait for the work that the other streams hold, and make their later
+/// work wait for it.
+///
+/// If one of the streams is being captured, the launch goes there with no events, because a graph cannot wait for work
+/// outside itself. Set `wait` if the owner of some array has no stream to order: then the call returns only when the
+/// kernel has finished.
 void launch_amid(std::span<const CUstream> streams, bool wait, std::optional<int> device,
                  const std::function<void(CUstream)>& launch);
 

@@ -12,13 +12,13 @@ bool ImageKind::runs_on(int capability) const {
   if (target.capability == capability) return true;
   if (target.suffix == "a" || target.capability > capability) return false;
   if ((emit == Emit::ptx || emit == Emit::ltoir) && target.suffix.empty()) return true;
-  return target.capability / 10 == capability / 10 && target.capability != 101 &&
-         capability != 101;  // 10.1 became 11.0.
+  // sm_101 was renamed sm_110, and does not belong to the family of sm_100.
+  return target.capability / 10 == capability / 10 && target.capability != 101 && capability != 101;
 }
 
 std::string WantedImage::objection(const ImageKind& image) const {
   if (image.emit != emit && (emit != Emit::cubin || image.emit != Emit::ptx))
-    return fmt::format("is no {}", to_string(emit));
+    return fmt::format("is not the kind of code that is wanted ({})", to_string(emit));
   if (!image.runs_on(target.capability) || (!target.suffix.empty() && image.target.suffix != target.suffix)) {
     return "does not suit " + target.real();
   }
@@ -32,6 +32,7 @@ std::string WantedImage::objection(const ImageKind& image) const {
       (image.cuda_version > linker_version || image.cuda_version / 1000 != linker_version / 1000)) {
     return mismatch("nvJitLink", linker_version);
   }
+  // A driver runs the cubins of any release with its own major version, but compiles no PTX that is newer than itself.
   if ((emit == Emit::cubin || emit == Emit::library) && driver_version != 0 &&
       (image.emit == Emit::ptx ? image.cuda_version > driver_version
                                : image.cuda_version / 1000 > driver_version / 1000)) {
@@ -41,13 +42,13 @@ std::string WantedImage::objection(const ImageKind& image) const {
 }
 
 std::optional<std::size_t> choose_image(std::span<const ImageKind> images, const WantedImage& wanted) {
-  const auto merit = [&](const ImageKind& image) {
+  const auto rank = [&](const ImageKind& image) {
     return std::tuple(image.emit == wanted.emit, wanted.named && image.target.real() == wanted.target.real(),
                       image.target.suffix == "a", image.target.suffix == "f", image.target.capability);
   };
   std::optional<std::size_t> best;
   for (std::size_t i = 0; i < images.size(); ++i) {
-    if (wanted.objection(images[i]).empty() && (!best || merit(images[i]) > merit(images[*best]))) best = i;
+    if (wanted.objection(images[i]).empty() && (!best || rank(images[i]) > rank(images[*best]))) best = i;
   }
   return best;
 }

@@ -1,4 +1,5 @@
-// Which of several builds of one request serves a device best.
+// Chooses which of a request's images, its builds for different targets, serves a device best. This applies CUDA's
+// rules of compatibility without asking the driver, so it also works on a machine with no GPU.
 #pragma once
 
 #include <optional>
@@ -11,31 +12,37 @@
 
 namespace preheat {
 
+/// Describes an image: its target, its kind of code, and the CUDA release that made it.
 struct ImageKind {
   Target target;
   Emit emit = Emit::cubin;
   int cuda_version = 0;
 
-  /// Such as "sm_90a cubin".
+  /// Returns a name such as "sm_90a cubin".
   [[nodiscard]] std::string describe() const;
-  /// Whether it suits a device of this compute capability.
+  /// Returns whether the image can run on a device of this compute capability. Code with the suffix "a" runs only on
+  /// its own capability. PTX and LTO-IR with no suffix run on any later one. All else runs on the later ones of the
+  /// same major version.
   [[nodiscard]] bool runs_on(int capability) const;
 };
 
+/// Describes what a request needs of an image. A version of 0 is not known, and rules nothing out.
 struct WantedImage {
   Target target;
   Emit emit = Emit::cubin;
-  bool named = true;       ///< The user named the target. If not, it is a device's.
-  int driver_version = 0;  ///< 0 if it is not known; likewise the next two.
+  bool named = true;  ///< True if the user named the target, and false if it is a device's.
+  int driver_version = 0;
   int linker_version = 0;
-  int client_version = 0;  ///< Of the NVRTC that a verbatim request called. No other's code will do.
+  /// For a verbatim request, this is the release of the NVRTC that the program called. Only its code will do.
+  int client_version = 0;
 
-  /// Why `image` cannot serve; empty if it can.
+  /// Returns why `image` cannot serve, as a phrase that follows the image's name. Returns an empty string if it can.
   [[nodiscard]] std::string objection(const ImageKind& image) const;
 };
 
-/// The index of the best image: the very one that was named, or else a cubin with the suffix a, with f, with none, and
-/// then PTX; of each, the newest target.
+/// Returns the index of the best image that can serve, or nothing if none can. The wanted kind of code comes before PTX
+/// that stands in for a cubin. Within a kind, the very target that the user named is best, then one with the suffix
+/// "a", then "f", then none; and among those, the newest.
 std::optional<std::size_t> choose_image(std::span<const ImageKind> images, const WantedImage& wanted);
 
 }  // namespace preheat

@@ -22,13 +22,14 @@ constexpr const char* toolkit_target = "targets/x86_64-linux";
 constexpr const char* distribution_libraries = "lib/x86_64-linux-gnu";
 #endif
 
-/// Looked for by name, newest first, since listing a system's library folder takes milliseconds.
+/// Libraries are probed by name for each of these releases, newest first, because listing a system's library directory
+/// takes milliseconds. The bounds reach beyond today's releases.
 constexpr std::array majors{15, 14, 13, 12};
 constexpr int newest_minor = 15;
 
 using Paths = std::vector<fs::path>;
 
-/// Where one layout keeps its parts.
+/// The directories in which one kind of installation keeps its libraries and its headers.
 struct Layout {
   const char* name;
   fs::path root;
@@ -46,6 +47,8 @@ fs::path find_file(const Paths& folders, const std::string& name) {
   return folder.empty() ? folder : folder / name;
 }
 
+/// Finds the libnvrtc-builtins beside an NVRTC. Where there are several, it takes the one whose version NVRTC's real
+/// file name shows, or else the newest.
 fs::path find_builtins(const fs::path& nvrtc, int major) {
   std::error_code ignored;
   const fs::path real = fs::canonical(nvrtc, ignored);
@@ -60,6 +63,7 @@ fs::path find_builtins(const fs::path& nvrtc, int major) {
   return newest;
 }
 
+/// Returns CUDART_VERSION from the runtime's header, or 0 if it cannot be found.
 int header_version(const fs::path& runtime_headers) {
   const Fd fd(::open((runtime_headers / "cuda_runtime_api.h").c_str(), O_RDONLY | O_CLOEXEC));
   std::string text(32 << 10, '\0');
@@ -82,6 +86,7 @@ void find_linker(Installation& found, const Layout& layout) {
   }
 }
 
+/// Headers of another major release are reported and not used: NVRTC 12 cannot compile those of CUDA 13, for example.
 void find_headers(Installation& found, const Layout& layout) {
   const fs::path runtime = folder_with(layout.headers, "cuda_runtime_api.h");
   if (const int version = runtime.empty() ? 0 : header_version(runtime);
@@ -119,7 +124,8 @@ Layout toolkit_layout(const char* name, const fs::path& root) {
           {root / "include", root / toolkit_target / "include"}};
 }
 
-/// Up to CUDA 12 each wheel has a folder of its own; from 13 they share one that looks like a toolkit.
+/// Finds the installations among NVIDIA's wheels. Up to CUDA 12 each wheel has a directory of its own, and from 13 on
+/// they share one that is laid out like a toolkit.
 void add_wheels(std::vector<Installation>& all, const fs::path& nvidia) {
   if (!is_folder(nvidia)) return;
   for (const int major : majors) {
@@ -194,7 +200,7 @@ std::string Installation::describe() const {
 }
 
 int Installation::version() const {
-  const std::string name = builtins.filename();  // Such as "libnvrtc-builtins.so.12.9.86".
+  const std::string name = builtins.filename();  // An example is "libnvrtc-builtins.so.12.9.86".
   const std::vector<std::string_view> parts = split(name, '.');
   return 1000 * major + 10 * static_cast<int>(parts.size() > 3 ? parse_unsigned(parts[3]).value_or(0) : 0);
 }

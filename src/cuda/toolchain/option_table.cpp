@@ -1,5 +1,8 @@
-// The options of nvcc 12 and 13 and of NVRTC 12.0 to 13.5, in the order of nvcc's help. A test checks that the nvcc at
-// hand has none that is missing here, and that NVRTC takes just those that are said to be its own.
+// The options of nvcc 12 and 13 and of NVRTC 12.0 to 13.5. Each row has the long name, the short name, what the option
+// takes, its traits, and its spelling for nvJitLink (see `OptionSpec`). To support a new option, add a row.
+//
+// A test checks that the installed nvcc has no option that is missing here, and that NVRTC accepts exactly those that
+// are not marked `nvcc_only`.
 #include <array>
 
 #include "cuda/toolchain/options.hpp"
@@ -10,6 +13,7 @@ namespace {
 constexpr auto make_option_table() {
   using enum Takes;
   using namespace trait;  // NOLINT(google-build-using-namespace)
+  // These are shorthands for common sets of traits. An option that is only `host` has no effect on device code.
   constexpr unsigned host = nvcc_only;
   constexpr unsigned needs_nvcc = nvcc_only | changes_code;
   constexpr unsigned own_pch = nvrtc_only | no_pch | no_cache;
@@ -173,7 +177,7 @@ constexpr auto make_option_table() {
       {"--diag-warn", "-diag-warn", value},
       {"--brief-diagnostics", "-brief-diag", value},
 
-      // NVRTC's own.
+      // Options that only NVRTC has, and those for tile code.
       {"--device-as-default-execution-space", "-default-device", nothing, nvrtc_only},
       {"--device-int128", "-device-int128", nothing, nvrtc_only},
       {"--device-float128", "-device-float128", nothing, nvrtc_only},

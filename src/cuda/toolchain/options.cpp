@@ -10,7 +10,7 @@
 namespace preheat {
 namespace {
 
-/// Those of GCC's and Clang's options that bear on device code.
+/// The options of GCC and Clang that affect device code.
 constexpr auto host_compiler_options = std::to_array<OptionSpec>({
     {"--define-macro", "-D", Takes::value, trait::joined},
     {"--undefine-macro", "-U", Takes::value, trait::joined},
@@ -29,7 +29,8 @@ constexpr auto host_compiler_options = std::to_array<OptionSpec>({
     {"-fpack-struct", "", Takes::nothing, trait::nvcc_only},
 });
 
-/// A short name takes a joined number only, so that -march=native is not taken for -m with the value "arch=native".
+/// Returns whether `word` is the option's short name followed directly by a value. For -m and -t that value must be a
+/// number, so that -march=native is not taken for -m with the value "arch=native".
 bool takes_joined(const OptionSpec& spec, std::string_view word) {
   if ((spec.traits & trait::joined) == 0 || !word.starts_with(spec.short_name)) return false;
   const bool numeric = spec.name == "--machine" || spec.name == "--threads";
@@ -82,7 +83,7 @@ std::vector<std::string> Flag::items() const {
 std::vector<std::string> split_at_commas(std::string_view list) {
   std::vector<std::string> items;
   for (const std::string_view item : split(list, ',')) {
-    if (!items.empty() && items.back().ends_with('\\')) {  // nvcc's way of writing a comma that does not split.
+    if (!items.empty() && items.back().ends_with('\\')) {  // The comma was escaped.
       items.back().back() = ',';
       items.back() += item;
     } else {
@@ -136,7 +137,7 @@ std::vector<Flag> host_compiler_flags(std::span<const Flag> flags) {
   }
   std::vector<std::string> unwrapped;
   for (const std::string& word : words) {
-    // -Wp hands a list on to the preprocessor.
+    // GCC's -Wp passes a list of flags on to the preprocessor.
     const auto items =
         word.starts_with("-Wp,") ? split(std::string_view(word).substr(4), ',') : std::vector<std::string_view>{word};
     unwrapped.insert(unwrapped.end(), items.begin(), items.end());

@@ -28,7 +28,7 @@ Target Target::parse(std::string_view text) {
   }
   target.capability = static_cast<int>(*capability);
   if ((target.suffix == "a" && target.capability < 90) || (target.suffix == "f" && target.capability < 100)) {
-    reject("'{}' is not a target; the suffix a starts with sm_90, and f with sm_100", text);
+    reject("'{}' is not a target; the suffix a exists only from sm_90 on, and f from sm_100 on", text);
   }
   return target;
 }
@@ -74,7 +74,7 @@ std::optional<Target> named_target(std::string_view text) {
   const std::vector<ListedTarget> targets = parse_targets(text);
   if (targets.empty()) return std::nullopt;
   if (std::ranges::count(targets, targets[0].target, &ListedTarget::target) != std::ssize(targets))
-    reject("'{}' names several targets, and only one can be served here", text);
+    reject("'{}' names several targets, and only one can be used here; name just one", text);
   return targets[0].is_native() ? std::nullopt : std::optional(targets[0].target);
 }
 

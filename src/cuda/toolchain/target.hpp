@@ -1,3 +1,4 @@
+// GPU architectures to compile for, and the many ways in which users spell them.
 #pragma once
 
 #include <optional>
@@ -9,43 +10,45 @@ namespace preheat {
 
 /// A GPU architecture to compile for.
 struct Target {
-  int capability = 0;  ///< 10 * major + minor
-  std::string suffix;  ///< "a" for this very architecture, "f" for its family, or none.
+  int capability = 0;  ///< This is 10 * major + minor.
+  std::string suffix;  ///< This is "a" for architecture-specific code, "f" for family-specific code, or empty.
 
-  /// Takes "sm_90a", "compute_90a", "90a" and "9.0a".
+  /// Accepts spellings such as "sm_90a", "compute_90a", "90a" and "9.0a", and throws for anything else.
   static Target parse(std::string_view text);
 
+  /// Returns the name of the real architecture, such as "sm_90a".
   [[nodiscard]] std::string real() const { return "sm_" + std::to_string(capability) + suffix; }
   [[nodiscard]] std::string virtual_name() const { return "compute_" + std::to_string(capability) + suffix; }
-  /// All the shared memory that a block may ask for.
+  /// Returns the most shared memory that a block can opt in to on this architecture.
   [[nodiscard]] std::size_t most_shared_bytes() const;
 
   friend bool operator==(const Target&, const Target&) = default;
 };
 
-/// An item of a list of targets: the cubin for a target, or its PTX.
+/// One item of a list of targets, which asks for either the cubin or the PTX of a target.
 struct ListedTarget {
-  Target target;  ///< Its capability is 0 for "native", the GPU at hand.
+  Target target;  ///< Its capability is 0 for "native", which stands for this machine's GPU.
   bool ptx = false;
 
   [[nodiscard]] bool is_native() const { return target.capability == 0; }
-  /// Such as "sm_90", "compute_90" or "native".
+  /// Returns a name such as "sm_90", "compute_90" or "native".
   [[nodiscard]] std::string name() const;
 
   friend bool operator==(const ListedTarget&, const ListedTarget&) = default;
 };
 
-/// Takes what `Target::parse` does, and "native", with commas, semicolons or spaces between. "compute_90" means PTX,
-/// and "9.0+PTX" means both the cubin and the PTX.
+/// Parses a list of targets, separated by commas, semicolons or spaces. An item is "native" or anything that
+/// `Target::parse` accepts. "compute_90" means PTX, and "9.0+PTX" means both the cubin and the PTX, as in PyTorch.
 std::vector<ListedTarget> parse_targets(std::string_view text);
-/// Names each once, with commas between.
+/// Joins the targets' names with commas, and leaves out repeats.
 std::string format_targets(const std::vector<ListedTarget>& targets);
-/// For what can have only one target: that one, or nothing for the GPU at hand.
+/// Parses a list where only one target is possible, and throws if it names several. Returns nothing if the list is
+/// empty or "native".
 std::optional<Target> named_target(std::string_view text);
-/// Likewise, its real name or an empty one.
+/// Returns the real name of `named_target(text)`, or an empty string if there is none.
 std::string single_target(std::string_view text);
 
-/// 13000 as "13.0".
+/// Formats a version such as 13000 as "13.0".
 std::string format_cuda_version(int version);
 
 }  // namespace preheat

@@ -17,15 +17,16 @@ namespace {
 
 using Paths = std::vector<fs::path>;
 
-/// The folder above the `bin` that holds `program`, as PATH finds it.
+/// Returns the parent of the `bin` directory in which PATH finds `program`.
 fs::path prefix_of(const char* program, bool follow_links) {
   std::error_code ignored;
   const fs::path found = find_on_path(program);
   return (follow_links ? fs::canonical(found, ignored) : found).parent_path().parent_path();
 }
 
-/// Existing folders, each once, by their real paths: those reach keys and line tables.
-Paths tidy(const Paths& roots) {
+/// Resolves symbolic links, and drops duplicates and missing directories. These paths end up in keys and line tables,
+/// so one directory must always have one spelling.
+Paths existing_real_paths(const Paths& roots) {
   Paths result;
   for (const fs::path& root : roots) {
     std::error_code missing;
@@ -35,12 +36,15 @@ Paths tidy(const Paths& roots) {
   return result;
 }
 
-/// Of the installation that this code is part of. It may lie in lib/x86_64-linux-gnu or lib/preheat.
+/// Returns the prefix that preheat is installed under. This code may lie two levels below it, as in
+/// lib/x86_64-linux-gnu or lib/preheat.
 fs::path own_prefix() {
   const fs::path above = own_directory().parent_path();
   return above.filename() == "lib" ? above.parent_path() : above;
 }
 
+/// Lists the roots from the most specific to the most general: what was installed with preheat, the active
+/// environments, what PATH points to, and then the system's usual places.
 Paths default_roots() {
   const fs::path prefix = own_prefix();
   Paths roots = host().package_folders;
@@ -56,7 +60,7 @@ Paths default_roots() {
   roots.insert(roots.end(), {"/opt/cuda", environment_variable("HOME") + "/.local", "/usr/local", "/usr"});
   for (const fs::path& folder : split_paths(environment_variable("LD_LIBRARY_PATH"), ':'))
     roots.push_back(folder / "..");
-  return tidy(roots);
+  return existing_real_paths(roots);
 }
 
 [[noreturn]] void fail_to_find(const Config& config, const Paths& roots, const std::vector<Installation>& unusable) {
@@ -90,7 +94,9 @@ fs::path find_cutlass(const Config& config, Paths roots) {
   if (!config.cutlass_root.empty()) {
     fs::path found = cutlass_under(config.cutlass_root);
     if (found.empty()) {
-      fail(ErrorKind::toolchain, "found no cutlass/cutlass.h under {} (PREHEAT_CUTLASS_ROOT)",
+      fail(ErrorKind::toolchain,
+           "found no cutlass/cutlass.h under {} (PREHEAT_CUTLASS_ROOT); expected a CUTLASS checkout or its include "
+           "directory",
            config.cutlass_root.native());
     }
     return found;
@@ -104,8 +110,9 @@ fs::path find_cutlass(const Config& config, Paths roots) {
   return {};
 }
 
-/// A library's size and both its ends, which hold its build ID if it has one, its symbol hashes and its section table.
-void add_library(Fields& key, const fs::path& path) {
+/// Adds a file's size and its first and last 32 KiB to `key`. Hashing all of NVRTC would slow every start. The two ends
+/// hold the ELF build ID if there is one, the symbol hashes and the section table, which tell builds apart.
+void add_file_fingerprint(Fields& key, const fs::path& path) {
   const Fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) fail(ErrorKind::toolchain, "cannot read {}: {}", path.native(), describe_errno(errno));
   const auto size = static_cast<std::uint64_t>(::lseek(fd.get(), 0, SEEK_END));
@@ -121,7 +128,8 @@ void add_library(Fields& key, const fs::path& path) {
 
 Paths search_roots(const Config& config) {
   if (config.cuda_root.empty()) return default_roots();
-  return tidy(is_folder(config.cuda_root) ? Paths{config.cuda_root} : split_paths(config.cuda_root.native(), ':'));
+  return existing_real_paths(is_folder(config.cuda_root) ? Paths{config.cuda_root}
+                                                         : split_paths(config.cuda_root.native(), ':'));
 }
 
 Toolchain Toolchain::find(const Config& config) {
@@ -149,7 +157,7 @@ Toolchain Toolchain::without_nvrtc(const Config& config) {
 std::string build_id_of(const std::vector<fs::path>& files) {
   Fields key;
   for (const fs::path& file : files) {
-    if (is_file(file)) add_library(key, file);
+    if (is_file(file)) add_file_fingerprint(key, file);
   }
   return key.digest().substr(0, 32);
 }
@@ -167,7 +175,7 @@ fs::path find_cuda_program(const Config& config, const std::string& name, const 
   const Paths roots = search_roots(config);
   Paths prefixes;
   try {
-    prefixes.push_back(find_cuda(config, roots).root);  // So that the program is of NVRTC's release, if it can be.
+    prefixes.push_back(find_cuda(config, roots).root);  // Prefer the program that is of NVRTC's release.
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the program itself needs no NVRTC
   }
   for (const fs::path& root : roots) std::ranges::copy(program_prefixes_under(root), std::back_inserter(prefixes));

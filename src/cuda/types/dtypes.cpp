@@ -10,17 +10,17 @@
 namespace preheat {
 namespace {
 
-struct DtypeFacts {
+struct DtypeInfo {
   std::string_view name;
-  char letter;
+  char letter;  ///< NumPy's `dtype.kind`.
   std::uint32_t size;
-  std::string_view type;
-  std::string_view header{};
-  std::array<std::string_view, 3> kin{};  ///< Other types that hold such numbers.
+  std::string_view type;                            ///< The CUDA C++ type.
+  std::string_view header{};                        ///< The header that declares it, unless it is built in.
+  std::array<std::string_view, 3> related_types{};  ///< Other C++ types that consist of such numbers.
 };
 
-/// In the order of `Dtype`.
-constexpr std::array<DtypeFacts, 20> dtypes{{
+/// The rows are in the order of the enumerators of `Dtype`.
+constexpr std::array<DtypeInfo, 20> dtypes{{
     {"opaque", 'V', 0, ""},
     {"bool", 'b', 1, "bool"},
     {"int8", 'i', 1, "signed char"},
@@ -62,7 +62,7 @@ constexpr std::array<std::string_view, dtypes.size()> short_names{
     "opaque", "bool", "i8",  "i16", "i32", "i64",  "u8",   "u16",  "u32",  "u64",
     "f16",    "bf16", "f32", "f64", "c64", "c128", "e4m3", "e5m2", "e8m0", "e2m1x2"};
 
-const DtypeFacts& facts_of(Dtype dtype) { return dtypes.at(static_cast<std::size_t>(dtype)); }
+const DtypeInfo& dtype_info(Dtype dtype) { return dtypes.at(static_cast<std::size_t>(dtype)); }
 
 template <class Test>
 std::optional<Dtype> dtype_where(Test test) {
@@ -70,7 +70,7 @@ std::optional<Dtype> dtype_where(Test test) {
   return found == dtypes.end() ? std::nullopt : std::optional(static_cast<Dtype>(found - dtypes.begin()));
 }
 
-/// Of "float4", "ulonglong2", "double4_32a" and their like.
+/// Returns the scalar type of a CUDA vector type such as "float4", "ulonglong2" or "double4_32a", or else `opaque`.
 Dtype dtype_of_vector(std::string_view name) {
   if (name.ends_with("_16a") || name.ends_with("_32a")) name.remove_suffix(4);
   if (name.empty() || name.back() < '1' || name.back() > '4') return Dtype::opaque;
@@ -90,33 +90,33 @@ Dtype dtype_of_vector(std::string_view name) {
 
 }  // namespace
 
-std::string_view to_string(Dtype dtype) { return facts_of(dtype).name; }
+std::string_view to_string(Dtype dtype) { return dtype_info(dtype).name; }
 
 std::string_view cuda_type(Dtype dtype) {
-  if (dtype == Dtype::opaque) reject("an opaque dtype has no type in CUDA C++");
-  return facts_of(dtype).type;
+  if (dtype == Dtype::opaque) reject("an opaque dtype has no type in CUDA C++; name the type itself");
+  return dtype_info(dtype).type;
 }
 
 std::optional<Dtype> find_dtype(std::string_view name) {
-  return dtype_where([&](const DtypeFacts& facts) { return facts.name == name; });
+  return dtype_where([&](const DtypeInfo& info) { return info.name == name; });
 }
 
 std::string_view short_name(Dtype dtype) { return short_names.at(static_cast<std::size_t>(dtype)); }
 
 std::optional<Dtype> find_dtype_by_any_name(std::string_view name) {
-  return dtype_where([&](const DtypeFacts& facts) {
-    return facts.name == name || facts.type == name || short_names.at(&facts - dtypes.data()) == name;
+  return dtype_where([&](const DtypeInfo& info) {
+    return info.name == name || info.type == name || short_names.at(&info - dtypes.data()) == name;
   });
 }
 
 Dtype dtype_of_letter(char letter, std::uint32_t size) {
-  const auto fits = [&](const DtypeFacts& facts) { return facts.letter == letter && facts.size == size; };
+  const auto fits = [&](const DtypeInfo& info) { return info.letter == letter && info.size == size; };
   return letter == 'V' ? Dtype::opaque : dtype_where(fits).value_or(Dtype::opaque);
 }
 
-char letter_of(Dtype dtype) { return facts_of(dtype).letter; }
+char letter_of(Dtype dtype) { return dtype_info(dtype).letter; }
 
-std::uint32_t size_of(Dtype dtype) { return facts_of(dtype).size; }
+std::uint32_t size_of(Dtype dtype) { return dtype_info(dtype).size; }
 
 std::string_view element_name(std::string_view type) {
   if (type.ends_with('*')) type.remove_suffix(1);
@@ -127,13 +127,13 @@ std::string_view element_name(std::string_view type) {
 }
 
 Dtype dtype_named(std::string_view type) {
-  // libcu++, Thrust and CUTLASS each have one, in namespaces that change with their releases.
+  // libcu++, Thrust and CUTLASS each have a `complex`, in namespaces that change from release to release.
   if (const std::size_t at = type.find('<'); at != nowhere && type.substr(0, at).ends_with("::complex")) {
     if (type.substr(at) == "<float>") return Dtype::complex64;
     if (type.substr(at) == "<double>") return Dtype::complex128;
   }
-  const auto is_named = [&](const DtypeFacts& facts) {
-    return !type.empty() && (facts.type == type || std::ranges::count(facts.kin, type) != 0);
+  const auto is_named = [&](const DtypeInfo& info) {
+    return !type.empty() && (info.type == type || std::ranges::count(info.related_types, type) != 0);
   };
   return dtype_where(is_named).value_or(dtype_of_vector(type));
 }
@@ -163,11 +163,11 @@ Dtype pointee_dtype(const Parameter& parameter) {
 
 std::string includes_for(const std::vector<std::string>& kernels, std::string_view source) {
   std::string lines;
-  for (const DtypeFacts& facts : dtypes) {
-    const auto names_it = [&](std::string_view text) { return contains(text, facts.type); };
-    if (facts.header.empty() || std::ranges::none_of(kernels, names_it)) continue;
-    // A source that uses the name has the header, or a type of its own.
-    if (!has_identifier(source, facts.type)) lines += fmt::format("\n\n#include <{}>\n", facts.header);
+  for (const DtypeInfo& info : dtypes) {
+    const auto names_it = [&](std::string_view text) { return contains(text, info.type); };
+    if (info.header.empty() || std::ranges::none_of(kernels, names_it)) continue;
+    // A source that uses the name either includes the header already, or defines its own type of that name.
+    if (!has_identifier(source, info.type)) lines += fmt::format("\n\n#include <{}>\n", info.header);
   }
   return lines;
 }

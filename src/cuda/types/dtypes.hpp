@@ -1,4 +1,4 @@
-// What is known of each `Dtype`, and which of them a kernel's parameter points to.
+// The names and sizes of each `Dtype`, and the mapping from a kernel's C++ types to them.
 #pragma once
 
 #include <optional>
@@ -11,30 +11,31 @@
 
 namespace preheat {
 
-/// The inverse of `to_string`.
+/// Returns the dtype whose `to_string` is `name`, if there is one.
 std::optional<Dtype> find_dtype(std::string_view name);
-/// Such as "bf16" or "e4m3". Packs hold these, so they cannot change.
+/// Returns a name such as "bf16" or "e4m3". Packs contain these names, so they must not change.
 std::string_view short_name(Dtype dtype);
-/// By its short name, NumPy's or CUDA's.
+/// Finds a dtype by its short name, its NumPy name or its CUDA C++ type.
 std::optional<Dtype> find_dtype_by_any_name(std::string_view name);
-/// Of NumPy's letter for a kind of number (b, i, u, f or c) and a size; `opaque` for any other.
+/// Returns the dtype with this size and NumPy `dtype.kind` (b, i, u, f or c), or `opaque` if there is none.
 Dtype dtype_of_letter(char letter, std::uint32_t size);
-/// That letter; V for a type that NumPy lacks.
+/// Returns NumPy's `dtype.kind`, which is V for a type that NumPy lacks.
 char letter_of(Dtype dtype);
-/// In bytes; 0 for `opaque`.
+/// Returns the size in bytes, which is 0 for `opaque`.
 std::uint32_t size_of(Dtype dtype);
 
-/// The type that a parameter is or points to, without qualifiers: "__half" of "__half const*".
+/// Returns the unqualified type that a parameter is or points to, for example "__half" for "__half const*".
 std::string_view element_name(std::string_view type);
-/// The numbers that a type of CUDA's is made of, by its name: `float32` for "float4". `opaque` for any other type.
+/// Returns the scalar type of which a CUDA type consists, for example `float32` for "float4". Returns `opaque` for a
+/// name that it does not know.
 Dtype dtype_named(std::string_view type);
-/// Likewise for any type. An enum counts as signed, and a pointer as unsigned.
+/// Does the same for a type whose kind and size are known too. An enum counts as signed, and a pointer as unsigned.
 Dtype dtype_of(TypeKind kind, std::uint32_t size, std::string_view name);
-/// Likewise for what a parameter points to.
+/// Does the same for the type that a parameter points to.
 Dtype pointee_dtype(const Parameter& parameter);
 
-/// Lines to put after a source, so that its kernels can be instantiated with CUDA's small floats and complex numbers
-/// even if it never names them itself.
+/// Returns the #include lines to append to a source whose kernels are instantiated with types such as `__half`. A
+/// template's source need not mention those types, and then has no reason to include their headers.
 std::string includes_for(const std::vector<std::string>& kernels, std::string_view source);
 
 }  // namespace preheat

@@ -12,13 +12,20 @@
 namespace preheat {
 namespace {
 
-// It starts with the host compiler's macros for the byte order, which NVRTC lacks. Their absence causes no error that
-// could be mended afterwards: in an #if, both orders would compare equal to the machine's.
-// It has no variables, not even constants, which NVRTC would leave in the code.
-// Only reserved names, so that no macro of the user's can reach it; and C++11, the oldest standard on offer.
-// NVRTC takes expressions in sorted order and reports an unknown name once; "zz" lets the user's own come first.
-// A parameter's code, from the lowest bit: kind (4), pointee's kind (4), pointee is const (1), size (23), pointee's
-// size (32). The kinds are those of TypeKind.
+// This is the header that precedes the user's source. It has to follow these rules:
+//
+//   - It defines no variables, not even constants, because NVRTC would leave them in the code.
+//   - It uses only reserved names, which no macro of the user's may redefine.
+//   - It is C++11, the oldest standard that a request can ask for.
+//   - Its namespace starts with "zz". NVRTC handles name expressions in sorted order and reports an unknown name only
+//     once, so this makes the error point at the user's own expression and not at our probe.
+//
+// `__code` packs a parameter into 64 bits. From the lowest, they hold its kind (4 bits), its pointee's kind (4),
+// whether the pointee is const (1), its size (23) and its pointee's size (32). The kinds are the values of `TypeKind`.
+//
+// The header also defines the host compiler's byte-order macros, which NVRTC lacks. They cannot be added on demand like
+// other missing names, because their absence causes no error: in an #if, both orders would just compare equal to the
+// machine's.
 constexpr std::string_view header = R"(#ifndef __BYTE_ORDER__
 #ifndef __ORDER_LITTLE_ENDIAN__
 #define __ORDER_LITTLE_ENDIAN__ 1234
@@ -79,7 +86,7 @@ template <class _T> __device__ _T __by_value(_T);
 }
 )";
 
-/// The numbers in a mangled `__codes<...>`, each spelled "Ly<digits>E".
+/// Returns the numbers in a mangled `__codes<...>`, where each is spelled "Ly<digits>E".
 std::vector<std::uint64_t> read_numbers(std::string_view mangled) {
   std::vector<std::uint64_t> numbers;
   for (std::size_t at = 0; (at = mangled.find("Ly", at)) != std::string_view::npos;) {
@@ -102,7 +109,7 @@ std::vector<Parameter> read_codes(std::string_view mangled) {
   return parameters;
 }
 
-/// The types in a list of parameters, given from just after its "(".
+/// Splits a demangled parameter list into its types. `list` starts just after the opening parenthesis.
 std::vector<std::string> split_types(std::string_view list) {
   std::vector<std::string> names(1);
   int depth = 0;
@@ -118,7 +125,7 @@ std::vector<std::string> split_types(std::string_view list) {
   return names;
 }
 
-/// The parameter types in a demangled `__probe<void (*)(...)>()`.
+/// Returns the parameter types in a demangled `__probe<void (*)(...)>()`.
 std::vector<std::string> read_type_names(std::string_view demangled) {
   constexpr std::string_view opening = "void (*)(";
   const std::size_t start = demangled.find(opening);
@@ -126,7 +133,7 @@ std::vector<std::string> read_type_names(std::string_view demangled) {
                                          : split_types(demangled.substr(start + opening.size()));
 }
 
-/// The kind and size of a built-in type, as the demangler spells it; `none` for any other.
+/// Returns the kind and size of a built-in type as the demangler spells it. The kind is `none` for any other type.
 std::pair<TypeKind, std::uint32_t> builtin_type(std::string_view name) {
   if (name == "bool") return {TypeKind::boolean, 1};
   if (name == "float" || name == "double") return {TypeKind::floating_point, name == "float" ? 4 : 8};
@@ -162,7 +169,8 @@ std::array<std::string, probes_per_kernel> probe_expressions(std::string_view ex
   return expressions;
 }
 
-// Two codes: 0 or 1 for the sign, or 2 if it is no integer; and then the bits.
+// The type holds two codes. The first is 1 if the value is negative, 0 if it is not, and 2 if it is not an integer. The
+// second is the value's bits.
 std::string fact_type(std::string_view fact) {
   return fmt::format(
       "zz__preheat_probe::__codes<zz__preheat_probe::__whole<decltype(zz__preheat_probe::__by_value(({0})))>::__sign(({"

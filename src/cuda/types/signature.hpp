@@ -1,7 +1,17 @@
-// Learns a kernel's parameter types in the compile that builds it, even if it is `extern "C"`.
+// Learns the types of a kernel's parameters during the compile that builds it, so that launches can be checked.
 //
-// A header ahead of the source declares a kernel template and never defines it, so it leaves nothing in the code.
-// Asking NVRTC for the symbol of `probe<T>` returns `T`, mangled; and `T` is computed from the user's kernel.
+// NVRTC has no reflection. A cubin records only the sizes of parameters, and a kernel's symbol says nothing if it is
+// `extern "C"`. But NVRTC does return the mangled name of any name expression (nvrtcGetLoweredName), and a mangled name
+// spells out its template arguments. So a probe works like this:
+//
+//   1. A header ahead of the source declares `template <class> __global__ void __probe()`. It is never defined, so it
+//      leaves nothing in the code.
+//   2. We add the name expression `__probe<T>`, where templates compute T from the user's kernel.
+//   3. We read T back from the mangled name.
+//
+// Each kernel gets two probes. In the first, T is a list of integers that encode each parameter's kind and size. In the
+// second, T is the kernel's function pointer type, which demangles to the names of the types. A "fact", the value of a
+// constant expression that the user asks for, is read in the same way.
 #pragma once
 
 #include <array>
@@ -18,31 +28,34 @@ std::string_view probe_header();
 
 constexpr std::size_t probes_per_kernel = 2;
 
-/// The name expressions that describe `expression`. Measuring what a pointer points to instantiates that type, which
-/// a source may not survive; `measure_pointees` leaves it out.
+/// Returns the name expressions that probe the kernel `expression`. Taking the size of what a pointer points to
+/// instantiates that type, which can break a valid source. With `measure_pointees` off, those sizes are reported as 0.
 std::array<std::string, probes_per_kernel> probe_expressions(std::string_view expression, bool measure_pointees);
 
-/// The types that those expressions ask about.
+/// Returns just the types T of those probes.
 std::array<std::string, probes_per_kernel> probe_types(std::string_view expression, bool measure_pointees);
 
-/// Likewise for the value of an integer constant expression. `answer` is any symbol that holds that type.
+/// Returns the name expression that probes the value of an integer constant expression.
 std::string fact_expression(std::string_view fact);
+/// Returns just the type T of that probe.
 std::string fact_type(std::string_view fact);
+/// Decodes a fact from any mangled name that contains its `fact_type`. Throws if the value is not an integer.
 Fact read_fact(std::string_view fact, std::string_view answer);
 
-/// `answers` are the symbols of the probe expressions.
+/// Decodes a kernel's parameters. `answers` holds the mangled names of its `probe_expressions`, in their order.
 Symbol read_probes(std::string symbol, std::span<const std::string, probes_per_kernel> answers);
 
-/// Empty if `mangled` is beyond the C++ library's demangler.
+/// Returns an empty string if the C++ library's demangler cannot read `mangled`.
 std::string demangle(const char* mangled);
 
-/// A symbol demangled, or as it is if it is not mangled.
+/// Returns the demangled symbol, or the symbol itself if it cannot be demangled.
 std::string readable_symbol(const std::string& symbol);
 
-/// Gives types to parameters that have only their sizes, as far as a kernel's demangled name tells them.
+/// Fills in the types of parameters whose sizes are known, as far as the kernel's demangled name shows them. This
+/// serves code that was compiled without probes.
 void name_parameters(std::string_view demangled, std::vector<Parameter>& parameters);
 
-/// Such as "int32" or "16-byte value", for a type whose name is not known.
+/// Describes a type whose name is not known, for example as "int32" or "16-byte value".
 std::string describe_type(TypeKind kind, std::uint32_t size);
 
 }  // namespace preheat
