@@ -52,7 +52,7 @@ std::pair<Channel, Channel> Channel::pair() {
   const std::scoped_lock lock(process_mutex());
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_errno("cannot make a socket pair");
-  return {Channel(Fd::unshared([&] { return ends[0]; })), Channel(Fd::unshared([&] { return ends[1]; }))};
+  return {Channel(Fd::close_on_fork([&] { return ends[0]; })), Channel(Fd::close_on_fork([&] { return ends[1]; }))};
 }
 
 bool Channel::send(std::string_view message) const {

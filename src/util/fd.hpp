@@ -27,7 +27,7 @@ class Fd {
   /// such flag for `fork`. Use it for sockets and locks: a child's copy would keep a worker from seeing end-of-file, or
   /// keep an `flock` held after its owner has died. `process_mutex` ensures that no thread forks between the two steps.
   template <class Open>
-  static Fd unshared(Open open) {
+  static Fd close_on_fork(Open open) {
     const std::scoped_lock lock(process_mutex());
     Fd result(open());
     result.mark_close_on_fork();

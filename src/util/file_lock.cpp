@@ -33,7 +33,7 @@ bool is_stale_lock(const Fd& fd) {
 
 std::optional<FileLock> FileLock::try_acquire(const fs::path& path) {
   for (int attempt = 0; attempt < 3; ++attempt) {
-    Fd fd = Fd::unshared([&] { return ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); });
+    Fd fd = Fd::close_on_fork([&] { return ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); });
     if (!fd) return FileLock(path, {});
     if (::flock(fd.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
       // The previous holder unlinked the file between our `open` and our `flock`, so this lock excludes nobody.

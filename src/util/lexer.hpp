@@ -25,7 +25,7 @@ inline bool is_identifier(std::string_view text) { return !text.empty() && leadi
 
 /// Returns the name from an #include's operand of the form <name> or "name". Returns nothing for any other operand,
 /// such as a macro.
-inline std::optional<std::string> spelled_header(std::string_view operand) {
+inline std::optional<std::string> literal_header_name(std::string_view operand) {
   if (!operand.starts_with('<') && !operand.starts_with('"')) return std::nullopt;
   return std::string(operand.substr(1, operand.find_first_of(">\"", 1) - 1));
 }

@@ -73,7 +73,7 @@ bool holds_at(const Fd& fd, std::string_view expected, off_t offset) {
 void append_trace(const fs::path& file, const std::string& name, const Timeline& timeline,
                   const std::map<std::string, std::string>& details) {
   const std::string events = render(name, timeline, details);
-  const Fd fd = Fd::unshared([&] { return ::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
+  const Fd fd = Fd::close_on_fork([&] { return ::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
   if (!fd) fail_errno("cannot write {}", file.native());
   lock(fd, file);
   const off_t size = ::lseek(fd.get(), 0, SEEK_END);

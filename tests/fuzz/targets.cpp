@@ -15,7 +15,7 @@
 #include "cache/store/cache_entry.hpp"
 #include "cache/store/envelope.hpp"
 #include "compile/request/parameter_names.hpp"
-#include "cuda/binary/lean.hpp"
+#include "cuda/binary/dead_variables.hpp"
 #include "cuda/binary/ptx.hpp"
 #include "kernels/coop/render.hpp"
 #include "kernels/fusion/lowering.hpp"
@@ -60,7 +60,7 @@ void parse_envelope(std::string_view input) {
 
 void parse_pack(std::string_view input) {
   std::string bytes(input);
-  const auto seal = pack_format::whole_checksum(
+  const auto seal = pack_format::file_checksum(
       [&](std::uint64_t offset, std::size_t size) { return bytes.substr(std::min(offset, bytes.size()), size); });
   bytes.replace(seal.offset, seal.actual.size(), seal.actual);
   const PackFile pack("fuzzed", bytes);
@@ -125,10 +125,10 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"envelope", {parse_envelope, wrap("key", sample_artifact())}},
       {"key", {parse_key, key}},
       {"listing",
-       {[](std::string_view input) { PackAudit({request.directory}, true, {}).judge({key, {}, std::string(input)}); },
+       {[](std::string_view input) { PackAudit({request.directory}, true, {}).check({key, {}, std::string(input)}); },
         Fields().add("root", "source src").add("source", digest("") + " 0 b.h").text()}},
       {"manifest", {parse_manifest, sample_manifest()}},
-      {"pack", {parse_pack, read_file(PREHEAT_TEST_DATA "/golden/v2.pack", largest_stored)}},
+      {"pack", {parse_pack, read_file(PREHEAT_TEST_DATA "/golden/v2.pack", max_stored_bytes)}},
       {"parameters",
        {parse_parameters, "template <class T> __global__ void __launch_bounds__(1) k(A<T, 2>* a, int n = 1) {}"}},
       {"spec",
@@ -165,7 +165,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
               Operator::from_bytes(wrap("operator", input))
                   .plan({{nullptr, Dtype::float16, shape}, {nullptr, Dtype::float32, std::span(shape).last(1)}}));
         },
-        unwrap("operator", read_file(PREHEAT_TEST_DATA "/golden/v1.op", largest_stored))}},
+        unwrap("operator", read_file(PREHEAT_TEST_DATA "/golden/v1.op", max_stored_bytes))}},
       {"blocks",
        {[](std::string_view input) {
           if (required_blocks(input, "k").empty()) reject("it needs no block");

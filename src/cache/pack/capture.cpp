@@ -34,7 +34,7 @@ void Capture::add(const TuningRecord& record) {
 void Capture::add_spool(const fs::path& spool) {
   for (const std::string& name : list_directory(spool)) {
     if (name.starts_with('.')) continue;  // This is a temporary file that was never completed.
-    const std::string bytes = read_file(spool / name, largest_stored);
+    const std::string bytes = read_file(spool / name, max_stored_bytes);
     if (name.ends_with(tuning_file_suffix)) {
       add(TuningRecord::decode(bytes));
     } else {

@@ -68,7 +68,7 @@ void Database::harden() const {
        {SQLITE_DBCONFIG_TRUSTED_SCHEMA, SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER}) {
     sqlite3_db_config(handle_.get(), feature, 0, nullptr);
   }
-  sqlite3_limit(handle_.get(), SQLITE_LIMIT_LENGTH, largest_stored);
+  sqlite3_limit(handle_.get(), SQLITE_LIMIT_LENGTH, max_stored_bytes);
   sqlite3_limit(handle_.get(), SQLITE_LIMIT_SQL_LENGTH, 4096);
   execute("PRAGMA cell_size_check = ON");
 }

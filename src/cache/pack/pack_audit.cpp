@@ -90,7 +90,7 @@ PackAudit::Verdict PackAudit::compare(const std::string& headers, const Folders&
   return verdict;
 }
 
-PackAudit::Verdict PackAudit::judge(const PackImage& image) {
+PackAudit::Verdict PackAudit::check(const PackImage& image) {
   const std::vector<Field> request = parse_fields(image.fields);
   const std::string memo_key = Fields()
                                    .add("file", value_of(request, "file"))

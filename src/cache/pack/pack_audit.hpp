@@ -34,7 +34,7 @@ class PackAudit {
         toolchain_(std::move(toolchain)) {}
 
   /// Checks one image. Throws if its list of headers is malformed.
-  Verdict judge(const PackImage& image);
+  Verdict check(const PackImage& image);
 
   /// Returns the source trees that images have been matched with so far.
   [[nodiscard]] const std::set<std::string>& trees() const { return trees_; }

@@ -99,7 +99,7 @@ std::string PackFile::read(std::uint64_t offset, std::size_t size) const {
 void PackFile::check_whole() const {
   with_damage_errors([&] {
     const auto sums =
-        pack_format::whole_checksum([&](std::uint64_t offset, std::size_t size) { return read(offset, size); });
+        pack_format::file_checksum([&](std::uint64_t offset, std::size_t size) { return read(offset, size); });
     if (sums.stated != sums.actual) reject("its checksum is wrong");
   });
 }

@@ -9,7 +9,7 @@ std::string envelope_key(const std::string& key, const ImageKind& kind) {
   return fmt::format("{} {} {}", key, kind.describe(), kind.cuda_version);
 }
 
-FileChecksum whole_checksum(const std::function<std::string(std::uint64_t, std::size_t)>& read) {
+FileChecksum file_checksum(const std::function<std::string(std::uint64_t, std::size_t)>& read) {
   constexpr std::size_t piece = 1 << 20;
   std::string bytes = read(0, piece);
   const std::size_t label = bytes.find(checksum_label, page_size);

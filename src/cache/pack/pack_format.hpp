@@ -25,7 +25,7 @@ constexpr std::size_t page_size = 4096;
 
 /// A reader compares these statements with the file's, character by character, so they must not be reformatted.
 constexpr std::array<std::string_view, 7> schema{
-    // This table has one row, which lies on the second page: `checksum_label` and 16 digits. See `whole_checksum`.
+    // This table has one row, which lies on the second page: `checksum_label` and 16 digits. See `file_checksum`.
     "CREATE TABLE seal(checksum TEXT)",
     // Each row has a request key, and the fields (cache/keys/keys.hpp) of which it is the digest.
     "CREATE TABLE requests(key TEXT PRIMARY KEY, fields TEXT) WITHOUT ROWID",
@@ -61,6 +61,6 @@ struct FileChecksum {
 /// Computes the checksum of a whole pack, and finds the one that it states. The checksum is the XXH3 of each MiB in
 /// turn, seeded with that of the previous one, with the stated digits replaced by "0". `read(offset, size)` may return
 /// fewer bytes only at the end of the file. Throws if the file states no checksum.
-FileChecksum whole_checksum(const std::function<std::string(std::uint64_t, std::size_t)>& read);
+FileChecksum file_checksum(const std::function<std::string(std::uint64_t, std::size_t)>& read);
 
 }  // namespace preheat::pack_format

@@ -125,7 +125,7 @@ void PackWriter::write() const {
     fail(ErrorKind::system, "cannot write {}: {}", path_.native(), error.message());
   }
   const auto sums =
-      pack_format::whole_checksum([&](std::uint64_t offset, std::size_t size) { return read_part(fd, offset, size); });
+      pack_format::file_checksum([&](std::uint64_t offset, std::size_t size) { return read_part(fd, offset, size); });
   if (::lseek(fd.get(), static_cast<off_t>(sums.offset), SEEK_SET) < 0 || !write_all(fd.get(), sums.actual) ||
       ::fsync(fd.get()) != 0 || ::rename(temporary.c_str(), path_.c_str()) != 0) {
     fail_errno("cannot write {}", path_.native());

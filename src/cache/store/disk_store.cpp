@@ -29,8 +29,8 @@ std::string size_file_line(std::uint64_t total) {
 
 /// Opens and locks the size file. After 20 ms it goes on without the lock, because the holder may be a stopped process.
 Fd open_size_file(const fs::path& folder) {
-  Fd fd =
-      Fd::unshared([&] { return ::open((folder / "size").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666); });
+  Fd fd = Fd::close_on_fork(
+      [&] { return ::open((folder / "size").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666); });
   for (int attempt = 0; attempt < 20 && ::flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
@@ -44,7 +44,7 @@ std::optional<std::string> DiskStore::get(const std::string& key) {
   const Fd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!fd && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
   if (!fd) fail_errno("cannot read {}", path.native());
-  return read_all(fd, largest_stored, path.native());  // An eviction meanwhile only unlinks the name.
+  return read_all(fd, max_stored_bytes, path.native());  // An eviction meanwhile only unlinks the name.
 }
 
 void DiskStore::put(const std::string& key, std::string_view bytes) {

@@ -22,8 +22,8 @@ constexpr std::uint64_t max_zstd_ratio = 32768;
 }  // namespace
 
 std::string wrap(std::string_view key, std::string_view payload) {
-  if (payload.size() > largest_stored / 16 * 15)
-    reject("it is larger than the limit of {}", format_bytes(largest_stored / 16 * 15));
+  if (payload.size() > max_stored_bytes / 16 * 15)
+    reject("it is larger than the limit of {}", format_bytes(max_stored_bytes / 16 * 15));
   std::string bytes = fmt::format("{:<{}}{}\n", magic, head_size, key);
   const std::size_t start = bytes.size();
   bytes.resize(start + ZSTD_compressBound(payload.size()));
@@ -49,7 +49,7 @@ std::string unwrap(std::string_view key, std::string_view bytes) {
   bytes.remove_prefix(key.size() + 1);
 
   const std::uint64_t size = ZSTD_getFrameContentSize(bytes.data(), bytes.size());
-  if (size > largest_stored || size > max_zstd_ratio * bytes.size()) reject("it states an impossible size");
+  if (size > max_stored_bytes || size > max_zstd_ratio * bytes.size()) reject("it states an impossible size");
   std::string payload(size, '\0');
   if (ZSTD_decompress(payload.data(), payload.size(), bytes.data(), bytes.size()) != size)
     reject("it does not decompress");

@@ -15,9 +15,9 @@
 namespace preheat {
 
 /// The limit on the size of a stored value, both with and without its envelope. It bounds what a reader allocates.
-constexpr std::uint64_t largest_stored = 256 << 20;
+constexpr std::uint64_t max_stored_bytes = 256 << 20;
 
-/// Puts `payload` in an envelope. Throws if it is so large that the result might exceed `largest_stored`.
+/// Puts `payload` in an envelope. Throws if it is so large that the result might exceed `max_stored_bytes`.
 std::string wrap(std::string_view key, std::string_view payload);
 /// Returns the payload. Throws unless `bytes` are undamaged and were wrapped with this key, both of which are checked
 /// before anything is decompressed.

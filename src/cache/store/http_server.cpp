@@ -49,7 +49,7 @@ struct Curl {
 struct Transfer {
   static std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* self) {
     std::string& body = static_cast<Transfer*>(self)->body;
-    if (size > largest_stored - body.size()) return 0;
+    if (size > max_stored_bytes - body.size()) return 0;
     body.append(data, size);
     return size;
   }
@@ -111,7 +111,7 @@ class HttpServer : public Server {
     set(CURLOPT_USERAGENT, "preheat");
     set(CURLOPT_CONNECTTIMEOUT_MS, timeout_ms);
     set(CURLOPT_TIMEOUT_MS, timeouts_per_exchange * timeout_ms);
-    set(CURLOPT_MAXFILESIZE_LARGE, static_cast<curl_off_t>(largest_stored));
+    set(CURLOPT_MAXFILESIZE_LARGE, static_cast<curl_off_t>(max_stored_bytes));
     set(CURLOPT_WRITEFUNCTION, Transfer::receive);
     set(CURLOPT_XFERINFOFUNCTION, Transfer::on_progress);
     if (!config_.remote_ca.empty()) set(CURLOPT_CAINFO, config_.remote_ca.c_str());
@@ -150,7 +150,7 @@ class HttpServer : public Server {
     if (result == CURLE_ABORTED_BY_CALLBACK || result == CURLE_OPERATION_TIMEDOUT)
       fail(ErrorKind::system, "it timed out");
     if (result == CURLE_WRITE_ERROR || result == CURLE_FILESIZE_EXCEEDED)
-      fail(ErrorKind::system, "its reply is larger than {}", format_bytes(largest_stored));
+      fail(ErrorKind::system, "its reply is larger than {}", format_bytes(max_stored_bytes));
     if (result != CURLE_OK) {
       fail(ErrorKind::system, "{}{}", curl.describe(result),
            result == CURLE_PEER_FAILED_VERIFICATION ? "; PREHEAT_REMOTE_CA names the authority to trust" : "");

@@ -121,8 +121,8 @@ class RedisServer : public Server {
     while (raw == nullptr) {
       check(redisBufferRead(&context));
       const redisReader& reader = *context.reader;
-      if (reader.len > largest_stored)
-        fail(ErrorKind::system, "its reply is larger than {}", format_bytes(largest_stored));
+      if (reader.len > max_stored_bytes)
+        fail(ErrorKind::system, "its reply is larger than {}", format_bytes(max_stored_bytes));
       if (reader.ridx < 0 && reader.pos < reader.len && !contains("$+-:", {&reader.buf[reader.pos], 1})) {
         fail(ErrorKind::system, "it does not answer as Redis does");
       }

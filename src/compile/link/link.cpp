@@ -9,7 +9,7 @@
 #include "compile/link/linker_flags.hpp"
 #include "compile/link/verdict.hpp"
 #include "cuda/binary/cubin.hpp"
-#include "cuda/binary/lean.hpp"
+#include "cuda/binary/dead_variables.hpp"
 #include "cuda/types/signature.hpp"
 #include "util/fail.hpp"
 #include "util/hash.hpp"

@@ -137,11 +137,11 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Worke
   if (!is_file(scratch / command.result))
     reject("nvcc made no {} of {}; a flag has asked it for something else", to_string(request.emit), request.name);
 
-  contents.code = read_file(scratch / command.result, largest_stored * 8);
+  contents.code = read_file(scratch / command.result, max_stored_bytes * 8);
   // A library for several targets has no one PTX.
   const std::string ptx =
-      is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, largest_stored * 8) : contents.code;
-  contents.cuda_version = stated_release(ptx);
+      is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, max_stored_bytes * 8) : contents.code;
+  contents.cuda_version = producer_cuda_version(ptx);
   read_answers(request, ptx, contents);
   result.uncacheable_reason = find_dependencies(request, tools, scratch, command.aliases, result.headers);
   return result;

@@ -121,7 +121,7 @@ class Collector {
       if (trim(text.substr(line, at - line)) != "#") continue;
       std::string_view rest = text.substr(at, text.find('\n', at) - at);
       rest = trim(rest.substr(leading_identifier(rest).size()));
-      const std::optional<std::string> name = spelled_header(rest);
+      const std::optional<std::string> name = literal_header_name(rest);
       if (!name) {
         if (!beside.empty()) folders_.insert(beside);
         continue;
@@ -193,7 +193,7 @@ class Collector {
     for (std::size_t at = 0; (at = text.find("__has_include", at)) != std::string_view::npos; ++at) {
       const std::string_view rest = trim(text.substr(std::min(text.find_first_of("(\n", at), text.size() - 1), 4096));
       if (!rest.starts_with('(')) continue;
-      if (const std::optional<std::string> name = spelled_header(trim(rest.substr(1)))) {
+      if (const std::optional<std::string> name = literal_header_name(trim(rest.substr(1)))) {
         probed_.insert(*name);
       } else {
         obstacle_ = "it asks __has_include about a macro, which nvcc does not report";

@@ -84,7 +84,7 @@ struct Task {
   std::uint32_t seed = 1;
   Emit emit = Emit::cubin;
   bool verbatim = false;          ///< See compile/nvrtc/call/verbatim.hpp.
-  std::vector<std::string> kept;  ///< Variables that stay though nothing uses them; see cuda/binary/lean.hpp.
+  std::vector<std::string> kept;  ///< Variables that stay though nothing uses them; see cuda/binary/dead_variables.hpp.
   std::vector<LinkInput> inputs;
   std::vector<std::string> command;
   std::vector<std::string> environment;  ///< Of the command.

@@ -22,7 +22,7 @@ MachineSlots::MachineSlots(const Resources& resources) {
 }
 
 bool MachineSlots::try_take(Fd& slot) const {
-  Fd socket = Fd::unshared([] { return ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); });
+  Fd socket = Fd::close_on_fork([] { return ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); });
   for (const std::string& name : names_) {
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
     name.copy(&address.sun_path[1], sizeof address.sun_path - 1);

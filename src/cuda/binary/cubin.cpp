@@ -55,7 +55,7 @@ void read_arch_and_version(const Elf& elf, Inspection& cubin) {
   cubin.arch = fmt::format("sm_{}", (flags >> 8) & 0xFF);
   const Elf::Section* tools = elf.find(".note.nv.tkinfo");
   if (tools == nullptr) return;
-  cubin.cuda_version = stated_release(tools->bytes);
+  cubin.cuda_version = producer_cuda_version(tools->bytes);
   for (const char* suffix : {"a", "f"}) {
     if (contains(tools->bytes, "-arch " + cubin.arch + suffix)) cubin.arch += suffix;
   }

@@ -181,9 +181,9 @@ std::vector<std::string_view> objects_in(std::string_view archive) {
 
 std::string describe_ltoir_version(std::string_view bytes) {
   if (!bytes.starts_with(ltoir_magic)) {  // The container, or PTX inside it, may still name its release.
-    int release = stated_release(bytes);
+    int release = producer_cuda_version(bytes);
     for (const Member& member : members_of(bytes, recognise(bytes)))
-      release = std::max(release, stated_release(member.code));
+      release = std::max(release, producer_cuda_version(member.code));
     return release == 0 ? "of a release that it does not state" : "from CUDA " + format_cuda_version(release);
   }
   const int release = read_ltoir(bytes).cuda_version;

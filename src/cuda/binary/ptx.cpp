@@ -104,7 +104,7 @@ int ptx_isa_of_cuda(int cuda_version) {
 
 std::string format_ptx_isa(int isa) { return fmt::format("{}.{}", isa / 10, isa % 10); }
 
-int stated_release(std::string_view text) {
+int producer_cuda_version(std::string_view text) {
   constexpr std::string_view before = "tools, release ";
   const std::size_t at = text.find(before);
   if (at == std::string_view::npos) return 0;
@@ -116,7 +116,7 @@ Inspection read_ptx(std::string_view text) {
   Inspection ptx{.kind = "ptx",
                  .bytes = text.size(),
                  .ptx_isa = format_ptx_isa(ptx_isa(text)),
-                 .cuda_version = stated_release(text.substr(0, 512))};
+                 .cuda_version = producer_cuda_version(text.substr(0, 512))};
   constexpr std::array<std::string_view, 4> openers{".entry", ".func", ".visible", ".global"};
   PtxTokens tokens(text);
   std::optional<KernelReport> kernel;  // This is the kernel whose header or body is being read.

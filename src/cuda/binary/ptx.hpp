@@ -33,6 +33,6 @@ std::string format_ptx_isa(int isa);
 
 /// Returns the CUDA version from the "Cuda compilation tools, release 13.0" that NVIDIA's tools write into their
 /// output, or 0 if `text` has none.
-int stated_release(std::string_view text);
+int producer_cuda_version(std::string_view text);
 
 }  // namespace preheat

@@ -16,10 +16,10 @@ namespace {
 /// signedness for `char`, enums and pointers, whose sign the user does not choose.
 Dtype alternative_dtype(const Parameter& parameter, Dtype dtype) {
   const std::string_view name = element_name(parameter.type);
-  if (name == "float2" || name == "double2") return dtype_of_letter('c', parameter.pointee_size);
+  if (name == "float2" || name == "double2") return dtype_of_numpy_kind('c', parameter.pointee_size);
   const bool any_sign =
       name == "char" || parameter.pointee_kind == TypeKind::enumeration || parameter.pointee_kind == TypeKind::pointer;
-  return any_sign ? dtype_of_letter(letter_of(dtype) == 'i' ? 'u' : 'i', size_of(dtype)) : dtype;
+  return any_sign ? dtype_of_numpy_kind(numpy_kind_of(dtype) == 'i' ? 'u' : 'i', size_of(dtype)) : dtype;
 }
 
 /// Returns whether the array is dense in row-major order. A dimension with one element may have any stride.
@@ -58,7 +58,7 @@ bool ArrayRule::accepts_element_type(const ArrayView& array) const {
   return dtype_ == Dtype::opaque || array.dtype == dtype_ || array.dtype == alternative_dtype_;
 }
 
-std::optional<std::string> ArrayRule::objection(const ArrayView& array) const {
+std::optional<std::string> ArrayRule::mismatch(const ArrayView& array) const {
   check_layout(array);
   if (!accepts_element_type(array)) return "an array of " + describe_elements(array);
   if (array.read_only && writes_) return "a read-only array";
@@ -91,7 +91,7 @@ void check_layout(const ArrayView& array) {
   if (item_size(array) == 0) reject("an array has neither a dtype nor an opaque_size");
 }
 
-std::optional<Residence> residence_of(const void* address) {
+std::optional<MemoryLocation> locate_memory(const void* address) {
   unsigned memory = 0;
   unsigned managed = 0;
   int device = 0;
@@ -103,7 +103,7 @@ std::optional<Residence> residence_of(const void* address) {
                                              std::bit_cast<CUdeviceptr>(address)),
                "find where an array lies");
   if (memory == 0) return std::nullopt;
-  return Residence{memory == CU_MEMORYTYPE_DEVICE && managed == 0 ? std::optional(device) : std::nullopt};
+  return MemoryLocation{memory == CU_MEMORYTYPE_DEVICE && managed == 0 ? std::optional(device) : std::nullopt};
 }
 
 }  // namespace preheat

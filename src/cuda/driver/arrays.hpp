@@ -17,7 +17,7 @@ class ArrayRule {
 
   /// Returns nothing if the array is acceptable. Otherwise it returns a phrase to follow "was given", such as "a
   /// read-only array".
-  [[nodiscard]] std::optional<std::string> objection(const ArrayView& array) const;
+  [[nodiscard]] std::optional<std::string> mismatch(const ArrayView& array) const;
   /// Returns the alignment that an array's address must have.
   [[nodiscard]] std::uint32_t alignment() const { return alignment_; }
 
@@ -38,11 +38,11 @@ std::uint32_t item_size(const ArrayView& array);
 void check_layout(const ArrayView& array);
 
 /// Says where memory that the driver knows of is.
-struct Residence {
+struct MemoryLocation {
   std::optional<int> device;  ///< This is empty for managed and pinned host memory, which all devices can reach.
 };
 
 /// Asks the driver about an address. Returns nothing for ordinary host memory.
-std::optional<Residence> residence_of(const void* address);
+std::optional<MemoryLocation> locate_memory(const void* address);
 
 }  // namespace preheat

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cuda/driver/launch_watch.hpp"
+#include "cuda/driver/launch_observer.hpp"
 #include "util/fail.hpp"
 
 namespace preheat {
@@ -70,7 +70,7 @@ void Function::launch(const LaunchConfig& config, void** values) const {
                                    narrow(block.y), narrow(block.z), static_cast<unsigned>(config.shared_bytes),
                                    config.stream, values, nullptr);
   if (result != CUDA_SUCCESS) fail_to_launch(config, result);
-  LaunchWatch::note(device_, config.stream);
+  LaunchObserver::note(device_, config.stream);
 }
 
 CUresult Function::launch_with_attributes(const LaunchConfig& config, void** values) const {

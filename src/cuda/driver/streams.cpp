@@ -27,8 +27,8 @@ bool is_capturing(CUstream stream) {
   return Driver::get().cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-void launch_amid(std::span<const CUstream> streams, bool wait, std::optional<int> device,
-                 const std::function<void(CUstream)>& launch) {
+void launch_across_streams(std::span<const CUstream> streams, bool wait, std::optional<int> device,
+                           const std::function<void(CUstream)>& launch) {
   const ContextScope context(device_unless_current(device));
   if (const auto captured = std::ranges::find_if(streams, is_capturing); captured != streams.end()) {
     launch(*captured);

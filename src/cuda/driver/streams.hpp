@@ -35,7 +35,7 @@ bool is_capturing(CUstream stream);
 /// If one of the streams is being captured, the launch goes there with no events, because a graph cannot wait for work
 /// outside itself. Set `wait` if the owner of some array has no stream to order: then the call returns only when the
 /// kernel has finished.
-void launch_amid(std::span<const CUstream> streams, bool wait, std::optional<int> device,
-                 const std::function<void(CUstream)>& launch);
+void launch_across_streams(std::span<const CUstream> streams, bool wait, std::optional<int> device,
+                           const std::function<void(CUstream)>& launch);
 
 }  // namespace preheat

@@ -33,7 +33,7 @@ Target Target::parse(std::string_view text) {
   return target;
 }
 
-std::size_t Target::most_shared_bytes() const {
+std::size_t Target::max_shared_bytes() const {
   constexpr std::size_t kibibyte = 1024;
   if (capability < 70) return 48 * kibibyte;
   if (capability < 80) return (capability == 75 ? 64 : 96) * kibibyte;

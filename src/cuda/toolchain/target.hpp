@@ -20,7 +20,7 @@ struct Target {
   [[nodiscard]] std::string real() const { return "sm_" + std::to_string(capability) + suffix; }
   [[nodiscard]] std::string virtual_name() const { return "compute_" + std::to_string(capability) + suffix; }
   /// Returns the most shared memory that a block can opt in to on this architecture.
-  [[nodiscard]] std::size_t most_shared_bytes() const;
+  [[nodiscard]] std::size_t max_shared_bytes() const;
 
   friend bool operator==(const Target&, const Target&) = default;
 };

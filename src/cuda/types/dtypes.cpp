@@ -12,7 +12,7 @@ namespace {
 
 struct DtypeInfo {
   std::string_view name;
-  char letter;  ///< NumPy's `dtype.kind`.
+  char numpy_kind;  ///< NumPy's `dtype.kind`.
   std::uint32_t size;
   std::string_view type;                            ///< The CUDA C++ type.
   std::string_view header{};                        ///< The header that declares it, unless it is built in.
@@ -83,7 +83,7 @@ Dtype dtype_of_vector(std::string_view name) {
                                      {"int", 4},
                                      {"long", 8},
                                      {"longlong", 8}}) {
-    if (name == scalar) return dtype_of_letter(is_unsigned ? 'u' : 'i', size);
+    if (name == scalar) return dtype_of_numpy_kind(is_unsigned ? 'u' : 'i', size);
   }
   return Dtype::opaque;
 }
@@ -109,12 +109,12 @@ std::optional<Dtype> find_dtype_by_any_name(std::string_view name) {
   });
 }
 
-Dtype dtype_of_letter(char letter, std::uint32_t size) {
-  const auto fits = [&](const DtypeInfo& info) { return info.letter == letter && info.size == size; };
-  return letter == 'V' ? Dtype::opaque : dtype_where(fits).value_or(Dtype::opaque);
+Dtype dtype_of_numpy_kind(char numpy_kind, std::uint32_t size) {
+  const auto fits = [&](const DtypeInfo& info) { return info.numpy_kind == numpy_kind && info.size == size; };
+  return numpy_kind == 'V' ? Dtype::opaque : dtype_where(fits).value_or(Dtype::opaque);
 }
 
-char letter_of(Dtype dtype) { return dtype_info(dtype).letter; }
+char numpy_kind_of(Dtype dtype) { return dtype_info(dtype).numpy_kind; }
 
 std::uint32_t size_of(Dtype dtype) { return dtype_info(dtype).size; }
 
@@ -144,12 +144,12 @@ Dtype dtype_of(TypeKind kind, std::uint32_t size, std::string_view name) {
       return Dtype::boolean;
     case TypeKind::signed_integer:
     case TypeKind::enumeration:
-      return dtype_of_letter('i', size);
+      return dtype_of_numpy_kind('i', size);
     case TypeKind::unsigned_integer:
     case TypeKind::pointer:
-      return dtype_of_letter('u', size);
+      return dtype_of_numpy_kind('u', size);
     case TypeKind::floating_point:
-      return dtype_of_letter('f', size);
+      return dtype_of_numpy_kind('f', size);
     case TypeKind::none:
     case TypeKind::other:
       break;

@@ -18,9 +18,9 @@ std::string_view short_name(Dtype dtype);
 /// Finds a dtype by its short name, its NumPy name or its CUDA C++ type.
 std::optional<Dtype> find_dtype_by_any_name(std::string_view name);
 /// Returns the dtype with this size and NumPy `dtype.kind` (b, i, u, f or c), or `opaque` if there is none.
-Dtype dtype_of_letter(char letter, std::uint32_t size);
+Dtype dtype_of_numpy_kind(char numpy_kind, std::uint32_t size);
 /// Returns NumPy's `dtype.kind`, which is V for a type that NumPy lacks.
-char letter_of(Dtype dtype);
+char numpy_kind_of(Dtype dtype);
 /// Returns the size in bytes, which is 0 for `opaque`.
 std::uint32_t size_of(Dtype dtype);
 

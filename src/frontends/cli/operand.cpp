@@ -20,7 +20,7 @@ std::optional<T> parse_as(std::string_view text) {
 /// NumPy's type for the elements that a parameter points to. A vector such as float4 is so many of its scalar.
 struct NumpyType {
   explicit NumpyType(const Parameter& parameter)
-      : kind(letter_of(pointee_dtype(parameter))),
+      : kind(numpy_kind_of(pointee_dtype(parameter))),
         size(kind == 'V' ? parameter.pointee_size : size_of(pointee_dtype(parameter))) {}
 
   char kind;

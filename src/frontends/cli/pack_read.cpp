@@ -75,7 +75,7 @@ int pack_verify(const Common& common, const PackFlags& flags) {
   std::size_t unchecked = 0;
   std::string text;
   for_each_entry(pack, [&](const PackEntry& entry, const PackFile::Images& images, std::size_t index) {
-    const PackAudit::Verdict verdict = audit.judge(pack.image(images, index));
+    const PackAudit::Verdict verdict = audit.check(pack.image(images, index));
     ++entries;
     if (verdict.state == PackAudit::State::unchecked) ++unchecked;
     if (verdict.state != PackAudit::State::outdated) return;

@@ -65,15 +65,15 @@ Dtype dtype_of(nb::dlpack::dtype type) {
   if (type.lanes != 1 || type.bits % 8 != 0) return Dtype::opaque;
   switch (code) {
     case Code::Int:
-      return dtype_of_letter('i', type.bits / 8);
+      return dtype_of_numpy_kind('i', type.bits / 8);
     case Code::UInt:
-      return dtype_of_letter('u', type.bits / 8);
+      return dtype_of_numpy_kind('u', type.bits / 8);
     case Code::Float:
-      return dtype_of_letter('f', type.bits / 8);
+      return dtype_of_numpy_kind('f', type.bits / 8);
     case Code::Complex:
-      return dtype_of_letter('c', type.bits / 8);
+      return dtype_of_numpy_kind('c', type.bits / 8);
     case Code::Bool:
-      return dtype_of_letter('b', type.bits / 8);
+      return dtype_of_numpy_kind('b', type.bits / 8);
     case Code::Bfloat:
       return Dtype::bfloat16;
     case Code::Float8_E4M3FN:
@@ -146,7 +146,7 @@ ForeignArray::ForeignArray(nb::handle object) {
     read_interface(object);
   }
   // PyTorch conjugates lazily, and does not say so.
-  if (letter_of(view.dtype) == 'c' && nb::hasattr(object, "is_conj") && nb::cast<bool>(object.attr("is_conj")()))
+  if (numpy_kind_of(view.dtype) == 'c' && nb::hasattr(object, "is_conj") && nb::cast<bool>(object.attr("is_conj")()))
     throw Unfit{"a conjugate view; call resolve_conj() first"};
 }
 
@@ -183,7 +183,7 @@ void ForeignArray::read_interface(nb::handle object) {
   const std::uint64_t size = type.size() > 2 ? parse_unsigned(type.substr(2)).value_or(0) : 0;
   if (size == 0 || size >> 31 != 0 || type[0] == '>') throw Unfit{fmt::format("an array of the type '{}'", type)};
   view.opaque_size = static_cast<std::uint32_t>(size);
-  view.dtype = dtype_of_letter(type[1], view.opaque_size);
+  view.dtype = dtype_of_numpy_kind(type[1], view.opaque_size);
   if (view.dtype == Dtype::opaque && nb::hasattr(object, "dtype"))  // The interface cannot spell bfloat16 or FP8.
     view.dtype = find_dtype(text_of(object.attr("dtype"))).value_or(Dtype::opaque);
 
@@ -205,7 +205,7 @@ void ForeignArray::read_interface(nb::handle object) {
   const nb::handle handle = entry_of(interface, "stream");  // Numba names none for the default stream.
   stream = handle.is_valid() ? stream_at(nb::cast<std::uintptr_t>(handle)) : nullptr;
   if (view.data == nullptr) return;
-  const std::optional<Residence> residence = residence_of(view.data);
+  const std::optional<MemoryLocation> residence = locate_memory(view.data);
   if (!residence) throw Unfit{host_array};
   view.device = residence->device;
 }

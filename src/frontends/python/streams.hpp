@@ -33,7 +33,7 @@ class Streams {
   template <class Device, class Launch>
   void launch(Device find_device, Launch launch_on) const {
     if (streams_.size() > 1 || must_wait_) {
-      launch_amid(streams_, must_wait_, find_device(), launch_on);
+      launch_across_streams(streams_, must_wait_, find_device(), launch_on);
     } else {
       launch_on(streams_.empty() ? nullptr : streams_.front());
     }

@@ -53,9 +53,9 @@ void check_names(const Spec& spec, std::string_view source) {
 }
 
 void check_room(std::uint64_t bytes, std::string_view what, const Target& target) {
-  if (bytes <= target.most_shared_bytes()) return;
+  if (bytes <= target.max_shared_bytes()) return;
   reject("{} needs at least {} bytes of scratch, and a block on {} has {} of shared memory; use fewer threads or items",
-         what, bytes, target.real(), target.most_shared_bytes());
+         what, bytes, target.real(), target.max_shared_bytes());
 }
 
 /// Gives each provider its offset, and returns the whole size.

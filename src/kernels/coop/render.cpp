@@ -20,8 +20,8 @@ std::string upper_case(std::string text) {
 
 std::string_view number_kind(Dtype dtype) {
   if (dtype == Dtype::opaque) return "no";
-  if (letter_of(dtype) == 'u') return "unsigned_integer";
-  return letter_of(dtype) == 'i' ? "signed_integer" : "floating_point";
+  if (numpy_kind_of(dtype) == 'u') return "unsigned_integer";
+  return numpy_kind_of(dtype) == 'i' ? "signed_integer" : "floating_point";
 }
 
 std::string operator_result(const Spec& spec) { return spec.primitive().compares ? "bool" : spec.cxx_type("type"); }

@@ -154,7 +154,7 @@ void Spec::fill_defaults() {
 
 void Spec::check_types() const {
   const Dtype type = dtype("type");
-  const bool is_integer = letter_of(type) == 'i' || letter_of(type) == 'u';
+  const bool is_integer = numpy_kind_of(type) == 'i' || numpy_kind_of(type) == 'u';
   if (primitive_->types == Types::numbers && type == Dtype::opaque)
     reject("{} needs numbers, and {} is a struct or unknown; merge_sort takes any type", title(), word("type"));
   if (primitive_->types == Types::integers && !is_integer) reject("{} needs integers, not {}", title(), word("type"));

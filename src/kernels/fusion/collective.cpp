@@ -37,7 +37,7 @@ std::size_t epilogue_bytes(const Problem& problem) {
 std::size_t epilogue_room(const Problem& problem, const Target& target) {
   const std::size_t stage = std::size_t{tile.m + tile.n} * (problem.is_nvfp4() ? 128 + 16 : 128);
   const std::size_t barriers = problem.is_nvfp4() ? 4096 : 2048;
-  return target.most_shared_bytes() - 2 * stage - barriers;
+  return target.max_shared_bytes() - 2 * stage - barriers;
 }
 
 std::string refuse_target(const Problem& problem, const Target& target) {

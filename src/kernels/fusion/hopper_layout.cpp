@@ -34,7 +34,7 @@ HopperLayout::HopperLayout(const Problem& problem, const Schedule& schedule)
   is_unrolled = problem.form->cost <= (is_crowded ? 10 : 2);
   const std::vector<Staged> staged = staged_tensors(problem);
   const auto stages = [&] {
-    const int room = static_cast<int>(Target{90, {}}.most_shared_bytes()) - shared_bytes(0);
+    const int room = static_cast<int>(Target{90, {}}.max_shared_bytes()) - shared_bytes(0);
     return std::min(room / stage_bytes, device::hopper_most_stages);
   };
   const auto use_chunk = [&](int columns) {

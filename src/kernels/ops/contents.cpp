@@ -26,7 +26,7 @@ Kernel kernel_of(const OperatorSpec& spec, const ops::Declaration& declaration, 
   auto contents = std::make_shared<Artifact::Contents>();
   *contents = {
       .code = std::move(ptx), .emit = Emit::ptx, .arch = checked.target.real(), .kernels = {{spec.name, symbol}}};
-  contents->cuda_version = stated_release(contents->code);
+  contents->cuda_version = producer_cuda_version(contents->code);
   return {Artifact(std::move(contents), {}), spec.name};
 }
 

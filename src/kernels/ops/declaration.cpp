@@ -114,9 +114,9 @@ void Declaration::complete(const OperatorSpec& spec) {
 }
 
 void check_shared(std::int64_t bytes, std::uint64_t fixed, const Target& target) {
-  if (bytes >= 0 && static_cast<std::uint64_t>(bytes) + fixed <= target.most_shared_bytes()) return;
+  if (bytes >= 0 && static_cast<std::uint64_t>(bytes) + fixed <= target.max_shared_bytes()) return;
   reject("the dynamic shared memory is {} bytes, beside the kernel's own {}; a block on {} may have from 0 to {}",
-         bytes, fixed, target.real(), target.most_shared_bytes());
+         bytes, fixed, target.real(), target.max_shared_bytes());
 }
 
 int parse_driver(std::string_view text) {

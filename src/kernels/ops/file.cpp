@@ -79,7 +79,7 @@ void Operator::save(const std::filesystem::path& path) const { write_output(path
 Operator Operator::from_bytes(std::string_view bytes) { return decode_operator(bytes, "the bytes"); }
 
 Operator Operator::load(const std::filesystem::path& path) {
-  return decode_operator(read_file(path, largest_stored), path.native());
+  return decode_operator(read_file(path, max_stored_bytes), path.native());
 }
 
 }  // namespace preheat

@@ -80,7 +80,7 @@ std::optional<int> Signature::bind(std::span<const Argument> arguments, void** v
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     values[i] = const_cast<void*>(arguments[i].value);
     if (const ArrayView* array = arguments[i].array) {
-      if (const auto objection = slots_[i].arrays.objection(*array)) refuse(i, *objection);
+      if (const auto objection = slots_[i].arrays.mismatch(*array)) refuse(i, *objection);
     } else if (!fits_as_is(slots_[i], arguments[i])) {
       converted[i] = convert(i, arguments[i]);
       values[i] = &converted[i];

@@ -83,9 +83,9 @@ std::optional<NumberFormat> number_format(Dtype dtype) {
     default:
       break;
   }
-  if (letter_of(dtype) != 'i' && letter_of(dtype) != 'u') return std::nullopt;
+  if (numpy_kind_of(dtype) != 'i' && numpy_kind_of(dtype) != 'u') return std::nullopt;
   const long double range = std::ldexp(1.0L, static_cast<int>(8 * size_of(dtype)));
-  return letter_of(dtype) == 'i' ? NumberFormat{-range / 2, (range / 2) - 1} : NumberFormat{0, range - 1};
+  return numpy_kind_of(dtype) == 'i' ? NumberFormat{-range / 2, (range / 2) - 1} : NumberFormat{0, range - 1};
 }
 
 std::optional<NumberFormat> number_format(const Parameter& parameter) {

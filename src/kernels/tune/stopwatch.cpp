@@ -1,6 +1,6 @@
 #include "kernels/tune/stopwatch.hpp"
 
-#include "cuda/driver/launch_watch.hpp"
+#include "cuda/driver/launch_observer.hpp"
 #include "util/fail.hpp"
 
 namespace preheat {
@@ -17,7 +17,7 @@ Stopwatch::Stopwatch(CUdevice device)
       flush_bytes_(2 * static_cast<std::size_t>(driver_.attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE))) {}
 
 CUstream Stopwatch::warm_up(const std::function<void()>& launch) const {
-  LaunchWatch watch;  // NOLINT(misc-const-correctness): launches write to it
+  LaunchObserver watch;  // NOLINT(misc-const-correctness): launches write to it
   launch();
   if (!watch.last) reject("the launch function launched no kernel on this thread");
   const auto [device, stream] = *watch.last;

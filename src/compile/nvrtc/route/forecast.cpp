@@ -104,7 +104,7 @@ class Forecast {
 
   /// `operand` is that of an #include, and a view into `text`.
   std::string include(std::string_view operand, const fs::path& file, std::string_view text) {
-    const std::optional<std::string> header = spelled_header(operand);
+    const std::optional<std::string> header = literal_header_name(operand);
     if (!header) return {};
     std::string reason;
     if (follow(*header, operand[0] == '"' ? file : fs::path(), reason)) return reason;

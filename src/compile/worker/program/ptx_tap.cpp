@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compile/worker/program/libc_wrappers.hpp"
-#include "cuda/binary/lean.hpp"
+#include "cuda/binary/dead_variables.hpp"
 
 namespace preheat {
 
@@ -18,7 +18,7 @@ PtxTap::~PtxTap() { redirect_ptx(nullptr); }
 void PtxTap::see(char* text, std::size_t size) {
   const std::string_view ptx(text, size);
   const std::vector<DeadVariable> dead = dead_variables(ptx, kept_, whole_program_);
-  if (first_.empty()) first_ = without(ptx, dead);
+  if (first_.empty()) first_ = remove_dead_variables(ptx, dead);
   for (const DeadVariable& variable : dead) {
     dropped_.emplace(variable.symbol);
     std::fill_n(text + (variable.line.data() - text), variable.line.size() - 1, ' ');
@@ -28,7 +28,7 @@ void PtxTap::see(char* text, std::size_t size) {
 std::string PtxTap::make_lean(std::string_view ptx) {
   const std::vector<DeadVariable> dead = dead_variables(ptx, kept_, whole_program_);
   for (const DeadVariable& variable : dead) dropped_.emplace(variable.symbol);
-  return without(ptx, dead);
+  return remove_dead_variables(ptx, dead);
 }
 
 }  // namespace preheat

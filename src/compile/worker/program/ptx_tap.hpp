@@ -8,8 +8,8 @@
 namespace preheat {
 
 /// While it lives, it sees the PTX that NVRTC or nvJitLink hands to its assembler, and blanks the dead variables
-/// (cuda/binary/lean.hpp) out of it. Neither library offers that, but both take the text's length with `strlen`, which
-/// this program exports. Should a release not, its code is only larger.
+/// (cuda/binary/dead_variables.hpp) out of it. Neither library offers that, but both take the text's length with
+/// `strlen`, which this program exports. Should a release not, its code is only larger.
 class PtxTap {
  public:
   PtxTap(const Task& task, bool whole_program);

@@ -9,27 +9,27 @@ namespace preheat {
 
 /// Records the device and the stream of this thread's latest launch, for as long as it lives. If several are nested,
 /// only the innermost is told.
-class LaunchWatch {
+class LaunchObserver {
  public:
-  LaunchWatch() : outer_(std::exchange(innermost(), this)) {}
-  LaunchWatch(const LaunchWatch&) = delete;
-  LaunchWatch& operator=(const LaunchWatch&) = delete;
-  ~LaunchWatch() { innermost() = outer_; }
+  LaunchObserver() : outer_(std::exchange(innermost(), this)) {}
+  LaunchObserver(const LaunchObserver&) = delete;
+  LaunchObserver& operator=(const LaunchObserver&) = delete;
+  ~LaunchObserver() { innermost() = outer_; }
 
   /// Every launch calls this.
   static void note(CUdevice launched_on, CUstream launched_in) {
-    if (LaunchWatch* watch = innermost()) watch->last = {launched_on, launched_in};
+    if (LaunchObserver* observer = innermost()) observer->last = {launched_on, launched_in};
   }
 
   std::optional<std::pair<CUdevice, CUstream>> last;
 
  private:
-  static LaunchWatch*& innermost() {
-    thread_local LaunchWatch* watch = nullptr;
-    return watch;
+  static LaunchObserver*& innermost() {
+    thread_local LaunchObserver* observer = nullptr;
+    return observer;
   }
 
-  LaunchWatch* outer_;
+  LaunchObserver* outer_;
 };
 
 }  // namespace preheat

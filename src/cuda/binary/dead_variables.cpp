@@ -1,4 +1,4 @@
-#include "cuda/binary/lean.hpp"
+#include "cuda/binary/dead_variables.hpp"
 
 #include <algorithm>
 #include <array>
