@@ -59,9 +59,9 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
       reject("a {} needs its targets named, and not -arch={}; say --arch sm_80,sm_90 or the like", to_string(emit),
              flag.value);
     const std::string named = all ? "native" : flag.value;
+    if (parse_targets(named).empty()) reject("the flag {} needs a value", flag.spelling());
     if (!arch.empty() && parse_targets(arch).at(0).target != parse_targets(named).at(0).target)
       reject("the target is {}, but a flag asks for {}", arch, named);
-    if (parse_targets(named).empty()) reject("the flag {} needs a value", flag.spelling());
     arch = named;
   }
   std::erase_if(flags, [](const Flag& flag) { return flag.is("--gpu-architecture"); });

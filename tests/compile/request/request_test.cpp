@@ -30,6 +30,7 @@ TEST(Request, BadInputNamesItsCause) {
       {{.options = {.max_registers = 0}}, "max_registers"},
       {{.options = {.arch = "sm_90", .flags = {"-arch=sm_80"}}}, "a flag asks for sm_80"},
       {{.options = {.flags = {"-I"}}}, "needs a value"},
+      {{.options = {.flags = {"-arch=sm_90", "-arch="}}}, "needs a value"},
       {{.directory = "/no/such/place"}, "/no/such/place"},
       {{.timeout = Seconds(0)}, "time-out"},
   };
