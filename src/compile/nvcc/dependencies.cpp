@@ -9,6 +9,7 @@
 #include "util/fail.hpp"
 #include "util/hash.hpp"
 #include "util/lexer.hpp"
+#include "util/source_walk.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {
@@ -116,19 +117,20 @@ class Collector {
  private:
   /// Notes the names in a file's #include lines. A quoted one is first looked for `beside` it, unless that is empty.
   void note_includes(std::string_view text, const fs::path& beside) {
-    for (std::size_t at = 0; (at = text.find("include", at)) != nowhere; ++at) {
-      const std::size_t line = text.rfind('\n', at) + 1;
-      if (trim(text.substr(line, at - line)) != "#") continue;
-      std::string_view rest = text.substr(at, text.find('\n', at) - at);
-      rest = trim(rest.substr(leading_identifier(rest).size()));
-      const std::optional<std::string> name = literal_header_name(rest);
+    // Most headers have their includes at the top, so stopping after the last one saves most of the walk.
+    std::size_t end = 0;
+    for (std::size_t at = 0; (at = text.find("include", at)) != nowhere; ++at) end = text.find('\n', at);
+    walk_source(text.substr(0, end), [&](const DirectiveLine& directive) {
+      if (directive.keyword != "include" && directive.keyword != "include_next") return;
+      const std::optional<std::string> name = literal_header_name(directive.rest);
+      if (name) included_.insert(*name);
+      if (beside.empty()) return;
       if (!name) {
-        if (!beside.empty()) folders_.insert(beside);
-        continue;
+        folders_.insert(beside);  // A macro may expand to any quoted name.
+      } else if (directive.rest.starts_with('"') && !is_readable_file(beside / *name)) {
+        absent_.insert(beside / *name);
       }
-      included_.insert(*name);
-      if (rest.starts_with('"') && !beside.empty() && !is_readable_file(beside / *name)) absent_.insert(beside / *name);
-    }
+    });
   }
 
   /// Notes each place where a new file would be found instead of a header that was read.

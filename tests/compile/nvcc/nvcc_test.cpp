@@ -63,6 +63,19 @@ TEST_F(Nvcc, KernelsHaveTheirSymbolsAndParametersAndShadowingIsSeen) {
   EXPECT_EQ(anew(kernels).kernels(), built.kernels());
 }
 
+TEST_F(Nvcc, ShadowingIsSeenWhateverStandsBeforeTheInclude) {
+  write("include/sub/outer.h",
+        "#define ERROR \"error: \"\nconstexpr char message[] = ERROR\"none\";\n"
+        "constexpr char pattern[] = R\"(\nkernels/*\n)\";\n"
+        "/* A comment. */ #include \"nested.h\"\n");
+  const Request kernel =
+      with_nvcc("#include <sub/outer.h>\n__global__ void k(int* out) { *out = VALUE; }\n", Emit::ptx);
+  EXPECT_THAT(anew(kernel), stores(11, Origin::compiler));
+  EXPECT_THAT(anew(kernel), stores(11, Origin::disk));
+  write("include/sub/nested.h", "#define VALUE 22\n");
+  EXPECT_THAT(anew(kernel), stores(22, Origin::compiler));
+}
+
 TEST_F(Nvcc, AnErrorNamesTheUsersFile) {
   write("include/bad.h", "\nint x = missing;\n");
   const Error error = error_of([&] { anew(with_nvcc("#include <bad.h>\n\nint y = absent;\n", Emit::cubin)); });

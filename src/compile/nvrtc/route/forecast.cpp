@@ -11,10 +11,10 @@
 #include "compile/nvrtc/route/host_names.hpp"
 #include "compile/nvrtc/route/route.hpp"
 #include "compile/nvrtc/route/scope_tracker.hpp"
-#include "compile/nvrtc/route/source_walk.hpp"
 #include "compile/request/flags.hpp"
 #include "compile/worker/device_headers.hpp"
 #include "util/lexer.hpp"
+#include "util/source_walk.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {

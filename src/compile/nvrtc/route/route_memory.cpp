@@ -6,13 +6,13 @@
 
 #include "cache/keys/manifest.hpp"
 #include "cache/store/envelope.hpp"
-#include "compile/nvrtc/route/source_walk.hpp"
 #include "compile/request/request.hpp"
 #include "compile/worker/name_table.hpp"
 #include "compile/worker/protocol.hpp"
 #include "util/fail.hpp"
 #include "util/hash.hpp"
 #include "util/lexer.hpp"
+#include "util/source_walk.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {

@@ -10,10 +10,10 @@
 #include "compile/nvrtc/route/host_names.hpp"
 #include "compile/nvrtc/route/implicit_names.hpp"
 #include "compile/nvrtc/route/scope_tracker.hpp"
-#include "compile/nvrtc/route/source_walk.hpp"
 #include "compile/request/flags.hpp"
 #include "compile/worker/protocol.hpp"
 #include "util/lexer.hpp"
+#include "util/source_walk.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compile/nvrtc/route/source_walk.hpp"
+#include "util/source_walk.hpp"
 
 namespace preheat {
 
