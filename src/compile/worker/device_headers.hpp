@@ -1,3 +1,4 @@
+// The files of include/preheat/device, embedded at build time so that compiling needs no installed copy of them.
 #pragma once
 
 #include <span>
@@ -6,11 +7,11 @@
 namespace preheat {
 
 struct DeviceHeader {
-  std::string_view path;  ///< Under include/preheat/device.
+  std::string_view path;  ///< The path relative to include/preheat/device.
   std::string_view text;
 };
 
-/// Defined in a file that cmake/embed.cmake writes.
+/// Returns all the embedded headers. cmake/embed.cmake generates the definition.
 std::span<const DeviceHeader> device_headers();
 
 }  // namespace preheat

@@ -9,8 +9,8 @@
 namespace preheat {
 namespace {
 
-/// Huge pages for malloc, and no handing back of memory that the next compile would fault in again: about a tenth off
-/// every compile. A worker that grows too large retires.
+/// Makes a worker's malloc use huge pages, and keep freed memory that the next compile would fault in again. This saves
+/// about a tenth of every compile. Memory stays bounded because a worker that grows too large retires.
 constexpr const char* malloc_tuning =
     "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432:"
     "glibc.malloc.trim_threshold=1073741824";
@@ -25,7 +25,7 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 template <class Report>
 Report ask_helper(const fs::path& program, const std::vector<std::string>& arguments) {
   const Subprocess helper(program, arguments, environment());
-  return deserialise<Report>(first_answer(helper, program, {helper_timeout})).value_or(Report{});
+  return deserialise<Report>(receive_handshake(helper, program, {helper_timeout})).value_or(Report{});
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ std::vector<std::string> compiler_environment() {
   std::vector<std::string> entries = environment();
   std::erase_if(entries, [](const std::string& entry) {
     return !starts_with_any(entry, {"NVRTC", "NVVM_", "LIBNVVM_", "NV_NVVM_", "__NVRTC"}) ||
-           entry.starts_with("NVRTC_PCH_HEAP_SIZE=");  // Ours to set.
+           entry.starts_with("NVRTC_PCH_HEAP_SIZE=");  // The worker sets the heap's size itself.
   });
   std::ranges::sort(entries);
   return entries;
@@ -53,7 +53,7 @@ std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program, std::ve
   return worker;
 }
 
-std::string first_answer(const Subprocess& worker, const fs::path& program, const WaitOptions& wait_options) {
+std::string receive_handshake(const Subprocess& worker, const fs::path& program, const WaitOptions& wait_options) {
   const auto version = wait_options.receive(worker.channel());
   if (version && *version != worker_version()) {
     fail(ErrorKind::toolchain, "{} is version {:.40}, and this library is {}; install both from one build",

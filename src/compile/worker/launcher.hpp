@@ -1,4 +1,4 @@
-// Starts the worker program in each of its roles.
+// Starts the preheat-worker program, either as a parent worker or as a helper that answers one question and exits.
 #pragma once
 
 #include <memory>
@@ -12,19 +12,22 @@
 
 namespace preheat {
 
-/// The variables of this process that NVRTC reads, as sorted NAME=VALUE.
+/// Returns this process's environment variables that NVRTC reads, as sorted NAME=VALUE strings.
 std::vector<std::string> compiler_environment();
 
-/// Starts a parent worker, with no variables of the caller's but those that it needs.
-/// One that is `detached` is no child of this process, whose own code may wait for all its children.
+/// Starts a parent worker. It gets `compiler_environment` and the few other variables that it needs, so that no
+/// variable outside the cache key can steer the compiler. A `detached` worker is not a child of this process, which
+/// matters inside other people's programs, since they may wait for all of their children.
 std::unique_ptr<Subprocess> start_parent_worker(const fs::path& program, std::vector<std::string> compiler_environment,
                                                 bool detached);
 
-/// The program's first answer, once its version has been checked.
-std::string first_answer(const Subprocess& worker, const fs::path& program, const WaitOptions& wait_options);
+/// Checks the version that a newly started program sends, and returns its next message. Throws if the version differs
+/// from the library's or the program ends first.
+std::string receive_handshake(const Subprocess& worker, const fs::path& program, const WaitOptions& wait_options);
 
-/// Asks a helper process, so that this one initialises no driver and may still fork.
+/// Lists the GPUs by way of a helper process, so that this process does not initialise the driver and may still fork.
 DeviceReport query_devices(const fs::path& program);
+/// Learns the version of an nvJitLink by way of a helper process, so that this process does not load it.
 LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink);
 
 }  // namespace preheat

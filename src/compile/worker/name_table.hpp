@@ -1,3 +1,4 @@
+// A compact set of identifiers, used to prove that a macro cannot have affected a compile.
 #pragma once
 
 #include <algorithm>
@@ -11,12 +12,19 @@
 
 namespace preheat {
 
-/// Every name that the compiler looked up while it made a PCH, those formed by token pasting included. A macro whose
-/// name is not here cannot have changed the PCH. It keeps hashes, so it may err, but only by holding too much.
+/// The set of names that the compiler looked up while it made a PCH. A macro whose name is not in it cannot have
+/// changed the PCH, so requests that differ only in such macros can share that PCH. Searching the headers' text would
+/// not prove this, because token pasting forms names that appear in no file. The worker therefore reads the names from
+/// the compiler's own heap; see `scan_names` in program/pch_image.hpp. `RouteMemory` uses the same class for the names
+/// that directives mention.
+///
+/// Only sorted 32-bit hashes are stored. A collision makes the table hold too much, which costs sharing but never gives
+/// a wrong result.
 class NameTable {
  public:
   static std::uint32_t hash(std::string_view name) { return static_cast<std::uint32_t>(checksum(name)); }
 
+  /// Returns the bytes that the constructor takes.
   static std::string encode(std::vector<std::uint32_t> hashes) {
     std::ranges::sort(hashes);
     hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
@@ -27,7 +35,7 @@ class NameTable {
     if (!hashes_.empty()) std::memcpy(hashes_.data(), encoded.data(), hashes_.size() * sizeof(std::uint32_t));
   }
 
-  /// An empty table proves nothing, and so may hold any name.
+  /// Returns false only if `name` is certainly absent. An empty table means "unknown", and may hold any name.
   [[nodiscard]] bool may_hold(std::string_view name) const {
     return hashes_.empty() || std::ranges::binary_search(hashes_, hash(name));
   }

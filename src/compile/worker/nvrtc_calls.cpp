@@ -96,7 +96,7 @@ void NvrtcCalls::collect(Program program, const Task& task, Reply& reply) const 
   const auto text = [&](const Output& output) {
     std::string bytes = fetch(program, output);
     if (bytes.ends_with('\0')) bytes.pop_back();
-    while (!task.verbatim && bytes.ends_with('\0')) bytes.pop_back();  // The assembler's log has one more.
+    while (!task.verbatim && bytes.ends_with('\0')) bytes.pop_back();  // The assembler's log has a second NUL.
     return bytes;
   };
   const auto code = [&](Emit emit) {

@@ -1,3 +1,4 @@
+// The sequence of NVRTC API calls that turns a `Task` into a `Reply`.
 #pragma once
 
 #include <cstddef>
@@ -9,25 +10,29 @@
 
 namespace preheat {
 
-/// An NVRTC that is loaded in this process. What a release can do is learned from the symbols that it has.
+/// Calls an NVRTC that is already loaded in this process. Its functions are looked up at run time, so that one build of
+/// preheat serves every release, and optional features are detected by whether their symbols exist.
 class NvrtcCalls {
  public:
-  /// Gives the function of that name, or null.
+  /// Returns the address of the NVRTC function with this name, or null, as `dlsym` does.
   using Find = std::function<void*(const std::string&)>;
-  /// `path` is for errors.
+  /// Throws if a required function is missing. `path` is used only in that error.
   NvrtcCalls(const std::string& path, const Find& find);
 
+  /// Returns the release in the form of CUDA_VERSION, such as 12090 for 12.9.
   [[nodiscard]] int version() const { return version_; }
   [[nodiscard]] std::vector<int> capabilities() const;
   [[nodiscard]] bool has_pch() const { return has_pch_; }
+  /// Sets the size of the PCH heap, and returns whether that worked. It requires `has_pch()`.
   [[nodiscard]] bool set_heap_size(std::size_t bytes) const;
 
-  /// Compiles `task` with `extra_flags` added. Of a creation, it fills in only what NVRTC itself reports.
+  /// Compiles `task` with `extra_flags` ahead of its own flags. Of `Reply::creation`, it fills in only the heap sizes.
   [[nodiscard]] Reply compile(const Task& task, const std::vector<std::string>& extra_flags) const;
 
  private:
-  // Declared here, so that building preheat needs no particular release's header.
+  // NVRTC's types are declared here so that building preheat does not need any particular release of nvrtc.h.
   using Program = struct NvrtcProgram*;
+  /// A pair of functions such as nvrtcGetPTXSize and nvrtcGetPTX.
   struct Output {
     int (*size)(Program, std::size_t*) = nullptr;
     int (*get)(Program, char*) = nullptr;

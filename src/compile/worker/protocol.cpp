@@ -20,8 +20,9 @@ PREHEAT_SERIALISABLE(Reply, outcome, cause, log, code, symbols, headers, creatio
 PREHEAT_SERIALISABLE(DeviceReport, error, driver_version, devices)
 PREHEAT_SERIALISABLE(LinkerReport, error, cuda_version)
 
-// A task is a list of strings, each after its length: its other fields, and then the name and the text of each
-// in-memory header. Some clients offer over 100 MB of those, and the JSON library would read them a byte at a time.
+// A task has an encoding of its own, because some clients offer over 100 MB of in-memory headers and the JSON library
+// would read those a byte at a time. It is a list of length-prefixed strings: first the other members as MessagePack,
+// and then the name and the text of each header.
 
 template <>
 std::string serialise(const Task& task) {

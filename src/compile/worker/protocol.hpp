@@ -1,16 +1,23 @@
-// What the library and the worker program say to each other.
+// The messages between the library and the preheat-worker program.
+//
+// NVRTC holds a process-wide lock, can crash or loop, and does not report which headers it read, so it runs in worker
+// processes. Forking those from the caller would be unsafe, since the caller may have threads and a CUDA context, and
+// starting each from scratch would load NVRTC every time. So the library spawns one single-threaded parent worker,
+// which loads NVRTC once and forks a worker for each channel (one end of a socket pair) that it is sent. Links and
+// external tools such as nvcc run in the same way, under parent workers of their own.
 //
 //   library                     parent worker
 //           <- its version
 //           Setup ->            loads NVRTC or nvJitLink
 //           <- WorkerInfo
-//           a channel ->        forks a worker that serves that channel:
+//           a channel ->        forks a worker, which repeats this on that channel:
 //                                 Task ->
-//                                 <- an empty message: it has begun
-//                                 <- Reply   (only if it has made a PCH and goes on; see `Creation::continues`)
-//                                 <- Reply   (from the parent, if the worker died)
+//                                 <- an empty message, to say that the task has begun
+//                                 <- Reply, early, if the task has made a PCH; see `Creation::continues`
+//                                 <- Reply, which the parent sends instead if the worker dies
 //
-// Closing a worker's channel kills it. Closing the parent's ends them all.
+// There is no message to cancel or quit. The parent kills a worker when the library closes that worker's channel, and
+// kills them all and exits when its own channel closes. So no worker outlives its caller, even one that was killed.
 #pragma once
 
 #include <cstdint>
@@ -27,42 +34,48 @@
 
 namespace preheat {
 
-/// The release, and a digest of this protocol and of the device headers.
+/// Returns preheat's version and a digest of this file and the device headers. The library refuses a worker whose
+/// version differs, so the messages need no compatibility between builds.
 std::string_view worker_version();
 
-// A folder that exists only inside workers, and holds include/preheat/device.
+/// The directory under which workers serve the embedded copy of include/preheat/device. It does not exist on disk.
 constexpr std::string_view virtual_root = "/__preheat__/";
-/// A source that is to make a PCH includes this where its preamble ends. NVRTC has written the PCH by then.
+/// An empty header that a source includes just after its preamble when it is to make a PCH. NVRTC has no callback for
+/// "the PCH is written", but it has written the PCH by the time it opens this file, and the worker sees that open.
 constexpr std::string_view checkpoint_header = "/__preheat__/checkpoint.h";
 
-/// What a parent worker and its workers are for.
+/// Says whether a parent worker loads NVRTC, loads nvJitLink, or loads nothing and runs external programs.
 enum class Role : std::uint8_t { compiler, linker, tools };
 
+/// The library's first message to a parent worker. It holds what stays fixed for that worker's life.
 struct Setup {
   Role role = Role::compiler;
-  std::string library;  ///< NVRTC or nvJitLink.
-  std::string builtins_dir;
-  std::uint64_t heap_size = 0;  ///< 0 for no PCH.
-  bool pin_heap = false;        ///< Put the heap at the one address that lets a PCH outlive its process.
-  std::string private_dir;      ///< To remove at the end.
-  std::uint64_t memory_limit = 0;
+  std::string library;             ///< The path of NVRTC or nvJitLink.
+  std::string builtins_dir;        ///< The directory of libnvrtc-builtins.
+  std::uint64_t heap_size = 0;     ///< The size of NVRTC's PCH heap, or 0 if no PCH is to be used.
+  bool pin_heap = false;           ///< Puts the heap at the fixed address that lets a PCH outlive its process.
+  std::string private_dir;         ///< A temporary directory that the parent removes when it exits.
+  std::uint64_t memory_limit = 0;  ///< A worker with more resident bytes than this is killed.
 };
 
+/// A parent worker's answer to `Setup`.
 struct WorkerInfo {
-  std::string error;  ///< Why NVRTC cannot be used; if so, nothing else is set.
+  std::string error;  ///< Why the library could not be loaded. If this is set, nothing else is.
   int cuda_version = 0;
-  std::vector<int> capabilities;  ///< Those that it compiles for.
-  bool has_pch = false;
-  bool has_heap = false;  ///< False if there was no room for it, or not at the pinned address.
+  std::vector<int> capabilities;  ///< The compute capabilities that this NVRTC can compile for.
+  bool has_pch = false;           ///< This release of NVRTC supports precompiled headers.
+  bool has_heap = false;          ///< The PCH heap was reserved, at the pinned address if that was asked for.
 };
 
+/// Describes a PCH file, which is a head that NVRTC reads followed by an image of the PCH heap that NVRTC maps. NVRTC
+/// does not check a PCH, and a damaged one can crash it or give wrong code, so workers verify both checksums.
 struct PchFile {
   std::string path;
   std::uint64_t size = 0;
-  std::uint64_t head = 0;  ///< Where in it the image of the heap starts; 0 if that is not in one piece.
-  std::uint64_t heap_bytes = 0;
+  std::uint64_t head = 0;        ///< The offset of the heap image, or 0 if the image is not contiguous.
+  std::uint64_t heap_bytes = 0;  ///< How much of the PCH heap NVRTC says that it needed.
   std::uint64_t head_checksum = 0;
-  std::uint64_t checksum = 0;  ///< Of the image.
+  std::uint64_t checksum = 0;  ///< The checksum of everything after the head.
 };
 
 enum class PchAction : std::uint8_t { none, create, use };
@@ -73,30 +86,33 @@ struct LinkInput {
   std::string bytes;
 };
 
-/// One call of the compiler, the linker or a tool.
+/// One call of the compiler, the linker or an external tool. Each role reads only the members that concern it.
 struct Task {
   std::string source;
   std::string name;
-  std::string directory;
-  std::map<std::string, std::string> headers;
+  std::string directory;                       ///< The working directory.
+  std::map<std::string, std::string> headers;  ///< In-memory headers, from name to text.
   std::vector<std::string> flags;
-  std::vector<std::string> expressions;
-  std::uint32_t seed = 1;
+  std::vector<std::string> expressions;  ///< The name expressions, as for nvrtcAddNameExpression.
+  std::uint32_t seed = 1;                ///< Fixes the number that NVRTC puts into the names of internal symbols.
   Emit emit = Emit::cubin;
-  bool verbatim = false;          ///< See compile/nvrtc/call/verbatim.hpp.
-  std::vector<std::string> kept;  ///< Variables that stay though nothing uses them; see cuda/binary/dead_variables.hpp.
-  std::vector<LinkInput> inputs;
-  std::vector<std::string> command;
-  std::vector<std::string> environment;  ///< Of the command.
+  /// The task is another program's NVRTC call, whose input and output must not be altered.
+  bool verbatim = false;
+  std::vector<std::string> kept;         ///< Symbols that `PtxTap` must keep even if no code refers to them.
+  std::vector<LinkInput> inputs;         ///< The inputs of a link.
+  std::vector<std::string> command;      ///< A tool's path and arguments.
+  std::vector<std::string> environment;  ///< The tool's whole environment, as NAME=VALUE.
 
   PchAction pch_action = PchAction::none;
-  PchFile pch;  ///< Just the path, for a creation.
-  // For a creation:
-  std::vector<std::string> watched;  ///< Macros left out, which the headers' text is searched for.
-  bool stop_at_watched = false;      ///< Give up at the first header that names one.
-  bool scan_includes = false;        ///< Search the headers that are sure to be read first, before any compile.
+  PchFile pch;  ///< The PCH to use. When one is to be created, only its path is set.
 
-  bool counted = true;  ///< Whether it adds to `Counters::compiles`. The worker is not told.
+  /// The request's macros that are defined only after the new PCH, so that requests with other values can share it.
+  /// That is valid only if the preamble never reads them, so the worker searches each header's text for these names.
+  std::vector<std::string> watched;
+  bool stop_at_watched = false;  ///< Stops the compile at the first header that names a watched macro.
+  bool scan_includes = false;    ///< Runs `find_watched_macros` first, and skips the compile if it finds any.
+
+  bool counted = true;  ///< The task adds to `Counters::compiles`. This is not sent to the worker.
 };
 
 template <>
@@ -104,50 +120,54 @@ std::string serialise(const Task& task);
 template <>
 std::optional<Task> deserialise(std::string_view bytes);
 
-/// How the making of a PCH went.
+/// Reports how a task with `PchAction::create` went.
 struct Creation {
   bool compiled = true;  ///< False if `Task::scan_includes` found a macro, so that NVRTC was not called.
-  bool written = false;
-  /// This reply tells of the preamble alone. The compile goes on with the rest of the source, and a second one follows.
+  bool written = false;  ///< The PCH file was written in full.
+  /// This reply covers only the preamble. The compile is still running, and a second reply will follow.
   bool continues = false;
-  /// The compile was cut short or needs repeating, so the rest of the reply is not the source's result.
+  /// The compile was stopped or must be repeated, so the rest of the reply is not the result of the source.
   bool incomplete = false;
-  bool reached_checkpoint = false;
+  bool reached_checkpoint = false;  ///< NVRTC got as far as `checkpoint_header`.
   bool write_failed = false;
-  std::uint64_t heap_wanted = 0;  ///< Not 0 if the heap was too small.
+  std::uint64_t heap_wanted = 0;  ///< If the heap was too small, the size that NVRTC asks for.
   PchFile file;
-  std::vector<std::string> watched_found;
-  bool uses_source_name = false;  ///< A header names __BASE_FILE__.
-  bool includes_source = false;   ///< A header includes the source itself.
-  bool holds_module_id = false;   ///< Symbols that depend on the whole source were mangled in the preamble.
-  std::string names;              ///< A `NameTable`; with no PCH, only if macros were left out.
-  HeaderSet headers;              ///< What was read and missed on the way to the checkpoint.
+  std::vector<std::string> watched_found;  ///< The macros of `Task::watched` that a header names.
+  bool uses_source_name = false;           ///< A header names __BASE_FILE__.
+  bool includes_source = false;            ///< A header includes the source itself.
+  /// The preamble has mangled a symbol with the module ID, which depends on the whole source.
+  bool holds_module_id = false;
+  /// An encoded `NameTable`. If no PCH was written, it is filled only when `Task::watched` has macros.
+  std::string names;
+  HeaderSet headers;  ///< The files that were read or missed before the checkpoint.
 };
 
 enum class Outcome : std::uint8_t {
   compiled,
-  rejected,  ///< An error in the source or the options.
-  failed,    ///< Any other status of NVRTC.
-  pch_damaged,
-  crashed,
-  out_of_memory,
+  rejected,       ///< The source or the options have an error.
+  failed,         ///< NVRTC returned any other status, or a tool could not run to its end.
+  pch_damaged,    ///< The PCH was missing or failed its checksum.
+  crashed,        ///< The worker died.
+  out_of_memory,  ///< The worker passed `Setup::memory_limit` and was killed.
 };
 
+/// The result of a `Task`.
 struct Reply {
   Outcome outcome = Outcome::failed;
-  std::string cause;  ///< For all but `compiled` and `rejected`.
+  std::string cause;  ///< What went wrong, unless the outcome is `compiled` or `rejected`.
   std::string log;
   std::string code;
-  std::vector<std::string> symbols;  ///< One for each expression.
-  HeaderSet headers;                 ///< When a PCH is used, only those outside it.
+  std::vector<std::string> symbols;  ///< The lowered name of each of `Task::expressions`.
+  HeaderSet headers;  ///< The files that were read or missed, apart from those inside a PCH that was used.
   Creation creation;
-  int status = 0;                          ///< NVRTC's or nvJitLink's.
-  std::map<Emit, std::string> other_code;  ///< Of a verbatim task.
-  bool watched_files = false;              ///< NVRTC looked at files by the calls that the worker sees.
-  bool wrote_files = false;                ///< Other than a PCH.
-  std::string refused_input;
-  std::string lto_ptx;
-  bool retiring = false;  ///< This worker takes no more tasks.
+  int status = 0;                          ///< The nvrtcResult or nvJitLinkResult.
+  std::map<Emit, std::string> other_code;  ///< For a verbatim task, the outputs other than `Task::emit`.
+  /// NVRTC called the interposed `stat`. If it did not, it may read files unseen, and `headers` cannot be trusted.
+  bool watched_files = false;
+  bool wrote_files = false;   ///< NVRTC wrote a file other than a PCH, which a cache hit would not do.
+  std::string refused_input;  ///< The name of the input that nvJitLinkAddData refused.
+  std::string lto_ptx;        ///< The PTX that LTO gave to the assembler, if all inputs were LTO-IR.
+  bool retiring = false;      ///< The worker exits after this reply.
 };
 
 struct DeviceInfo {
@@ -155,14 +175,14 @@ struct DeviceInfo {
   int capability = 0;
 };
 
-/// The answer of the worker program in its other role: loading the driver, so that the caller need not.
+/// The answer of `preheat-worker devices`, which initialises the CUDA driver so that the caller need not.
 struct DeviceReport {
   std::string error;
   int driver_version = 0;
   std::vector<DeviceInfo> devices;
 };
 
-/// Likewise for nvJitLink.
+/// The answer of `preheat-worker linker PATH`, which loads an nvJitLink to learn its version.
 struct LinkerReport {
   std::string error;
   int cuda_version = 0;

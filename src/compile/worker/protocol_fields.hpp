@@ -1,4 +1,4 @@
-// The fields of those parts of the protocol that stored records hold too.
+// Serialisation of the types that appear both in the workers' messages and in the stored entries of PCH files.
 #pragma once
 
 #include "compile/worker/protocol.hpp"

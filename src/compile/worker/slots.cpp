@@ -13,7 +13,7 @@
 namespace preheat {
 
 MachineSlots::MachineSlots(const Resources& resources) {
-  // Named by CPU and control group, so that ranks which are given cores of their own do not wait for each other.
+  // The names include the CPU and the control group, so that ranks with cores of their own do not wait for each other.
   const std::uint64_t group = checksum(resources.limited_by);
   for (int i = 0; i < resources.workers(); ++i) {
     names_.push_back(
@@ -26,7 +26,7 @@ bool MachineSlots::try_take(Fd& slot) const {
   for (const std::string& name : names_) {
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
     name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
-    // Where slots cannot be had at all, they hold nobody back.
+    // Any error but "in use" means that slots do not work here, as in a sandbox, and then the compile may go ahead.
     if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 || errno != EADDRINUSE) {
       slot = std::move(socket);
       return true;

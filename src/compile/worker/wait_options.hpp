@@ -1,3 +1,4 @@
+// Waiting for a worker's message, with a time-out and cancellation.
 #pragma once
 
 #include <atomic>
@@ -11,13 +12,14 @@
 
 namespace preheat {
 
-/// The terms on which a thread waits for a worker.
+/// Says how long a thread may wait for a worker, what cancels the wait, and what the thread does meanwhile.
 struct WaitOptions {
-  Seconds timeout;
-  const std::atomic<bool>* cancelled = nullptr;
-  std::function<void()> heartbeat{};  ///< Called many times a second meanwhile.
+  Seconds timeout;                               ///< The limit for each call of `receive`.
+  const std::atomic<bool>* cancelled = nullptr;  ///< If not null, another thread sets it to end the wait.
+  /// Is called about every 20 ms during the wait, for example to show other processes that a lock's holder is alive.
+  std::function<void()> heartbeat{};
 
-  /// The next message, or nothing if the peer is gone. Throws at a time-out or a cancellation.
+  /// Returns the next message, or nothing if the peer is gone. Throws on a time-out or a cancellation.
   [[nodiscard]] std::optional<std::string> receive(const Channel& channel) const;
 };
 

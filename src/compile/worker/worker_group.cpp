@@ -37,15 +37,17 @@ WorkerGroup::WorkerGroup(const Config& config, const Toolchain& toolchain, Worke
 
 WorkerGroup::~WorkerGroup() {
   parent_.reset();
-  if (!private_dir_.empty()) remove_tree(private_dir_);  // The parent worker has, unless it was killed.
+  if (!private_dir_.empty()) remove_tree(private_dir_);  // A parent worker that was killed has left it.
 }
 
 const WorkerInfo& WorkerGroup::info(const WaitOptions& wait_options) {
   const std::scoped_lock lock(info_mutex_);
   if (!info_) {
     try {
-      // Not on the request's terms, since other requests wait behind it: loading NVRTC from a slow disk takes a while.
-      info_ = deserialise<WorkerInfo>(first_answer(*parent_, program_, {Seconds(120), nullptr, wait_options.heartbeat}))
+      // The outcome is kept for every request that uses this group, so one request's time-out or cancellation must not
+      // decide it. The limit is generous because loading NVRTC from a slow disk takes a while.
+      info_ = deserialise<WorkerInfo>(
+                  receive_handshake(*parent_, program_, {Seconds(120), nullptr, wait_options.heartbeat}))
                   .value_or(WorkerInfo{});
     } catch (const Error& error) {
       info_.emplace().error = error.message();
@@ -72,7 +74,7 @@ fs::path WorkerGroup::new_scratch_folder() const {
 }
 
 bool WorkerGroup::alive() {
-  // After its info the parent says nothing more, so anything to read is its end.
+  // The parent sends nothing after its `WorkerInfo`, so a readable channel means that it has exited.
   return !broken_ && !(ready_ && parent_->channel().wait(std::chrono::milliseconds(0)));
 }
 

@@ -11,9 +11,10 @@
 namespace preheat {
 namespace {
 
-// An idle worker holds some hundred MiB and saves some tens of ms: worth it within a burst, and for one worker longer.
-constexpr std::chrono::seconds burst_gap{5};
-constexpr std::chrono::minutes last_worker_gap{5};
+// An idle worker holds a few hundred MiB and saves the next task some tens of milliseconds. That is worth it during a
+// burst of requests, but after the burst only one worker is kept.
+constexpr std::chrono::seconds worker_idle_limit{5};
+constexpr std::chrono::minutes last_worker_idle_limit{5};
 
 }  // namespace
 
@@ -31,7 +32,7 @@ std::shared_ptr<WorkerGroup> WorkerPool::make_unpooled_group(const WorkerGroupKi
 WorkerPool::Worker WorkerPool::take(const std::shared_ptr<WorkerGroup>& group, const std::string& pch) {
   {
     const std::scoped_lock lock(mutex_);
-    // An idle worker says nothing, so one with something to read has died.
+    // An idle worker sends nothing, so a readable channel means that it has died.
     idle_.remove_if([&](const Worker& idle) { return idle.group == group && idle.channel.wait({}); });
     auto found =
         std::ranges::find_if(idle_, [&](const Worker& idle) { return idle.group == group && idle.loaded_pch == pch; });
@@ -66,7 +67,9 @@ Reply WorkerPool::run(const std::shared_ptr<WorkerGroup>& group, const Task& tas
     return wait_options.receive(worker.channel);
   };
   auto message = begin();
-  if (message != "") {  // It died before it began, so the task is not to blame.
+  // A worker acknowledges a task with an empty message. If it died before that, the task did not kill it, and so gets
+  // one more try in a new worker.
+  if (message != "") {
     worker = {group, group->fork_worker(), {}, {}};
     message = begin();
   }
@@ -78,7 +81,7 @@ Reply WorkerPool::run(const std::shared_ptr<WorkerGroup>& group, const Task& tas
   }
   if (!reply) {
     reply.emplace().outcome = Outcome::crashed;
-    reply->cause = "its worker vanished";
+    reply->cause = "its worker process vanished without a reply";
   }
   counted = counted && reply->creation.compiled;
   if (reply->outcome == Outcome::crashed || reply->outcome == Outcome::out_of_memory) {
@@ -99,7 +102,8 @@ void WorkerPool::close() {
 void WorkerPool::trim() {
   const std::scoped_lock lock(mutex_);
   const Clock::time_point now = Clock::now();
-  while (!idle_.empty() && now - idle_.back().idle_since > (idle_.size() > 1 ? burst_gap : last_worker_gap)) {
+  while (!idle_.empty() &&
+         now - idle_.back().idle_since > (idle_.size() > 1 ? worker_idle_limit : last_worker_idle_limit)) {
     idle_.pop_back();
   }
   std::erase_if(groups_, [](const auto& group) { return group.use_count() == 1 && group->private_dir().empty(); });

@@ -1,3 +1,4 @@
+// Runs tasks in worker processes. This is the rest of the library's way in to this folder.
 #pragma once
 
 #include <functional>
@@ -11,36 +12,40 @@
 
 namespace preheat {
 
-/// Starts workers on demand and keeps the idle ones. How many run at once is up to the callers.
+/// Starts workers on demand, and keeps idle ones for the next task. It is thread-safe. Each call of `run` occupies one
+/// worker and blocks, so it is the callers who limit how many run at once.
 class WorkerPool {
  public:
   WorkerPool(const Config& config, const Toolchain& toolchain) : config_(config), toolchain_(toolchain) {}
 
-  /// The live group of this kind, started if need be.
+  /// Returns the pool's group of this kind, and starts one if there is none or its parent worker has died.
   std::shared_ptr<WorkerGroup> group(const WorkerGroupKind& kind);
-  /// A group that the pool does not keep: it ends with the last pointer to it.
+  /// Starts a group that no other caller gets, and whose workers are not kept when idle. It ends with the last pointer
+  /// to it. The PCH self-test needs this to be sure that a PCH is used by a process unrelated to its maker.
   [[nodiscard]] std::shared_ptr<WorkerGroup> make_unpooled_group(const WorkerGroupKind& kind) const;
 
-  /// Has a worker of `group` do `task`. A worker's death is a reply; a time-out or a cancellation kills it and throws.
+  /// Runs `task` in a worker of `group`. If the worker dies, the reply's outcome says so. A time-out or a cancellation
+  /// kills the worker and throws.
   ///
-  /// A task that makes a PCH reports it to `on_pch` as soon as it is written, while the compile goes on. If that
-  /// returns false, the compile is stopped and the report is the reply.
+  /// A task that makes a PCH passes an early reply to `on_pch` as soon as the PCH is written, while the compile goes
+  /// on. If `on_pch` is empty or returns false, the compile is stopped and that early reply is returned.
   Reply run(const std::shared_ptr<WorkerGroup>& group, const Task& task, const WaitOptions& wait_options,
             const std::function<bool(Reply&)>& on_pch = {});
 
-  /// Lets go of workers that have been idle for long, and of groups that then hold nothing.
+  /// Ends the workers that have been idle for too long, and then each unused group that has no private directory.
   void trim();
-  /// Lets go of them all.
+  /// Ends all idle workers and drops all groups. A task that is running keeps its own group until it finishes.
   void close();
 
  private:
   struct Worker {
     std::shared_ptr<WorkerGroup> group;
     Channel channel;
-    std::string loaded_pch;  ///< A worker reads its last PCH again while it is idle.
+    std::string loaded_pch;  ///< The path of its last PCH, which it reads ahead again while it is idle.
     Clock::time_point idle_since;
   };
 
+  /// Returns an idle worker of `group`, preferably one that has `pch` loaded, or else forks a new one.
   Worker take(const std::shared_ptr<WorkerGroup>& group, const std::string& pch);
   void put_back(Worker worker);
 
@@ -48,7 +53,7 @@ class WorkerPool {
   const Toolchain& toolchain_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<WorkerGroup>> groups_;
-  std::list<Worker> idle_;  ///< The most recently used first.
+  std::list<Worker> idle_;  ///< The most recently used comes first.
 };
 
 }  // namespace preheat

@@ -1,4 +1,5 @@
-// On x86-64 this file alone is compiled for AVX2, so it must define nothing inline that another file could link to.
+// On x86-64, only this file is compiled with -mavx2. It must not define any inline function with external linkage,
+// because the linker could pick that copy for code that runs on a CPU without AVX2.
 #include "compile/worker/program/checksum_avx2.hpp"
 
 #define XXH_INLINE_ALL

@@ -19,11 +19,12 @@ namespace {
 
 FILE* open_text(std::string_view text) { return ::fmemopen(const_cast<char*>(text.data()), text.size(), "r"); }
 
-/// What the compiler may know of a file: that it is one, and which.
-/// - It tells by device and inode whether two paths are one `#pragma once` file, and keeps those numbers in a PCH. Real
-///   inodes are reused for other files; a digest of the real path is not.
-/// - Times and sizes would reach line tables and internal names, and equal requests would give different bytes.
-struct stat status_of(const fs::path& real_path) {
+/// Returns a `stat` result that tells the compiler only that this is a regular file, and which one.
+/// - The compiler recognises a `#pragma once` file by its device and inode, and stores those numbers in a PCH. A real
+///   inode may later be reused for another file, so a checksum of the real path takes its place.
+/// - Real times and sizes would reach line tables and internal names, so that equal requests would give different
+///   bytes.
+struct stat synthetic_status(const fs::path& real_path) {
   struct stat status{};
   status.st_mode = S_IFREG | 0444;
   status.st_dev = 1;
@@ -34,7 +35,10 @@ struct stat status_of(const fs::path& real_path) {
 }  // namespace
 
 FileView::FileView(const Task& task, PchHeap& heap, Checkpoint checkpoint)
-    : task_(task), heap_(heap), checkpoint_(std::move(checkpoint)), unseen_(task.watched.begin(), task.watched.end()) {}
+    : task_(task),
+      heap_(heap),
+      checkpoint_(std::move(checkpoint)),
+      watched_not_found_(task.watched.begin(), task.watched.end()) {}
 
 FILE* FileView::open(const std::string& path, const char* mode) {
   if (mode[0] != 'r') return open_for_writing(path, mode);
@@ -42,14 +46,14 @@ FILE* FileView::open(const std::string& path, const char* mode) {
   if (path == checkpoint_header) return open_checkpoint();
   if (path.starts_with("/proc/") || path.starts_with("/sys/")) return std::fopen(path.c_str(), mode);
   const File& file = header(path);
-  if (contains(mode, "b")) return std::fopen(path.c_str(), mode);  // Recorded, but not text to decode.
-  if (task_.stop_at_watched && !seen_.watched_found.empty()) return stop();
+  if (contains(mode, "b")) return std::fopen(path.c_str(), mode);  // It is recorded, but must not be decoded.
+  if (task_.stop_at_watched && !creation_.watched_found.empty()) return open_stop_header();
   errno = file.error;
   return file.error == 0 ? open_text(file.text) : nullptr;
 }
 
 int FileView::stat(const std::string& path, struct stat& status) {
-  was_asked_ = true;
+  stat_was_called_ = true;
   if (path == task_.pch.path && task_.pch_action == PchAction::use) return heap_.stat_pch(status);
   if (path == task_.pch.path || PchHeap::is_scratch(path)) return ::stat(path.c_str(), &status);
   if (is_spelling_of(path, task_.name)) {
@@ -84,7 +88,7 @@ FileView::File FileView::read_header(const std::string& path) {
     if (!is_own_directory(path, file.status)) headers_.absent.push_back(path);
     return file;
   }
-  // The stamp is from before the read: an edit after it changes the stamp, and the digest then decides.
+  // The stamp is taken before the read. A later edit thus changes the stamp, which makes lookups compare the digest.
   HeaderFile record{path, {}, file_stamp(file.status)};
   try {
     file.text = read_all(fd, limits::source_bytes, path);
@@ -98,7 +102,7 @@ FileView::File FileView::read_header(const std::string& path) {
   file.status = shown_status(real_path.empty() ? fs::weakly_canonical(path, ignored) : real_path);
   record.place = file.status.st_ino;
   headers_.files.push_back(std::move(record));
-  search(file.text);
+  scan_preamble_header(file.text);
   return file;
 }
 
@@ -112,7 +116,7 @@ FileView::File FileView::virtual_header(const std::string& path) {
     return file;
   }
   if (found != headers.end()) file.text = found->text;
-  file.status = status_of(std::string(virtual_root) + name);
+  file.status = synthetic_status(std::string(virtual_root) + name);
   return file;
 }
 
@@ -126,23 +130,23 @@ FILE* FileView::open_for_writing(const std::string& path, const char* mode) {
 }
 
 FILE* FileView::open_checkpoint() {
-  if (std::exchange(seen_.reached_checkpoint, true)) {
-    seen_.includes_source = true;
-    return stop();
+  if (std::exchange(creation_.reached_checkpoint, true)) {  // Only a source that includes itself gets here twice.
+    creation_.includes_source = true;
+    return open_stop_header();
   }
-  seen_.headers = headers_;
-  const bool spoilt = !seen_.watched_found.empty() || (writer_ && writer_->failed());
-  // With no lines of its own, it does not shift the count by which debug information and LTO-IR name lambdas.
-  return !spoilt && checkpoint_(writer_.has_value()) ? open_text("") : stop();
+  creation_.headers = headers_;
+  const bool unusable = !creation_.watched_found.empty() || (writer_ && writer_->failed());
+  // The header must be empty. Debug information and LTO-IR name lambdas by a count of lines, which it must not shift.
+  return !unusable && checkpoint_(writer_.has_value()) ? open_text("") : open_stop_header();
 }
 
-FILE* FileView::stop() {
-  seen_.incomplete = true;
+FILE* FileView::open_stop_header() {
+  creation_.incomplete = true;
   return open_text("#error stopped\n");
 }
 
 struct stat FileView::shown_status(const fs::path& real_path) const {
-  struct stat shown = status_of(real_path);
+  struct stat shown = synthetic_status(real_path);
   if (struct stat real{}; task_.verbatim && ::stat(real_path.c_str(), &real) == 0) {
     shown.st_mtim = real.st_mtim;
     shown.st_size = real.st_size;
@@ -150,7 +154,6 @@ struct stat FileView::shown_status(const fs::path& real_path) const {
   return shown;
 }
 
-// NVRTC looks at these two, and not in search of a header.
 bool FileView::is_own_directory(const std::string& path, const struct stat& status) const {
   std::error_code ignored;
   if (status.st_mode == 0) return is_spelling_of(path, fs::path(task_.name).parent_path());  // It need not exist.
@@ -158,7 +161,6 @@ bool FileView::is_own_directory(const std::string& path, const struct stat& stat
          (fs::equivalent(path, ".", ignored) || fs::equivalent(path, fs::path(task_.name).parent_path(), ignored));
 }
 
-// Some releases make names absolute first.
 bool FileView::is_spelling_of(const std::string& path, const std::string& name) const {
   const fs::path base = task_.directory;
   return path == name || (path.ends_with(fs::path(name).filename().native()) &&
@@ -168,40 +170,40 @@ bool FileView::is_spelling_of(const std::string& path, const std::string& name) 
 bool FileView::note_if_in_memory(const std::string& path) {
   bool in_memory = is_spelling_of(path, "__nv_nvrtc_builtin_header.h") || is_spelling_of(path, "__nv_name_map");
   for (const auto& [name, text] : task_.headers) {
-    // This runs for each path and each of perhaps thousands of names, so most pairs must be told apart at once.
+    // This runs for every path and each of perhaps thousands of names, so a cheap test of the file name comes first.
     if (!path.ends_with(std::string_view(name).substr(name.rfind('/') + 1)) || !is_spelling_of(path, name)) continue;
     in_memory = true;
     if (headers_.in_memory.contains(name)) continue;
     headers_.in_memory.emplace(name, digest(text));
-    search(text);
+    scan_preamble_header(text);
   }
   return in_memory && !is_file(path);  // A file of that name may be included by another spelling.
 }
 
-void FileView::search(std::string_view text) {
-  if (task_.pch_action != PchAction::create || seen_.reached_checkpoint) return;
-  seen_.uses_source_name = seen_.uses_source_name || contains(text, "__BASE_FILE__");
-  move_named(text, unseen_, seen_.watched_found);
+void FileView::scan_preamble_header(std::string_view text) {
+  if (task_.pch_action != PchAction::create || creation_.reached_checkpoint) return;
+  creation_.uses_source_name = creation_.uses_source_name || contains(text, "__BASE_FILE__");
+  find_named_macros(text, watched_not_found_, creation_.watched_found);
 }
 
 void FileView::report(Reply& reply) {
-  if (task_.pch_action == PchAction::create && !seen_.reached_checkpoint) seen_.headers = headers_;
+  if (task_.pch_action == PchAction::create && !creation_.reached_checkpoint) creation_.headers = headers_;
   reply.headers = std::move(headers_);
-  reply.watched_files = was_asked_;
+  reply.watched_files = stat_was_called_;
   reply.wrote_files = wrote_files_;
 
   Creation& creation = reply.creation;
-  creation.incomplete = seen_.incomplete;
-  creation.headers = std::move(seen_.headers);
-  creation.reached_checkpoint = seen_.reached_checkpoint;
+  creation.incomplete = creation_.incomplete;
+  creation.headers = std::move(creation_.headers);
+  creation.reached_checkpoint = creation_.reached_checkpoint;
   if (writer_) {
-    creation.written = !writer_->failed() && seen_.reached_checkpoint;
+    creation.written = !writer_->failed() && creation_.reached_checkpoint;
     creation.write_failed = !creation.written;
     creation.file.head = writer_->head().value_or(0);
   }
-  creation.watched_found = std::move(seen_.watched_found);
-  creation.uses_source_name = seen_.uses_source_name;
-  creation.includes_source = seen_.includes_source;
+  creation.watched_found = std::move(creation_.watched_found);
+  creation.uses_source_name = creation_.uses_source_name;
+  creation.includes_source = creation_.includes_source;
 }
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// Serves NVRTC's calls of `fopen` and `stat`, which libc_wrappers.cpp intercepts.
 #pragma once
 
 #include <sys/stat.h>
@@ -15,53 +16,68 @@
 
 namespace preheat {
 
-/// The file system as NVRTC sees it during one task. Each header is read once, so that the bytes that are digested are
-/// the bytes that are compiled, and is served as clean UTF-8 unless the task is verbatim. The device headers lie under
-/// `virtual_root`.
+/// The file system as NVRTC sees it during one task. NVRTC has no dependency output like gcc's -MD, so this class
+/// records every file that NVRTC reads and every path that it tries in vain. The caches need both, since a new file at
+/// a missed path would shadow a header.
+///
+/// Each header is read from disk once and then served from memory. Hashing the files after the compile would race with
+/// edits, whereas here the digest is always that of the bytes that were compiled. Unless the task is verbatim, headers
+/// are served as clean UTF-8.
+///
+/// Some paths are special. The embedded device headers appear under `virtual_root`. The PCH and NVRTC's scratch file go
+/// to `PchHeap` or `PchWriter`, and opening `checkpoint_header` calls the `Checkpoint`.
 class FileView {
  public:
-  /// Called where the preamble of a creation ends, and told whether its PCH was written. False stops the compile.
+  /// Is called at the end of the preamble in a task that creates a PCH, and is told whether NVRTC wrote one. It returns
+  /// false to stop the compile.
   using Checkpoint = std::function<bool(bool written)>;
 
   FileView(const Task& task, PchHeap& heap, Checkpoint checkpoint);
 
+  /// These two stand in for `fopen` and `stat`, and set `errno` as those do.
   FILE* open(const std::string& path, const char* mode);
   int stat(const std::string& path, struct stat& status);
 
-  /// Fills in what was read and missed, and of a creation what was seen on the way to the checkpoint.
+  /// Moves the record of files that were read and missed into `reply`, with what was learned about a new PCH.
   void report(Reply& reply);
 
  private:
   struct File {
-    int error = 0;  ///< Why it is no readable file.
+    int error = 0;  ///< An errno value, or 0 for a regular file that could be opened.
     struct stat status{};
     std::string text;
   };
 
+  /// Returns the file at `path`, which is read and recorded on the first call.
   const File& header(const std::string& path);
   File read_header(const std::string& path);
   [[nodiscard]] static File virtual_header(const std::string& path);
   FILE* open_for_writing(const std::string& path, const char* mode);
   FILE* open_checkpoint();
-  /// A header that ends the compile at once.
-  FILE* stop();
-  /// `status_of` a file, and for a verbatim task the time and size that it really has.
+  /// Opens a header that holds only an #error. That is the way to end a compile from inside `fopen`.
+  FILE* open_stop_header();
+  /// Returns the `stat` result that NVRTC gets for a file. Only a verbatim task sees the real time and size.
   [[nodiscard]] struct stat shown_status(const fs::path& real_path) const;
+  /// Returns whether `path` is the working directory or the source's directory. NVRTC looks at both without searching
+  /// for a header, so they must not be recorded as missed headers.
   [[nodiscard]] bool is_own_directory(const std::string& path, const struct stat& status) const;
+  /// Returns whether `path` is NVRTC's spelling of `name`. Some releases make names absolute before they look them up.
   [[nodiscard]] bool is_spelling_of(const std::string& path, const std::string& name) const;
-  /// Whether `path` is NVRTC's name for something that it holds in memory, and no file's.
+  /// Records the use of any in-memory header that `path` names. Returns true if `path` names such a header, or one that
+  /// is built into NVRTC, and no file on disk.
   bool note_if_in_memory(const std::string& path);
-  void search(std::string_view text);
+  /// Searches a header that is going into a new PCH for the watched macros and for __BASE_FILE__.
+  void scan_preamble_header(std::string_view text);
 
   const Task& task_;
   PchHeap& heap_;
   Checkpoint checkpoint_;
-  bool was_asked_ = false;
+  bool stat_was_called_ = false;
   bool wrote_files_ = false;
   HeaderSet headers_;
   std::unordered_map<std::string, File> files_;
-  std::set<std::string, std::less<>> unseen_;  ///< What is left of `Task::watched`.
-  Creation seen_;
+  std::set<std::string, std::less<>> watched_not_found_;  ///< The rest of `Task::watched`.
+  Creation creation_;                                     ///< What has been learned about the new PCH so far.
   std::optional<PchWriter> writer_;
 };
 

@@ -13,7 +13,10 @@
 namespace preheat {
 namespace {
 
-/// What follows each #include of `text` that stands outside every #if, an include guard aside.
+/// Returns the operand of each #include in `text` that is outside every #if other than the include guard.
+///
+/// This does not use `walk_source`. It runs over megabytes of headers while a request waits, and jumping from '#' to
+/// '#' is over ten times as fast as tokenising. Misreading a comment only costs time or the sharing of a PCH.
 std::vector<std::string_view> unconditional_includes(std::string_view text) {
   std::vector<std::string_view> includes;
   int depth = 0;
@@ -49,6 +52,7 @@ std::vector<fs::path> include_folders(const std::vector<std::string>& flags) {
   return folders;
 }
 
+/// Follows unconditional includes depth first from the preamble, and searches each header's text once.
 class IncludeScan {
  public:
   explicit IncludeScan(const Task& task)
@@ -61,20 +65,21 @@ class IncludeScan {
   }
 
  private:
-  static constexpr int deepest = 200;
+  static constexpr int max_include_depth = 200;  ///< This is gcc's limit too.
 
   void follow(std::string_view text, const fs::path& path, int depth) {
     for (const std::string_view include : unconditional_includes(text)) {
       const bool quoted = include.starts_with('"');
       const std::size_t end = include.find(quoted ? '"' : '>', 1);
-      if (ended_ || unseen_.empty() || depth == deepest) return;
+      if (hit_missing_header_ || unseen_.empty() || depth == max_include_depth) return;
       if (end == nowhere || (!quoted && !include.starts_with('<'))) continue;
       const std::string name(include.substr(1, end - 1));
       if (quoted && visit(path.parent_path() / name, depth)) continue;
       if (!searched_.insert(name).second || visit_in_memory(name, depth)) continue;
-      // A header that is nowhere ends the compile, so nothing after it is read.
-      ended_ =
-          std::ranges::none_of(folders_, [&](const fs::path& folder) { return visit(folder / name, depth); }) || ended_;
+      // A missing header is a fatal error, so the compiler would read nothing after it.
+      hit_missing_header_ =
+          std::ranges::none_of(folders_, [&](const fs::path& folder) { return visit(folder / name, depth); }) ||
+          hit_missing_header_;
     }
   }
 
@@ -86,7 +91,7 @@ class IncludeScan {
     return true;
   }
 
-  /// False if there is no such header.
+  /// Searches the header at `path` and what it includes. Returns false if there is no such file.
   bool visit(const fs::path& path, int depth) {
     const std::string name = path.lexically_normal();
     if (visited_.contains(name)) return true;
@@ -111,20 +116,21 @@ class IncludeScan {
     }
   }
 
-  void search(std::string_view text) { move_named(text, unseen_, found_); }
+  void search(std::string_view text) { find_named_macros(text, unseen_, found_); }
 
   const Task& task_;
   std::vector<fs::path> folders_;
   std::set<std::string, std::less<>> unseen_;
   std::vector<std::string> found_;
   std::set<std::string> visited_;
-  std::set<std::string> searched_;  ///< Names that were looked for along the include path.
-  bool ended_ = false;
+  std::set<std::string> searched_;  ///< The names that have been looked up along the include path.
+  bool hit_missing_header_ = false;
 };
 
 }  // namespace
 
-void move_named(std::string_view text, std::set<std::string, std::less<>>& unseen, std::vector<std::string>& found) {
+void find_named_macros(std::string_view text, std::set<std::string, std::less<>>& unseen,
+                       std::vector<std::string>& found) {
   if (std::ranges::none_of(unseen, [&](const std::string& name) { return contains(text, name); })) return;
   for_each_identifier(text, [&](std::string_view name) {
     if (const auto named = unseen.find(name); named != unseen.end())

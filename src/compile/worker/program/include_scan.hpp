@@ -1,3 +1,4 @@
+// Searches headers for the macros that were left out of a new PCH (`Task::watched`).
 #pragma once
 
 #include <set>
@@ -9,14 +10,15 @@
 
 namespace preheat {
 
-/// Moves to `found` those macros of `unseen` that `text` names outside its comments and literals.
-void move_named(std::string_view text, std::set<std::string, std::less<>>& unseen, std::vector<std::string>& found);
+/// Moves from `unseen` to `found` each macro that `text` names outside its comments and literals.
+void find_named_macros(std::string_view text, std::set<std::string, std::less<>>& unseen,
+                       std::vector<std::string>& found);
 
-/// Those of `task.watched` that are named by a header which the preamble is sure to include.
+/// Returns the macros of `task.watched` that are named by a header which the preamble is sure to include.
 ///
-/// A creation has to start again when it meets a header that names a macro which it left out, and by then it may have
-/// parsed all the others. Following the #include lines that stand under no condition finds most such macros in a
-/// hundredth of the time. It is only a forecast: what it misses, the creation still notices.
+/// The making of a PCH has to start again when it meets a header that names a watched macro, and by then NVRTC may have
+/// parsed all the other headers. Following just the unconditional #include lines finds most such macros in a hundredth
+/// of that time. The scan may safely miss some, because `FileView` and the `NameTable` still catch them.
 std::vector<std::string> find_watched_macros(const Task& task);
 
 }  // namespace preheat

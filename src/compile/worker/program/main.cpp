@@ -1,4 +1,10 @@
-// preheat-worker: the only process that loads NVRTC. The library starts it; see compile/worker/protocol.hpp.
+// The entry point of preheat-worker, which the library starts with a channel on a fixed descriptor. It is not meant to
+// be run by hand. Its first argument is its mode:
+//
+//   serve           act as a parent worker; see compile/worker/protocol.hpp
+//   serve-detached  the same, after a fork, so that it is not a child of the caller
+//   devices         send a `DeviceReport` and exit
+//   linker PATH     send a `LinkerReport` on the nvJitLink at PATH and exit
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -43,8 +49,9 @@ LinkerReport report_linker(const char* path) {
   return {{}, static_cast<int>((1000 * major) + (10 * minor))};
 }
 
-/// Closes whatever the caller let through. It runs ahead of all libraries, since one that a tool such as
-/// compute-sanitizer has injected opens descriptors of its own.
+/// Closes the descriptors that were inherited from the caller, apart from the standard ones and the channel. It runs
+/// before any library's initialiser, because a library injected by a tool such as compute-sanitizer opens descriptors
+/// that must stay open.
 [[gnu::used, gnu::section(".preinit_array")]] void (*const close_inherited)() = [] {
   ::syscall(SYS_close_range, Subprocess::channel_fd + 1, ~0U, 0);
 };
@@ -59,11 +66,11 @@ int run(std::span<char*> arguments) {
   const rlimit no_core_file{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core_file);
 
-  const std::string_view role = arguments[0];
-  if (role == "devices") ::_exit(channel.send(serialise(report_devices())) ? 0 : 1);
-  if (role == "linker" && arguments.size() == 2) ::_exit(channel.send(serialise(report_linker(arguments[1]))) ? 0 : 1);
-  if (role == "serve-detached" && ::fork() != 0) ::_exit(0);
-  if (role.starts_with("serve")) serve_as_parent(channel);
+  const std::string_view mode = arguments[0];
+  if (mode == "devices") ::_exit(channel.send(serialise(report_devices())) ? 0 : 1);
+  if (mode == "linker" && arguments.size() == 2) ::_exit(channel.send(serialise(report_linker(arguments[1]))) ? 0 : 1);
+  if (mode == "serve-detached" && ::fork() != 0) ::_exit(0);
+  if (mode.starts_with("serve")) serve_as_parent(channel);
   return 2;
 }
 

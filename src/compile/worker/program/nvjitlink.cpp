@@ -41,15 +41,15 @@ NvJitLink::NvJitLink(const std::string& path) {
 }
 
 Reply NvJitLink::link(const Task& task) const {
-  // Some errors, a duplicate symbol among them, go only to standard error, and the link "succeeds".
-  const Fd said(::memfd_create("stderr", MFD_CLOEXEC));
-  ::dup2(said.get(), STDERR_FILENO);
+  // nvJitLink prints some errors, such as a duplicate symbol, only to standard error, and still returns success.
+  const Fd captured_stderr(::memfd_create("stderr", MFD_CLOEXEC));
+  ::dup2(captured_stderr.get(), STDERR_FILENO);
   std::vector<const char*> flags(task.flags.size());
   std::ranges::transform(task.flags, flags.begin(), [](const std::string& flag) { return flag.c_str(); });
   const bool all_lto =
       std::ranges::all_of(task.inputs, [](const LinkInput& input) { return input.format == Format::ltoir; });
   PtxTap tap(task, all_lto);
-  pretend_process_id(1);
+  pretend_process_id(1);  // The output must not depend on which worker ran the link.
 
   Reply reply;
   Handle handle = nullptr;
@@ -62,15 +62,15 @@ Reply NvJitLink::link(const Task& task) const {
   }
   if (reply.status == 0) reply.status = complete_(handle);
   reply.outcome = reply.status == 0 ? Outcome::compiled : Outcome::rejected;
-  reply.log = read_part(said, 0, 1 << 20);
+  reply.log = read_part(captured_stderr, 0, 1 << 20);
   if (handle != nullptr) reply.log += fetch(handle, errors_, true) + fetch(handle, notes_, true);
   if (reply.status == 0) {
     reply.code = task.emit == Emit::ptx ? tap.make_lean(fetch(handle, ptx_, true)) : fetch(handle, cubin_, false);
-    if (all_lto) reply.lto_ptx = tap.first();
+    if (all_lto) reply.lto_ptx = tap.first_ptx();
     destroy_(&handle);
   }
   pretend_process_id(0);
-  // After an error, the library crashes in later links.
+  // After an error, nvJitLink crashes in later links. "rror" matches both "Error" and "error".
   reply.retiring = reply.status != 0 || contains(reply.log, "rror");
   return reply;
 }

@@ -28,8 +28,8 @@ Nvrtc::Nvrtc(const std::string& path, const std::string& builtins_dir)
   load(fmt::format("{}/libnvrtc-builtins.so.{}", builtins_dir, format_cuda_version(version())));
 }
 
-// Names of internal symbols hold a number that varies between runs, unless it is given. Releases with no flag for that
-// take it from the process's ID.
+// The names of internal symbols contain a number that varies between runs unless -frandom-seed fixes it. Releases
+// without that flag derive the number from the process ID, so they are given a false ID that is made from the seed.
 Reply Nvrtc::compile_seeded(const Task& task, std::vector<std::string> extra_flags) {
   if (task.verbatim) return compile(task, extra_flags);
   if (takes_seed_) {

@@ -1,3 +1,4 @@
+// Loads NVRTC into a parent worker, and makes its output reproducible.
 #pragma once
 
 #include <string>
@@ -7,16 +8,17 @@
 
 namespace preheat {
 
-/// NVRTC, as a worker loads and seeds it.
+/// The worker's NVRTC. Its builtins library is loaded up front too, so that every forked worker inherits both.
 class Nvrtc : public NvrtcCalls {
  public:
+  /// Throws if either library cannot be loaded.
   Nvrtc(const std::string& path, const std::string& builtins_dir);
 
-  /// `compile`, with the task's seed unless it is verbatim.
+  /// Compiles as `compile` does, but with `task.seed` as the random seed unless the task is verbatim.
   Reply compile_seeded(const Task& task, std::vector<std::string> extra_flags);
 
  private:
-  bool takes_seed_ = true;
+  bool takes_seed_ = true;  ///< Becomes false once this release has rejected -frandom-seed.
 };
 
 }  // namespace preheat

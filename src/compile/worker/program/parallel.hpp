@@ -1,3 +1,4 @@
+// A parallel loop for reading and scanning PCH files. Its threads last for one loop only, because workers fork.
 #pragma once
 
 #include <sched.h>
@@ -12,13 +13,13 @@
 
 namespace preheat {
 
-/// The work here is bound by memory, which 8 threads saturate.
+/// Returns how many threads to use. The work is bound by memory bandwidth, which 8 threads saturate.
 inline int useful_threads() {
   cpu_set_t mask;
   return ::sched_getaffinity(0, sizeof mask, &mask) == 0 ? std::min(CPU_COUNT(&mask), 8) : 1;
 }
 
-/// Calls `work(i)` for each i below `count`, on this thread and a few more.
+/// Calls `work(i)` for each i below `count`, on up to `useful_threads()` threads, and returns when all are done.
 template <class Work>
 void parallel_for(std::size_t count, const Work& work) {
   std::atomic<std::size_t> next{0};

@@ -21,7 +21,8 @@
 namespace preheat {
 namespace {
 
-/// NVRTC allocates well under a GiB a second, so a worker passes its limit by little.
+/// How often the workers' memory is checked. NVRTC allocates well under 1 GiB a second, so a worker cannot get far past
+/// its limit in this time.
 constexpr int memory_check_ms = 200;
 
 std::uint64_t resident_bytes(pid_t pid) {
@@ -31,8 +32,8 @@ std::uint64_t resident_bytes(pid_t pid) {
   return pages * static_cast<std::uint64_t>(::getpagesize());
 }
 
-/// Never blocks: the library may have stopped reading.
-void send_last_word(const Channel& channel, Outcome outcome, std::string cause) {
+/// Sends a reply on behalf of a worker that cannot. It never blocks, since the library may have stopped reading.
+void report_death(const Channel& channel, Outcome outcome, std::string cause) {
   Reply reply;
   reply.outcome = outcome;
   reply.cause = std::move(cause);
@@ -40,33 +41,38 @@ void send_last_word(const Channel& channel, Outcome outcome, std::string cause) 
   std::ignore = channel.send(serialise(reply));
 }
 
+/// The parent worker's event loop. A worker that is inside NVRTC cannot watch its own channel or memory, so the parent
+/// does that: it kills a worker whose channel the library has closed or that passes the memory limit, and it tells the
+/// library how a worker died.
 class Supervisor {
  public:
   Supervisor(const Channel& control, const Setup& setup, Worker& worker, const sigset_t& signals)
       : control_(control), setup_(setup), worker_(worker), signals_(::signalfd(-1, &signals, SFD_NONBLOCK)) {}
 
-  /// Returns when the library has gone, or a signal says to go, and no worker is left.
+  /// Serves until the library closes the control channel or a terminating signal arrives. Then kills all workers.
   void run() {
     while (step()) {
     }
-    for (const Child& child : children_) end(child.pid);
+    for (const Child& child : children_) kill_worker(child.pid);
     for (const Child& child : children_) ::waitpid(child.pid, nullptr, 0);
   }
 
  private:
   struct Child {
     pid_t pid;
-    Channel channel;  ///< A copy of the worker's end: to see the library close it, and to report a death.
+    /// A copy of the worker's end, through which the parent sees the library hang up and reports a death.
+    Channel channel;
     bool killed = false;
     bool over_limit = false;
   };
 
-  /// A worker that runs tools leads a process group, with all that they start.
-  void end(pid_t pid) const {
+  /// Kills a worker. One that runs tools leads a process group, so that nvcc's subprocesses are killed with it.
+  void kill_worker(pid_t pid) const {
     ::kill(pid, SIGKILL);
     if (setup_.role == Role::tools) ::kill(-pid, SIGKILL);
   }
 
+  /// Waits for events and handles them. Returns false when the parent should exit.
   bool step() {
     std::vector<pollfd> watched{{control_.fd(), POLLIN, 0}, {signals_.get(), POLLIN, 0}};
     for (const Child& child : children_) watched.push_back({child.killed ? -1 : child.channel.fd(), POLLRDHUP, 0});
@@ -77,7 +83,7 @@ class Supervisor {
       const bool abandoned = (event++)->revents != 0;
       child.over_limit = child.over_limit || resident_bytes(child.pid) > setup_.memory_limit;
       child.killed = child.killed || abandoned || child.over_limit;
-      if (child.killed) end(child.pid);
+      if (child.killed) kill_worker(child.pid);
     }
     for (signalfd_siginfo signal{}; ::read(signals_.get(), &signal, sizeof signal) > 0;) {
       if (signal.ssi_signo != SIGCHLD) return false;
@@ -96,9 +102,9 @@ class Supervisor {
       if (child == children_.end()) continue;
       if (setup_.role == Role::tools) ::kill(-pid, SIGKILL);
       if (child->over_limit) {
-        send_last_word(child->channel, Outcome::out_of_memory, format_bytes(setup_.memory_limit));
+        report_death(child->channel, Outcome::out_of_memory, format_bytes(setup_.memory_limit));
       } else {
-        send_last_word(child->channel, Outcome::crashed, "it " + describe_exit(status));
+        report_death(child->channel, Outcome::crashed, "it " + describe_exit(status));
       }
       children_.erase(child);
     }
@@ -108,11 +114,13 @@ class Supervisor {
     const pid_t parent = ::getpid();
     const pid_t pid = ::fork();
     if (pid < 0) {
-      send_last_word(channel, Outcome::crashed, "no worker could be forked: " + describe_errno(errno));
+      report_death(channel, Outcome::crashed, "no worker could be forked: " + describe_errno(errno));
     } else if (pid > 0) {
       children_.push_back({pid, std::move(channel)});
     } else {
-      ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // It follows the forking thread, which here is the whole parent.
+      // This signal comes when the forking thread exits, and the parent has no other thread. The check that follows
+      // covers a parent that died before the call.
+      ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       if (::getppid() != parent) ::_exit(1);
       if (setup_.role == Role::tools) ::setpgid(0, 0);
       children_.clear();
@@ -139,13 +147,13 @@ void serve_as_parent(const Channel& control) {
   ::sigemptyset(&signals);
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&signals, signal);
   ::sigprocmask(SIG_BLOCK, &signals, nullptr);
-  ::signal(SIGXFSZ, SIG_IGN);
-  ::signal(SIGTTOU, SIG_IGN);  // This process group is never a terminal's foreground.
+  ::signal(SIGXFSZ, SIG_IGN);  // Passing `ulimit -f` should fail the write, and not kill the worker.
+  ::signal(SIGTTOU, SIG_IGN);  // Workers run in the background, and writing to a terminal must not stop them.
 
   const Setup setup = deserialise<Setup>(control.receive().value_or("")).value_or(Setup{});
   try {
     Worker worker(setup);
-    std::ignore = ::chdir("/");  // Keep no directory of the caller's busy.
+    std::ignore = ::chdir("/");  // The caller's directory must not be kept busy.
     if (control.send(serialise(worker.info()))) Supervisor(control, setup, worker, signals).run();
   } catch (const Error& error) {
     WorkerInfo info;

@@ -21,11 +21,11 @@
 namespace preheat {
 namespace {
 
-/// Small enough to be checksummed while it is still in the core's cache.
+/// A file is read in pieces that are small enough to be checksummed while they are still in the core's cache.
 constexpr std::uint64_t piece = 256 << 10;
 constexpr std::uint64_t word = 8;
 
-std::uint64_t units_in(std::uint64_t bytes) { return (bytes + image_unit - 1) / image_unit; }
+std::uint64_t huge_pages_in(std::uint64_t bytes) { return (bytes + huge_page_bytes - 1) / huge_page_bytes; }
 
 std::uint64_t checksum_piece(std::string_view bytes, std::uint64_t seed) {
 #ifdef __x86_64__
@@ -34,7 +34,9 @@ std::uint64_t checksum_piece(std::string_view bytes, std::uint64_t seed) {
   return checksum(bytes, seed);
 }
 
-/// Reads [begin, end) of the file to `target`, or to nowhere if that is null. Each piece is seeded with its place.
+/// Reads the bytes [begin, end) of the file into `target`, or discards them if that is null. Returns the sum of the
+/// pieces' checksums. A sum lets threads work in any order, and seeding each piece with its offset still detects pieces
+/// that have changed places.
 std::uint64_t read_range(int fd, std::uint64_t begin, std::uint64_t end, char* target, bool verify) {
   std::array<char, piece> discard;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled before it is read
   std::uint64_t sum = 0;
@@ -47,7 +49,8 @@ std::uint64_t read_range(int fd, std::uint64_t begin, std::uint64_t end, char* t
   return sum;
 }
 
-/// Such as "_INTERNAL_0000abcd_4_k_cu_...": part of the mangled name of anything with internal linkage.
+/// Returns whether `name` contains a module ID such as "_INTERNAL_0000abcd_4_k_cu_...", which is part of the mangled
+/// name of anything with internal linkage.
 bool is_module_id(std::string_view name) {
   return std::ranges::any_of(
       std::array<std::string_view, 2>{"_INTERNAL_", "_GLOBAL__N__"}, [&](std::string_view prefix) {
@@ -57,15 +60,19 @@ bool is_module_id(std::string_view name) {
       });
 }
 
-// The compiler enters each name that it looks up in a table on its heap, as a C string at an aligned address, whether
-// or not anything is found. (The self-test shows it for each way of reading a macro.) So every such string in the
-// image is taken for a name. Small numbers can look like short strings; those count only if something points at them.
+/// Collects the identifiers in an image of the PCH heap, without knowing the compiler's data structures.
+///
+/// The compiler enters each name that it looks up into a table on that heap, as a C string at an aligned address,
+/// whether or not the lookup finds anything. (The PCH self-test checks this for each way of reading a macro.) So every
+/// aligned string that is spelled like an identifier is taken for a name. Small numbers and addresses often look like
+/// short strings, and would make most short macro names count as read. A short string therefore counts only if some
+/// word of the image points at it, which takes a second pass.
 class NameScan {
  public:
   NameScan(std::string_view image, std::uintptr_t address)
       : image_(image), address_(address), pointed_at_((image.size() / word / 8) + 1) {}
 
-  /// The first pass: finds the long names, and notes which words are pointed at.
+  /// The first pass collects the long names, and marks each word that another word points at.
   void scan_words(std::uint64_t begin, std::uint64_t end) {
     std::vector<std::uint32_t> hashes;
     for (std::uint64_t at = begin; at + word <= end; at += word) {
@@ -76,13 +83,13 @@ class NameScan {
       if (image_[at + short_name] <= 0) continue;
       const std::string_view name = name_at(at);
       if (name.size() > 16 && is_module_id(name)) holds_module_id_ = true;
-      // Reserved names are never left out of a PCH.
+      // A macro that starts with '_' is never left out of a PCH, so the table need not hold such names.
       if (name.size() > short_name && name[0] != '_') hashes.push_back(NameTable::hash(name));
     }
     add(std::move(hashes));
   }
 
-  /// The second pass. `begin` is a multiple of 64.
+  /// The second pass collects the short names at marked words. `begin` must be a multiple of 64.
   void scan_short_names(std::uint64_t begin, std::uint64_t end) {
     std::vector<std::uint32_t> hashes;
     for (std::uint64_t group = begin; group < end; group += 8 * word) {
@@ -101,7 +108,8 @@ class NameScan {
   }
 
  private:
-  static constexpr std::size_t short_name = 5;  // An address in the heap has up to six bytes that are not zero.
+  /// The longest name that counts as short. A word whose sixth byte is zero, as most are, can start no longer one.
+  static constexpr std::size_t short_name = 5;
 
   void mark(std::uint64_t target) {
     const auto bit = static_cast<std::uint8_t>(1U << (target / word % 8));
@@ -110,7 +118,7 @@ class NameScan {
   }
 
   void add(std::vector<std::uint32_t> hashes) {
-    std::ranges::sort(hashes);  // Most are repeats, which each thread can drop for itself.
+    std::ranges::sort(hashes);  // Most are repeats, and each thread drops its own before it takes the lock.
     hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
     const std::scoped_lock lock(mutex_);
     hashes_.insert(hashes_.end(), hashes.begin(), hashes.end());
@@ -123,8 +131,8 @@ class NameScan {
   }
 
   std::string_view image_;
-  std::uintptr_t address_;                             ///< Of the image on the heap; 0 if that is not known.
-  std::vector<std::atomic<std::uint8_t>> pointed_at_;  ///< A bit for each word.
+  std::uintptr_t address_;                             ///< Where the image lay in memory, or 0 if that is unknown.
+  std::vector<std::atomic<std::uint8_t>> pointed_at_;  ///< One bit for each word of the image.
   std::atomic<bool> holds_module_id_{false};
   std::mutex mutex_;
   std::vector<std::uint32_t> hashes_;
@@ -137,10 +145,10 @@ std::uint64_t checksum_head(int fd, const PchFile& file) { return read_range(fd,
 std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std::uint64_t keep_from, bool verify) {
   const std::uint64_t head = file.head;
   std::atomic<std::uint64_t> sum{0};
-  parallel_for(units_in(file.size - head), [&](std::size_t unit) {
-    const std::uint64_t offset = unit * image_unit;
+  parallel_for(huge_pages_in(file.size - head), [&](std::size_t unit) {
+    const std::uint64_t offset = unit * huge_page_bytes;
     char* target = heap.empty() || offset < keep_from ? nullptr : &heap[offset];
-    sum += read_range(fd, head + offset, std::min(file.size, head + offset + image_unit), target, verify);
+    sum += read_range(fd, head + offset, std::min(file.size, head + offset + huge_page_bytes), target, verify);
   });
   return sum;
 }
@@ -148,8 +156,8 @@ std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std:
 void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation) {
   NameScan names(image, heap_address);
   for (const auto pass : {&NameScan::scan_words, &NameScan::scan_short_names}) {
-    parallel_for(units_in(image.size()), [&](std::size_t unit) {
-      (names.*pass)(unit * image_unit, std::min(image.size(), (unit + 1) * image_unit));
+    parallel_for(huge_pages_in(image.size()), [&](std::size_t unit) {
+      (names.*pass)(unit * huge_page_bytes, std::min(image.size(), (unit + 1) * huge_page_bytes));
     });
   }
   names.finish(creation);

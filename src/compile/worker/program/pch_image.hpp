@@ -1,4 +1,5 @@
-// A PCH file is a head, which NVRTC reads, and then an image of its heap, which NVRTC maps.
+// Reads, checksums and scans PCH files. A PCH is a head, which NVRTC reads, followed by an image of the PCH heap, which
+// NVRTC maps.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +10,22 @@
 
 namespace preheat {
 
-/// The size of a huge page, and the unit in which threads share the reading.
-constexpr std::uint64_t image_unit = 2 << 20;
+/// The size of a huge page. Threads divide an image in these units, so that no two of them fault in the same page.
+constexpr std::uint64_t huge_page_bytes = 2 << 20;
 
 std::uint64_t checksum_head(int fd, const PchFile& file);
 
-/// Reads the whole image and returns its checksum, or 0 if not `verify`. The image from `keep_from` on is read straight
-/// into the same offsets of `heap`, unless that is empty. `keep_from` is a multiple of `image_unit`.
+/// Reads the image and returns its checksum. If `verify` is false, it returns 0 unless a read fell short. Unless `heap`
+/// is empty, the image from `keep_from` on is read straight into the same offsets of `heap`. `keep_from` must be a
+/// multiple of `huge_page_bytes`.
 std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std::uint64_t keep_from, bool verify);
 
-/// Fills in the names from an image of a heap that lay at `heap_address`, which is 0 if that is not known.
+/// Sets `creation.names` and `creation.holds_module_id` from the identifiers in an image of the PCH heap.
+/// `heap_address` is where that heap lay, or 0 if that is unknown, in which case the table holds more false names.
 void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation);
 
-/// Fills in the size, checksum and names of a PCH just written from a heap at `heap_address`. False if it is not whole.
+/// Fills in the size, the checksums and the names of the PCH that was just written to `creation.file.path`. Returns
+/// false if the file cannot be read or is cut short.
 bool seal_image(Creation& creation, std::uintptr_t heap_address);
 
 }  // namespace preheat

@@ -19,16 +19,17 @@ namespace preheat {
 
 bool PchMaker::at_checkpoint(bool written) {
   if (!written) {
-    // The macros that were left out are defined next, and would then be among the names.
+    // Even with no PCH, the library must know whether the preamble read a watched macro. The heap is scanned now,
+    // because those macros are defined next and would then all be among its names.
     if (!task_.watched.empty()) scan_names(heap_.contents(), heap_.address(), unwritten_);
     return true;
   }
-  std::optional<Reply> stopped = library_ != nullptr ? fork_and_stop() : std::nullopt;
+  std::optional<Reply> stopped = to_library_ != nullptr ? fork_and_stop() : std::nullopt;
   if (!stopped) return false;
   reported_ = std::async(std::launch::async | std::launch::deferred, [this, reply = std::move(*stopped)]() mutable {
     seal(reply.creation);
     reply.creation.continues = true;
-    std::ignore = library_->send(serialise(reply));
+    std::ignore = to_library_->send(serialise(reply));
   });
   return true;
 }
@@ -59,7 +60,7 @@ void PchMaker::finish(Reply& reply) {
   Creation& creation = reply.creation;
   if (reported_.valid()) {
     reported_.get();
-    creation.headers = {};  // The library has them.
+    creation.headers = {};  // The early reply has carried them.
   } else if (creation.written) {
     if (creation.watched_found.empty()) seal(creation);
   } else if (!task_.watched.empty()) {

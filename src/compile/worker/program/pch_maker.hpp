@@ -1,3 +1,4 @@
+// Decides what happens at the checkpoint of a compile that creates a PCH.
 #pragma once
 
 #include <future>
@@ -9,37 +10,42 @@
 
 namespace preheat {
 
-/// Lets the compile that makes a PCH go on to the end of its source, so that its request needs no second one.
+/// Lets one compile both create a PCH and produce its request's code, and reports the PCH as early as possible.
 ///
-/// Other requests wait for that PCH, and should not wait for the rest of this compile, which may be long. But the PCH
-/// cannot be published without the preamble's warnings, and NVRTC gives its log only when a compile has ended. So:
+/// Stopping once the PCH is written would cost this request a second compile. Reporting the PCH only at the end would
+/// keep other requests waiting through the rest of this source, which may be long. But a PCH cannot be published
+/// without the preamble's warnings, which every hit replays, and NVRTC gives its log only when a compile has ended. So
+/// the compile ends twice:
 ///
-/// 1. At the checkpoint, just after NVRTC has written the PCH, the worker forks.
-/// 2. The child stops its compile there, hands the reply to the worker, and exits. The worker waits for those few
-///    milliseconds, since writing to a heap that is still shared would split its huge pages.
-/// 3. The worker goes on compiling, while a thread seals the PCH and sends the child's reply to the library.
+/// 1. NVRTC writes the PCH and opens `checkpoint_header`. Inside that `fopen`, the worker forks.
+/// 2. The child stops its copy of the compile with an #error, pipes the reply with the log to the worker, and exits.
+///    The worker waits those few milliseconds, because writing to a heap that is still shared would split its huge
+///    pages.
+/// 3. The worker goes on compiling. Meanwhile a thread checksums and scans the PCH, and sends the child's reply to the
+///    library with `Creation::continues` set.
 class PchMaker {
  public:
-  /// `library` is where to report the PCH. With none, the compile stops at the checkpoint.
-  PchMaker(const Task& task, const PchHeap& heap, const Channel* library)
-      : task_(task), heap_(heap), library_(library) {}
+  /// The early reply goes to `to_library`. If that is null, the compile stops at the checkpoint once a PCH is written.
+  PchMaker(const Task& task, const PchHeap& heap, const Channel* to_library)
+      : task_(task), heap_(heap), to_library_(to_library) {}
 
-  /// Whether the compile is to go on in this process.
+  /// Implements `FileView::Checkpoint`. Returns whether the compile is to go on in this process.
   bool at_checkpoint(bool written);
-  /// Completes the reply once the compile has ended. In the child, it does not return.
+  /// Completes `reply` after the compile has ended. In the child, it sends `reply` to the worker and does not return.
   void finish(Reply& reply);
 
  private:
-  /// The child's reply. Nothing in the child itself, and where there can be no child.
+  /// Forks, and in the worker returns the child's reply. Returns nothing in the child, or if the fork or the child
+  /// failed.
   std::optional<Reply> fork_and_stop();
   void seal(Creation& creation) const;
 
   const Task& task_;
   const PchHeap& heap_;
-  const Channel* library_;
-  Fd to_worker_;  ///< Set in the child.
-  std::future<void> reported_;
-  Creation unwritten_;  ///< Holds the names of a preamble that gave no PCH.
+  const Channel* to_library_;
+  Fd to_worker_;                ///< The pipe for the reply. It stays open only in the child.
+  std::future<void> reported_;  ///< The thread of step 3.
+  Creation unwritten_;          ///< Holds the name table of a preamble for which NVRTC wrote no PCH.
 };
 
 }  // namespace preheat

@@ -15,13 +15,14 @@ PchWriter::PchWriter(const std::string& path, std::uintptr_t heap_address, std::
 
 FILE* PchWriter::open() {
   FILE* stream = failed_ ? nullptr : ::fopencookie(this, "w", {nullptr, write, seek, nullptr});
-  if (stream != nullptr) std::setvbuf(stream, nullptr, _IONBF, 0);  // So that `write` gets NVRTC's own pointers.
+  if (stream != nullptr) std::setvbuf(stream, nullptr, _IONBF, 0);  // `write` must get NVRTC's own pointers.
   return stream;
 }
 
 ssize_t PchWriter::write(void* cookie, const char* data, std::size_t size) {
   auto& self = *static_cast<PchWriter*>(cookie);
-  constexpr std::size_t smallest_block = 4096;  // The head holds a few strings that lie on the heap too.
+  // The head also holds a few strings that are written from the heap, so only large, aligned writes count as the image.
+  constexpr std::size_t smallest_block = 4096;
   const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(data) - self.heap_address_;
   if (offset < self.heap_size_ && size >= smallest_block && offset % smallest_block == 0) {
     if (!self.head_) self.head_ = self.position_ - offset;

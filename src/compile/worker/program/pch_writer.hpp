@@ -1,3 +1,4 @@
+// Watches NVRTC write a PCH, to learn the layout of the file.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,9 @@
 
 namespace preheat {
 
-/// The stream that NVRTC writes a PCH to. It sees which bytes come from the heap, and so where the heap's image lies.
+/// The stream to which NVRTC writes a PCH. `PchHeap` can read a PCH ahead only if it knows where in the file the image
+/// of the heap starts, and the format is undocumented. The stream is unbuffered, so it gets NVRTC's own pointers, and a
+/// write from an address inside the heap gives that offset away. It also notes any write that fails.
 class PchWriter {
  public:
   PchWriter(const std::string& path, std::uintptr_t heap_address, std::uint64_t heap_size);
@@ -17,11 +20,11 @@ class PchWriter {
   PchWriter& operator=(const PchWriter&) = delete;
   ~PchWriter() = default;
 
-  /// Null if the file could not be made. The stream must be closed before this object goes.
+  /// Returns null if the file could not be created. The stream must be closed before this object is destroyed.
   FILE* open();
 
   [[nodiscard]] bool failed() const { return failed_; }
-  /// Where in the file the heap's first byte lies, if the heap is there in one piece.
+  /// Returns the file offset of the heap's first byte, or nothing if the heap was not written contiguously.
   [[nodiscard]] std::optional<std::uint64_t> head() const { return in_one_piece_ ? head_ : std::nullopt; }
 
  private:

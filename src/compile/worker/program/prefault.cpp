@@ -13,13 +13,14 @@
 namespace preheat {
 namespace {
 
-/// MADV_POPULATE_WRITE, which older headers lack. Kernels before 5.14 refuse it, and pages then come at first use.
+/// MADV_POPULATE_WRITE, which older headers lack. Kernels before 5.14 refuse it, and then fault pages in on first use.
 constexpr int populate_write = 23;
 
 void populate(std::span<char> range) {
-  const std::size_t first = (image_unit - (reinterpret_cast<std::uintptr_t>(range.data()) % image_unit)) % image_unit;
-  for (std::size_t at = first; at + image_unit <= range.size(); at += image_unit)
-    ::madvise(&range[at], image_unit, populate_write);
+  const std::size_t first =
+      (huge_page_bytes - (reinterpret_cast<std::uintptr_t>(range.data()) % huge_page_bytes)) % huge_page_bytes;
+  for (std::size_t at = first; at + huge_page_bytes <= range.size(); at += huge_page_bytes)
+    ::madvise(&range[at], huge_page_bytes, populate_write);
 }
 
 }  // namespace
@@ -28,7 +29,7 @@ std::jthread prefault(std::vector<std::span<char>> ranges) {
   try {
     return std::jthread([ranges = std::move(ranges)] { std::ranges::for_each(ranges, populate); });
   } catch (const std::system_error&) {
-    return {};  // The pages then come at first use.
+    return {};  // The pages are then faulted in on first use.
   }
 }
 

@@ -1,3 +1,4 @@
+// Takes page faults off the compile's thread, by faulting in memory on another core before it is needed.
 #pragma once
 
 #include <span>
@@ -6,10 +7,10 @@
 
 namespace preheat {
 
-/// A thread that has the kernel allocate and clear the pages of `ranges` ahead of their first use, which is slow in a
-/// virtual machine that hands its free memory back to the host. It changes no byte, so the memory may be in use.
+/// Starts a thread that has the kernel allocate and clear the pages of `ranges`. First touches are slow in a virtual
+/// machine that hands its free memory back to the host. No byte changes, so the memory may already be in use.
 ///
-/// Each page holds up this process's calls of mmap while it is cleared. So it must not run beside `dlopen`.
+/// While a page is being cleared, this process's calls of `mmap` block. So the thread must not run during a `dlopen`.
 std::jthread prefault(std::vector<std::span<char>> ranges);
 
 /// Makes malloc's arena at least `bytes` larger, and returns the new part, whose pages are untouched.

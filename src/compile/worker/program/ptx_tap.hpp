@@ -1,3 +1,4 @@
+// Removes unused library variables from PTX in the middle of a compile or a link.
 #pragma once
 
 #include <set>
@@ -7,28 +8,34 @@
 
 namespace preheat {
 
-/// While it lives, it sees the PTX that NVRTC or nvJitLink hands to its assembler, and blanks the dead variables
-/// (cuda/binary/dead_variables.hpp) out of it. Neither library offers that, but both take the text's length with
-/// `strlen`, which this program exports. Should a release not, its code is only larger.
+/// While it lives, a PtxTap intercepts the PTX that NVRTC or nvJitLink passes to its built-in assembler, and blanks out
+/// the dead variables, which cuda/binary/dead_variables.hpp explains.
+///
+/// Neither library has a hook between those two stages. But both call `strlen` on the finished PTX, and the worker
+/// interposes that function. The text is edited in place, with spaces, so that its length and line numbers do not
+/// change. If a release stops calling `strlen`, its code is larger but still correct.
 class PtxTap {
  public:
+  /// Set `whole_program` only if no other module can refer to this one's variables.
   PtxTap(const Task& task, bool whole_program);
   PtxTap(const PtxTap&) = delete;
   PtxTap& operator=(const PtxTap&) = delete;
   ~PtxTap();
 
-  void see(char* text, std::size_t size);
-  /// For PTX that is itself the result.
+  /// Blanks out the dead variables of `text`. The interposed `strlen` calls this.
+  void intercept(char* text, std::size_t size);
+  /// Returns `ptx` without its dead variables. This is for tasks whose result is PTX, which reaches no assembler.
   std::string make_lean(std::string_view ptx);
 
-  /// The first that was seen, without its dead variables.
-  [[nodiscard]] const std::string& first() const { return first_; }
+  /// Returns the first PTX that was intercepted, without its dead variables.
+  [[nodiscard]] const std::string& first_ptx() const { return first_ptx_; }
+  /// Returns whether this variable was removed.
   [[nodiscard]] bool dropped(const std::string& symbol) const { return dropped_.contains(symbol); }
 
  private:
   std::set<std::string, std::less<>> kept_;
   bool whole_program_;
-  std::string first_;
+  std::string first_ptx_;
   std::set<std::string> dropped_;
 };
 

@@ -17,10 +17,12 @@
 namespace preheat {
 namespace {
 
-/// A program that wanted one compile ends within this time, and reading ahead would only take the cores that it needs.
+/// How long a worker waits after its first task before it reads ahead. A program that wanted only one compile exits
+/// within this time, and reading ahead would take the cores that it needs.
 constexpr std::chrono::milliseconds exit_grace{30};
 
-/// NVRTC leaks, most of all when a compile fails, and one huge compile leaves a huge arena. A new worker is cheap.
+/// Returns whether this worker has grown enough to be replaced. NVRTC leaks, most of all when a compile fails, and one
+/// huge compile leaves a huge arena behind, whereas forking a new worker is cheap.
 bool should_retire() {
   const struct mallinfo2 memory = ::mallinfo2();
   return memory.uordblks + memory.hblkhd > std::size_t{96} << 20 || memory.arena > std::size_t{768} << 20;
@@ -36,9 +38,9 @@ Reply damaged_pch() {
 
 std::vector<std::string> pch_flags(const Task& task) {
   if (task.pch_action == PchAction::none) return {};
-  // By default, templates that the headers use are instantiated before the source's own overloads and specialisations
-  // are seen, and the code differs from that of a plain compile. Warning 20283 says that a #line or a __DATE__ prevents
-  // a PCH, and comes even after the PCH is written.
+  // By default, NVRTC instantiates the templates that the headers use while it makes the PCH. That is before it has
+  // seen the source's own overloads and specialisations, so the code could differ from that of a plain compile. Warning
+  // 20283 says that a #line or a __DATE__ prevents a PCH, and is given even after the PCH has been written.
   return {(task.pch_action == PchAction::create ? "--create-pch=" : "--use-pch=") + task.pch.path,
           "--instantiate-templates-in-pch=false", "--diag-suppress=20283"};
 }
@@ -64,7 +66,8 @@ bool Worker::prepare_heap(Nvrtc& nvrtc, const Setup& setup) {
   redirect_mappings(&heap_);
   if (!nvrtc.set_heap_size(setup.heap_size)) return false;
   if (heap_.address() == 0 && !setup.pin_heap) {
-    // Workers share a heap that is not pinned only if it exists before they are forked. A compile makes it.
+    // Workers agree on the address of an unpinned heap only if it exists before they are forked. NVRTC maps it on first
+    // use, so the parent runs a compile that fails at once.
     Task task;
     task.source = "#error the heap exists by now\n";
     task.name = "heap.cu";
@@ -78,7 +81,8 @@ bool Worker::prepare_heap(Nvrtc& nvrtc, const Setup& setup) {
 
 Reply Worker::perform(Task& task) {
   Reply reply;
-  // A caller may sit in a directory that it cannot enter. Relative paths then find nothing, here as there.
+  // The caller's working directory may be one that it has no permission to enter. Relative paths then find nothing for
+  // the caller, and /proc/self/fdinfo, which holds no header, has the same effect here.
   if (::chdir(task.directory.c_str()) != 0 && ::chdir("/proc/self/fdinfo") != 0) {
     reply.cause = fmt::format("cannot enter {}: {}", task.directory, describe_errno(errno));
     return reply;
@@ -94,8 +98,9 @@ Reply Worker::perform(Task& task) {
     return reply;
   }
   reply = compile(nvrtc, task);
-  // Only now is it known which symbols the request names; if one was dropped, it is kept in a second compile. After a
-  // creation the library asks for that itself, with the new PCH.
+  // The symbols of the name expressions are known only after a compile. If `PtxTap` dropped one of them, `compile` has
+  // added it to `task.kept`, and a second compile keeps it. When the task made a PCH, the library asks for that second
+  // compile itself, so that it uses the new PCH.
   if (task.kept.empty()) return reply;
   if (task.pch_action != PchAction::create) return compile(nvrtc, task);
   reply.creation.incomplete = true;
@@ -134,15 +139,15 @@ void Worker::serve(const Channel& channel) {
     for (bool first = true; auto task = deserialise<Task>(channel.receive().value_or("")); first = false) {
       if (!channel.send({})) break;
       Reply reply = perform(*task);
-      // After a failure of its own, NVRTC's state is not to be trusted.
+      // After an internal failure, NVRTC's state cannot be trusted.
       reply.retiring = reply.retiring || should_retire() || reply.outcome == Outcome::failed;
       if (!channel.send(serialise(reply)) || reply.retiring || ::chdir("/") != 0) break;
-      // The next task is likely alike, so its PCH is read now.
+      // The next task probably uses the same PCH, so the heap is refilled while the worker is idle.
       if (task->pch_action == PchAction::use && heap_.loaded() && !(first && channel.wait(exit_grace)))
         heap_.load(task->pch);
     }
   } catch (const std::exception&) {
-    ::_exit(1);  // Unwinding further would run the parent's clean-up.
+    ::_exit(1);  // Unwinding further would run the clean-up of the parent, whose stack this process has copied.
   }
   ::_exit(0);
 }

@@ -1,3 +1,4 @@
+// The worker process's main loop, which receives tasks and answers them.
 #pragma once
 
 #include <optional>
@@ -9,12 +10,15 @@
 
 namespace preheat {
 
-/// Made once in the parent; each forked copy serves tasks.
+/// The state of a worker. The parent worker constructs it once, which loads NVRTC or nvJitLink and reserves the PCH
+/// heap. Each forked child then calls `serve` on its own copy.
 class Worker {
  public:
+  /// Throws if the library that `setup` names cannot be loaded.
   explicit Worker(const Setup& setup);
 
   [[nodiscard]] const WorkerInfo& info() const { return info_; }
+  /// Answers tasks until the channel closes or this worker retires, and then exits the process.
   [[noreturn]] void serve(const Channel& channel);
 
  private:
@@ -22,10 +26,11 @@ class Worker {
   Reply perform(Task& task);
   Reply compile(Nvrtc& nvrtc, Task& task);
 
-  std::optional<Nvrtc> nvrtc_;  // One of the two; or neither, to run tools.
+  // A compiler has `nvrtc_`, a linker has `linker_`, and a worker that runs tools has neither.
+  std::optional<Nvrtc> nvrtc_;
   std::optional<NvJitLink> linker_;
   PchHeap heap_;
-  const Channel* channel_ = nullptr;  ///< To the library, while this copy serves.
+  const Channel* channel_ = nullptr;  ///< The channel to the library. It is null in the parent worker.
   WorkerInfo info_;
 };
 
