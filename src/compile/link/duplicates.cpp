@@ -9,7 +9,8 @@
 namespace preheat {
 namespace {
 
-std::vector<std::string> defined_in(std::string_view code) {
+/// Returns the external device functions that a cubin or a PTX text defines, leaving out kernels and weak definitions.
+std::vector<std::string> strong_functions_in(std::string_view code) {
   std::vector<std::string> names;
   if (recognise(code) == Format::cubin) {
     for (const auto& [name, symbol] : Elf(code).symbols()) {
@@ -33,7 +34,7 @@ std::vector<std::string> defined_in(std::string_view code) {
 std::map<std::string, std::string> strong_functions(std::span<const LinkInput> inputs) {
   std::map<std::string, std::string> functions;
   const auto add = [&](std::string_view code, const std::string& input) {
-    for (const std::string& name : defined_in(code)) {
+    for (const std::string& name : strong_functions_in(code)) {
       if (is_identifier(name)) functions.emplace(name, input);
     }
   };
@@ -45,7 +46,7 @@ std::map<std::string, std::string> strong_functions(std::span<const LinkInput> i
   return functions;
 }
 
-Task defining_task(const std::map<std::string, std::string>& functions, const std::string& arch) {
+Task stub_definitions_task(const std::map<std::string, std::string>& functions, const std::string& arch) {
   Task task;
   for (const auto& function : functions)
     task.source += fmt::format("extern \"C\" __device__ void {}() {{}}\n", function.first);

@@ -19,10 +19,10 @@
 namespace preheat {
 namespace {
 
-/// Each costs a link, on the way to an error.
-constexpr std::size_t most_searched = 16;
+/// Limits the LTO-IR inputs that `find_users` tries, since each costs a link or two just to improve an error message.
+constexpr std::size_t max_inputs_searched = 16;
 
-/// As a whole word, of PTX or of a cubin's table of names.
+/// Returns whether `symbol` appears as a whole word in PTX or in a cubin's string table.
 bool names_symbol(std::string_view code, std::string_view symbol) {
   for (std::size_t at = 0; (at = code.find(symbol, at)) != std::string_view::npos; ++at) {
     const std::size_t end = at + symbol.size();
@@ -31,17 +31,19 @@ bool names_symbol(std::string_view code, std::string_view symbol) {
   return false;
 }
 
+/// Returns the one kernel whose symbol or demangled name is `expression`. Throws, listing all kernels, if there is not
+/// exactly one.
 Symbol find_kernel(const Inspection& cubin, const std::string& expression, const std::string& name) {
-  const auto squeezed = [](std::string text) {
+  const auto without_spaces = [](std::string text) {
     std::erase(text, ' ');
     return text;
   };
-  const std::string wanted = squeezed(expression);
+  const std::string wanted = without_spaces(expression);
   std::vector<const KernelReport*> found;
   std::vector<std::string> names;
   for (const KernelReport& kernel : cubin.kernels) {
     names.push_back(kernel.name);
-    const std::string own = squeezed(kernel.name.substr(kernel.name.starts_with("void ") ? 5 : 0));
+    const std::string own = without_spaces(kernel.name.substr(kernel.name.starts_with("void ") ? 5 : 0));
     if (kernel.symbol == expression || own == wanted || own.starts_with(wanted + "(")) found.push_back(&kernel);
   }
   if (found.size() != 1) {
@@ -93,7 +95,7 @@ Fields Link::key() const {
   return key;
 }
 
-Reply Link::optimise(WorkerPool& pool, const WaitOptions& wait_options, std::vector<LinkInput> inputs) const {
+Reply Link::link_to_ptx(WorkerPool& pool, const WaitOptions& wait_options, std::vector<LinkInput> inputs) const {
   Task task = task_;
   task.inputs = std::move(inputs);
   task.flags.emplace_back("-ptx");
@@ -101,8 +103,9 @@ Reply Link::optimise(WorkerPool& pool, const WaitOptions& wait_options, std::vec
   return task.inputs.empty() ? Reply{} : pool.run(group(pool), task, wait_options);
 }
 
-// The optimiser drops what no kernel reaches. So LTO-IR refers to the symbol if it does so alone; or, having no
-// kernel, if the reference goes away without it.
+// Cubins and PTX can be searched for the symbol, but LTO-IR is opaque and has to be linked to PTX first. The optimiser
+// drops whatever no kernel reaches. So an input with a kernel uses the symbol if its own PTX names it, and an input
+// without one uses it if the reference disappears when that input is left out.
 std::string Link::find_users(WorkerPool& pool, const WaitOptions& wait_options, const std::string& symbol) const {
   std::vector<std::string> users;
   for (const LinkInput& input : other_inputs_) {
@@ -110,13 +113,13 @@ std::string Link::find_users(WorkerPool& pool, const WaitOptions& wait_options, 
     if (names_symbol(input.bytes, symbol) || std::ranges::any_of(members_of(input.bytes, input.format), names_it))
       users.push_back(input.name);
   }
-  const bool reached = lto_ && names_symbol(optimise(pool, wait_options, lto_inputs_).code, symbol);
-  for (std::size_t i = 0; reached && i < std::min(lto_inputs_.size(), most_searched); ++i) {
-    const std::string alone = optimise(pool, wait_options, {lto_inputs_[i]}).code;
+  const bool reached = lto_ && names_symbol(link_to_ptx(pool, wait_options, lto_inputs_).code, symbol);
+  for (std::size_t i = 0; reached && i < std::min(lto_inputs_.size(), max_inputs_searched); ++i) {
+    const std::string alone = link_to_ptx(pool, wait_options, {lto_inputs_[i]}).code;
     std::vector<LinkInput> others = lto_inputs_;
     others.erase(others.begin() + static_cast<std::ptrdiff_t>(i));
     if (contains(alone, ".entry") ? names_symbol(alone, symbol)
-                                  : !names_symbol(optimise(pool, wait_options, std::move(others)).code, symbol)) {
+                                  : !names_symbol(link_to_ptx(pool, wait_options, std::move(others)).code, symbol)) {
       users.push_back(lto_inputs_[i].name);
     }
   }
@@ -128,15 +131,15 @@ void Link::check_for_duplicates(WorkerPool& pool, const WaitOptions& wait_option
   std::string definitions;
   while (definitions.empty()) {
     if (functions.empty() || lto_inputs_.empty()) return;
-    Reply reply = pool.run(pool.group({}), defining_task(functions, arch_), wait_options);
+    Reply reply = pool.run(pool.group({}), stub_definitions_task(functions, arch_), wait_options);
     definitions = std::move(reply.code);
-    // The compiler takes no definition of one that has the name of a built-in function.
+    // NVRTC refuses a stub that has the name of a built-in function, so those are dropped and the rest compiled again.
     const auto is_blamed = [&](const auto& function) { return contains(reply.log, " " + function.first + "() {}"); };
     if (definitions.empty() && std::erase_if(functions, is_blamed) == 0) return;
   }
   std::vector<LinkInput> inputs = lto_inputs_;
   inputs.insert(inputs.begin(), {"definitions", Format::ltoir, std::move(definitions)});
-  const std::string log = optimise(pool, wait_options, std::move(inputs)).log;
+  const std::string log = link_to_ptx(pool, wait_options, std::move(inputs)).log;
   for (const auto& [symbol, input] : functions) {
     if (!contains(log, "named '" + symbol + "'")) continue;
     const std::size_t end = log.find(": link error");
@@ -174,15 +177,17 @@ Artifact::Contents Link::run(WorkerPool& pool, const WaitOptions& wait_options) 
     reply = pool.run(linkers, task, wait_options);
   }
   if (lto_ && !other_inputs_.empty() && contains(reply.log, "Undefined reference")) {
-    // The optimiser takes its inputs for the whole program, and drops a function that only the others call.
+    // The optimiser assumes that the LTO-IR is the whole program, and drops a function that only the other inputs call.
+    // This flag makes it keep external functions.
     task.flags.emplace_back("-Xnvvm=--force-device-c");
     reply = pool.run(linkers, task, wait_options);
   }
-  result.log = judge_link(name_, task, reply, result.cuda_version, long_int64_,
-                          [&](const std::string& symbol) { return find_users(pool, wait_options, symbol); });
+  result.log = check_link_result(name_, task, reply, result.cuda_version, long_int64_,
+                                 [&](const std::string& symbol) { return find_users(pool, wait_options, symbol); });
   result.code = std::move(reply.code);
   if (lto_) {
-    result.lto_ptx = reply.lto_ptx.empty() ? optimise(pool, wait_options, lto_inputs_).code : std::move(reply.lto_ptx);
+    result.lto_ptx =
+        reply.lto_ptx.empty() ? link_to_ptx(pool, wait_options, lto_inputs_).code : std::move(reply.lto_ptx);
     for (const LinkInput& input : other_inputs_) {
       const bool partly = std::ranges::count(lto_inputs_, input.name, &LinkInput::name) != 0;
       const std::string name = (partly ? "part of " : "") + fs::path(input.name).filename().native();

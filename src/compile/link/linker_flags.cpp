@@ -9,6 +9,7 @@
 namespace preheat {
 namespace {
 
+/// Returns a compiler flag in nvJitLink's spelling, or nothing if the flag does not concern the link.
 std::vector<std::string> for_linker(const Flag& flag) {
   if (flag.spec == nullptr || flag.spec->for_linker.empty() || flag.lacks_value()) return {};
   const std::string name(flag.spec->for_linker);
@@ -26,6 +27,7 @@ std::vector<std::string> for_linker(const Flag& flag) {
 
 std::vector<std::string> linker_flags(const Options& options, bool lto) {
   std::vector<std::string> flags{"-arch=" + options.arch, "-no-cache"};
+  // A flag replaces any earlier one of the same name, except for those that may be repeated, such as -Xptxas.
   const auto set = [&](const std::string& flag) {
     const std::string name = flag.substr(0, flag.find('=')) + "=";
     if (!name.starts_with("-X") && !name.ends_with("-used="))

@@ -1,3 +1,4 @@
+// Translates a request's options into nvJitLink's.
 #pragma once
 
 #include <string>
@@ -7,8 +8,9 @@
 
 namespace preheat {
 
-/// nvJitLink's flags for a normalised request. The optimiser and the assembler run in the link, so each of the
-/// compiler's flags that steers them is given again, in the linker's spelling.
+/// Returns nvJitLink's flags for a normalised request. The optimiser and the assembler run during the link, so each
+/// compiler flag that steers them is repeated in the linker's spelling. `Options::link_flags` come last and override
+/// those.
 std::vector<std::string> linker_flags(const Options& options, bool lto);
 
 }  // namespace preheat

@@ -18,7 +18,8 @@
 namespace preheat {
 namespace {
 
-/// Differs between sources, so that two which were both asked about their kernels can be linked.
+/// Returns the prefix of the variables that hold the kernels' addresses. It differs between sources, so that two such
+/// sources can be linked without duplicate symbols.
 std::string symbol_prefix(const Request& request) {
   return fmt::format("__preheat_symbol_{:016x}_", checksum(request.source + join(request.kernels, "\n")));
 }
@@ -29,10 +30,14 @@ std::string string_literal(std::string_view text) {
   return result + '"';
 }
 
-/// Instantiates the kernels, and leaves the answers about them and the facts in the PTX, as names of tiny variables.
-std::string questions(const Request& request) {
+/// Returns the code that is appended to the source to stand in for NVRTC's name expressions, which nvcc lacks.
+///
+/// A variable that holds a kernel's address instantiates that kernel, and its initialiser in the PTX gives the mangled
+/// name. Each question about a kernel's parameters or a fact becomes the template argument of a one-byte variable,
+/// whose mangled name in the PTX then spells out the answer.
+std::string probe_source(const Request& request) {
   if (request.kernels.empty() && request.facts.empty()) return {};
-  // The probe compares an unsigned fact with zero, which is no concern of the user's (186).
+  // The probes compare an unsigned fact with zero, which would show the user warning 186.
   std::string text = fmt::format(
       "\n#pragma nv_diag_suppress 186\n#line 1 \"<kernels and facts>\"\n{}namespace zz__preheat_probe {{ template "
       "<int, class> __device__ char "
@@ -51,11 +56,15 @@ std::string questions(const Request& request) {
   return text;
 }
 
-void read_answers(const Request& request, std::string_view ptx, Artifact::Contents& contents) {
+/// Fills in the kernels and the facts of `contents` from the variables that `probe_source` left in the PTX.
+void read_probe_results(const Request& request, std::string_view ptx, Artifact::Contents& contents) {
   int number = 0;
   const auto name_at = [&](std::size_t at) {
     if (at == std::string_view::npos)
-      fail(ErrorKind::crash, "nvcc left no answer about the kernels or facts of {}", request.name);
+      fail(ErrorKind::crash,
+           "cannot find the kernels or facts of {} in the PTX that nvcc made; a flag may have removed or renamed the "
+           "variables that record them",
+           request.name);
     return std::string(leading_identifier(ptx.substr(at)));
   };
   const auto next_answer = [&] {
@@ -72,11 +81,13 @@ void read_answers(const Request& request, std::string_view ptx, Artifact::Conten
   for (const std::string& fact : request.facts) contents.facts[fact] = read_fact(fact, next_answer());
 }
 
-void set_up(const fs::path& scratch, const Request& request, const NvccTools& tools, const NvccCommand& command) {
+/// Writes the files and the symbolic links that `command` expects to find in `scratch`.
+void populate_scratch(const fs::path& scratch, const Request& request, const NvccTools& tools,
+                      const NvccCommand& command) {
   fs::create_directories(scratch / "unit");
   fs::create_directory(scratch / "links");
-  for (const Alias& alias : command.aliases)
-    fs::create_directory_symlink(request.directory / alias.folder, scratch / "links" / alias.name);
+  for (const DirectoryLink& link : command.links)
+    fs::create_directory_symlink(request.directory / link.folder, scratch / "links" / link.name);
   fs::create_directory_symlink(tools.root(), scratch / "toolkit");
 
   for (const auto& [name, text] : request.headers) {
@@ -92,16 +103,18 @@ void set_up(const fs::path& scratch, const Request& request, const NvccTools& to
     if (!undefined) macros += fmt::format("#define {} {}\n", name, macro_value(value));
   }
   write_file(scratch / NvccCommand::macros_file, macros);
-  write_file(scratch / command.unit, fmt::format("#line 1 {}\n{}\n{}{}", string_literal(request.name), request.source,
-                                                 includes_for(request.kernels, request.source), questions(request)));
+  write_file(scratch / command.source_file,
+             fmt::format("#line 1 {}\n{}\n{}{}", string_literal(request.name), request.source,
+                         includes_for(request.kernels, request.source), probe_source(request)));
 }
 
-std::string with_real_paths(std::string log, const std::vector<Alias>& aliases) {
+/// Replaces the scratch directory's links in a log with the directories that the user named.
+std::string with_real_paths(std::string log, const std::vector<DirectoryLink>& links) {
   const auto replace = [&](const std::string& from, const std::string& to) {
     for (std::size_t at = 0; (at = log.find(from, at)) != std::string::npos; at += to.size())
       log.replace(at, from.size(), to);
   };
-  for (const Alias& alias : aliases) replace("links/" + alias.name + "/", (alias.folder / "").native());
+  for (const DirectoryLink& link : links) replace("links/" + link.name + "/", (link.folder / "").native());
   return log;
 }
 
@@ -113,10 +126,10 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Worke
   const fs::path scratch = group->new_scratch_folder();
   const ScopeExit clean_up([&] { remove_tree(scratch); });
   const NvccCommand command(request, tools);
-  set_up(scratch, request, tools, command);
+  populate_scratch(scratch, request, tools, command);
   Task task;
   task.directory = scratch;
-  task.command = command.words;
+  task.command = command.arguments;
   task.environment = tools.variables;
   task.environment.insert(task.environment.end(), {"PATH=" + tools.path_variable, "TMPDIR=.", "LC_ALL=C"});
 
@@ -124,7 +137,7 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Worke
   NvccResult result;
   Artifact::Contents& contents =
       result.contents = {.emit = request.emit, .arch = request.options.arch, .producer = "nvcc"};
-  contents.log = with_real_paths(reply.code + reply.log, command.aliases);
+  contents.log = with_real_paths(reply.code + reply.log, command.links);
   if (reply.outcome == Outcome::rejected) {
     const std::string_view error = first_error(contents.log);
     throw Error(ErrorKind::compile,
@@ -138,12 +151,12 @@ NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, Worke
     reject("nvcc made no {} of {}; a flag has asked it for something else", to_string(request.emit), request.name);
 
   contents.code = read_file(scratch / command.result, max_stored_bytes * 8);
-  // A library for several targets has no one PTX.
+  // For a library with several targets, nvcc keeps no PTX file under this name, so the library itself is searched.
   const std::string ptx =
       is_file(scratch / command.ptx) ? read_file(scratch / command.ptx, max_stored_bytes * 8) : contents.code;
   contents.cuda_version = producer_cuda_version(ptx);
-  read_answers(request, ptx, contents);
-  result.uncacheable_reason = find_dependencies(request, tools, scratch, command.aliases, result.headers);
+  read_probe_results(request, ptx, contents);
+  result.uncacheable_reason = find_dependencies(request, tools, scratch, command.links, result.headers);
   return result;
 }
 

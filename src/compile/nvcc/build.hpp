@@ -1,3 +1,5 @@
+// The nvcc back end's entry point. It lays out a scratch directory (command.hpp), runs nvcc there in a worker, and
+// reads back the code, the kernels' symbols and the dependencies (dependencies.hpp).
 #pragma once
 
 #include "cache/artifact/artifact.hpp"
@@ -13,7 +15,7 @@ struct NvccResult {
   std::string uncacheable_reason;  ///< Why it must not be reused; empty if it may.
 };
 
-/// Builds a normalised request with nvcc, which a worker runs. Throws if it fails.
+/// Builds a normalised request with nvcc. Throws an error that carries nvcc's log if the build fails.
 NvccResult build_with_nvcc(const Request& request, const NvccTools& tools, WorkerPool& pool,
                            const WaitOptions& wait_options);
 

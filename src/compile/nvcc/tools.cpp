@@ -8,7 +8,7 @@
 namespace preheat {
 namespace {
 
-/// What the request's flags or NVCC_CCBIN name, or else g++.
+/// Returns the host compiler that -ccbin or NVCC_CCBIN names, or else "g++". Either may name a directory, as for nvcc.
 std::string named_host_compiler(const Request& request) {
   const std::vector<Flag> flags = parse_flags(request.options.flags);
   const Flag* flag = find_flag(flags, "--compiler-bindir");

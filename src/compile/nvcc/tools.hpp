@@ -1,3 +1,4 @@
+// Finds nvcc and its host compiler, and identifies them for the cache.
 #pragma once
 
 #include <string>
@@ -10,20 +11,22 @@
 
 namespace preheat {
 
-/// nvcc and its host compiler, as one request is to use them.
+/// The programs and the environment that one request is built with. They can differ between requests, through -ccbin.
 struct NvccTools {
-  /// Throws, saying which is missing.
+  /// Throws an error that says what to install if nvcc or the host compiler is missing.
   static NvccTools find(const Config& config, const Toolchain& toolchain, const Request& request);
 
-  /// Their builds, and the variables that steer them.
+  /// Returns the cache key's fields for the builds of both compilers and for `variables`.
   [[nodiscard]] Fields key() const;
+  /// Returns the CUDA installation that holds `bin/nvcc`.
   [[nodiscard]] fs::path root() const { return nvcc.parent_path().parent_path(); }
 
   fs::path nvcc;
   fs::path host_compiler;
-  std::string path_variable;
-  std::vector<std::string> variables;  ///< As NAME=VALUE.
-  fs::path cutlass_headers;
+  std::string path_variable;           ///< The value of PATH, which nvcc gets but the key leaves out.
+  std::vector<std::string> variables;  ///< The environment variables that can change the result, as NAME=VALUE.
+  fs::path cutlass_headers;            ///< Empty if CUTLASS is not installed.
+  /// The installations whose headers belong to the toolchain and not to the user, each with a label for its role.
   std::vector<HeaderFolder> header_roots;
 };
 

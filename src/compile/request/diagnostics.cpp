@@ -9,7 +9,7 @@
 namespace preheat {
 namespace {
 
-/// Takes "FILE(LINE): error #20: MESSAGE", or a line of any other form as a message alone.
+/// Parses "FILE(LINE): error #20: MESSAGE". A line of any other form becomes a message with no location.
 Diagnostic parse_error(std::string_view text) {
   for (std::size_t close = text.find("): "); close != nowhere; close = text.find("): ", close + 1)) {
     const std::size_t open = text.rfind('(', close);

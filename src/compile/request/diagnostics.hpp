@@ -1,4 +1,4 @@
-// NVRTC's errors, taken apart, and the places in the source that they point at.
+// Parses the errors in a compiler's log, and finds the source text that they point at.
 #pragma once
 
 #include <string>
@@ -9,27 +9,28 @@
 
 namespace preheat {
 
-/// The name by which NVRTC cites the declarations that it has built in.
+/// The file name that NVRTC prints for its built-in declarations.
 constexpr std::string_view builtin_header = "__nv_nvrtc_builtin_header.h";
 
-/// One error. Its views are into the log.
+/// One error. Its views point into the log, which must outlive it.
 struct Diagnostic {
-  std::string_view file;  ///< Empty for an error that has no place, such as the assembler's.
+  std::string_view file;  ///< Empty for an error with no location, such as one from the assembler.
   int line = 0;
   std::string_view message;
-  std::string_view whole;  ///< With the source line that it quotes, and the instantiations that led to it.
+  std::string_view whole;  ///< The full text, with the quoted source line and the chain of instantiations.
 
-  /// Such as "kernel.cu(12)".
+  /// Returns the location as the subject of a sentence: "kernel.cu(12)", or "it" if there is none.
   [[nodiscard]] std::string place() const;
-  /// What stands in the double quotes that follow `words` in the message; empty if `words` is not there.
+  /// Returns the text in the double quotes that follow `words` in the message, or an empty view if there is none.
   [[nodiscard]] std::string_view quoted_after(std::string_view words) const;
 };
 
+/// Returns the errors of a log in order, without its warnings and remarks.
 std::vector<Diagnostic> errors_in(std::string_view log);
 
-/// The text of the file that an error points at; empty if it cannot be read.
+/// Returns the text of the source or header that an error points at, or an empty string if it cannot be read.
 std::string text_at(const Diagnostic& error, const Request& request);
-/// One line of `text`, counted from 1; empty if there is none.
+/// Returns one line of `text`, counted from 1, or an empty view if there is no such line.
 std::string_view line_of(std::string_view text, int line);
 
 }  // namespace preheat

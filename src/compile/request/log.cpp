@@ -11,11 +11,11 @@
 namespace preheat {
 namespace {
 
-/// NVRTC prints it once, after the first warning.
+/// NVRTC prints this once, after the first warning.
 constexpr std::string_view remark =
     "Remark: The warnings can be suppressed with \"-diag-suppress <warning-number>\"\n\n";
 
-/// Brief diagnostics have no empty line after it.
+/// With --brief-diagnostics, no empty line follows the remark.
 constexpr std::string_view brief_remark = remark.substr(0, remark.size() - 1);
 
 std::string without_remark(std::string_view log) {
@@ -25,7 +25,7 @@ std::string without_remark(std::string_view log) {
   return text;
 }
 
-/// A log's paragraphs: each diagnostic, with its source lines and context, ends in an empty line.
+/// Splits a log into its diagnostics. Each one, with its source lines and context, ends in an empty line.
 std::vector<std::string_view> paragraphs(std::string_view log) {
   std::vector<std::string_view> result;
   while (!log.empty()) {
@@ -39,13 +39,14 @@ std::vector<std::string_view> paragraphs(std::string_view log) {
 std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
 
 bool reports_error(std::string_view line) {
-  if (line.starts_with(' ')) return false;  // Quoted source.
+  if (line.starts_with(' ')) return false;  // An indented line quotes the source.
   const std::size_t error =
       std::min({line.find("error:"), line.find("error #"), line.find("error  "), line.find("fatal  ")});
   return error < std::min(line.find(": warning"), line.find(": remark"));
 }
 
-/// Lowers the N of "N errors detected in the compilation of ...".
+/// Subtracts `dropped` from the N of "N errors detected in the compilation of ...". Any other text is returned
+/// unchanged.
 std::string recount(std::string_view summary, std::uint64_t dropped) {
   const auto errors = parse_unsigned(summary.substr(0, summary.find(' ')));
   const std::size_t tail = summary.find(" detected in the compilation");
@@ -76,7 +77,7 @@ std::string join_logs(std::string_view preamble, std::string_view rest) {
 std::string drop_diagnostics(std::string_view log, const std::function<bool(std::string_view)>& unwanted) {
   std::string kept;
   std::uint64_t dropped_errors = 0;
-  bool remark_due = false;  // The warning that it followed was dropped.
+  bool remark_due = false;  // The warning before the remark was dropped, so the remark follows the next one.
   bool dropped_last = false;
   for (const std::string_view paragraph : paragraphs(log)) {
     if (paragraph == remark && dropped_last) {
@@ -116,7 +117,7 @@ bool is_compilers_fault(std::string_view error) {
 }
 
 std::string_view blamed_expression(std::string_view log) {
-  constexpr std::string_view pragma = "\n  #pragma nv_mangled_name ";  // NVRTC's own source for it, which it quotes.
+  constexpr std::string_view pragma = "\n  #pragma nv_mangled_name ";  // NVRTC quotes the line that it generated.
   const std::string_view error = first_error(log);
   const std::string_view rest = error.empty() ? error : log.substr(static_cast<std::size_t>(error.end() - log.begin()));
   return rest.starts_with(pragma) ? first_line(rest.substr(pragma.size())) : std::string_view();

@@ -1,4 +1,5 @@
-// Reading and editing NVRTC's log, so that the user sees what a plain compile of their own source would print.
+// Reads and edits NVRTC's log. preheat splits a compile at its PCH and adds probes to the source, and the user must
+// still see exactly what a plain compile of their own source would print.
 #pragma once
 
 #include <functional>
@@ -8,35 +9,41 @@
 
 namespace preheat {
 
-/// A log on either side of the line in which NVRTC says that it made or used a PCH.
+/// The parts of a log before and after the line in which NVRTC says that it created or used a PCH.
 struct SplitLog {
   std::string before;
   std::string after;
 };
+/// Returns nothing if the log has no such line.
 std::optional<SplitLog> split_at_pch_line(std::string_view log);
 
-/// The log of a whole compile, from those of its preamble and of the rest.
+/// Joins the stored log of a PCH's preamble and the log of a compile that used the PCH, as one compile would print
+/// them.
 std::string join_logs(std::string_view preamble, std::string_view rest);
 
-/// Drops each diagnostic whose text `unwanted` picks, and mends the error count and the remark on warnings.
+/// Removes each diagnostic for which `unwanted` returns true. It then corrects the count of errors, and moves the
+/// remark that NVRTC prints after the first warning.
 std::string drop_diagnostics(std::string_view log, const std::function<bool(std::string_view)>& unwanted);
 
-/// The first line that reports an error; empty if none does.
+/// Returns the first line that reports an error, or an empty view if none does.
 std::string_view first_error(std::string_view log);
 
-/// A diagnostic's first line, without any text that it quotes from a `static_assert`, an #error or the like.
+/// Returns a diagnostic's first line, cut off before any text that the user wrote in a `static_assert`, an #error or
+/// the like. Searches for the compiler's phrases use this, so that the user's text cannot match them.
 std::string_view compilers_words(std::string_view diagnostic);
 
-/// Whether an error tells of trouble in the compiler or with a PCH, and not in the source.
+/// Returns whether an error reports a failure of the compiler or of a PCH, rather than a mistake in the source.
 bool is_compilers_fault(std::string_view error);
 
-/// The name expression that the first error points at; empty if it points at none.
+/// Returns the name expression that the first error points at, or an empty view if it points elsewhere.
 std::string_view blamed_expression(std::string_view log);
 
-/// Given a macro, and the line and file (empty for the current one) that it is said to be defined at: the line of the
-/// current file to say instead, 0 to say none, as for a -D, or nothing to leave it.
+/// Is given a macro and the line and file at which the log says it was defined, where an empty file means the current
+/// one. Returns the line of the current file to print instead, 0 to print no location (as for a -D), or nothing to
+/// leave the message alone.
 using MacroLine = std::function<std::optional<int>(std::string_view macro, int line, std::string_view file)>;
-/// Rewrites each "redefinition of macro "NAME" (declared at line N of FILE)".
+/// Corrects the location in each `redefinition of macro "NAME" (declared at line N of FILE)`. A shared PCH remembers
+/// where its maker defined a macro, which need not be where this source does.
 std::string renumber_macro_lines(std::string_view log, const MacroLine& renumber);
 
 }  // namespace preheat

@@ -9,17 +9,17 @@
 namespace preheat {
 namespace {
 
-using Terms = std::vector<std::string_view>;
+using TokenList = std::vector<std::string_view>;
 
-/// "sort" of "&ns::sort<float, 4>".
+/// Returns a kernel's unqualified name, such as "sort" for "&ns::sort<float, 4>".
 std::string_view bare_name(std::string_view expression) {
   std::string_view name;
   for_each_identifier(expression.substr(0, expression.find('<')), [&](std::string_view part) { name = part; });
   return name;
 }
 
-/// Empty unless the declaration ends in a name that follows a type.
-std::string_view declared_name(const Terms& declaration) {
+/// Returns the name in a parameter's declaration, or an empty view unless it ends in a name that follows a type.
+std::string_view declared_name(const TokenList& declaration) {
   static const std::set<std::string_view> qualifiers{"const",  "volatile", "__restrict__", "__restrict",
                                                      "struct", "enum",     "typename",     "__grid_constant__"};
   static const std::set<std::string_view> types{"char", "short", "int", "long", "double", "unsigned", "signed"};
@@ -32,12 +32,13 @@ std::string_view declared_name(const Terms& declaration) {
   return follows_type && is_name ? leading_identifier(last) : std::string_view();
 }
 
-/// Of the list that `tokens` start with, after its "(". Nothing unless a body follows.
-std::optional<Terms> names_in_list(std::span<const std::string_view> tokens) {
-  Terms names;
-  Terms declaration;
+/// Returns the names in a parameter list, given the tokens after its "(". Returns nothing unless a function body
+/// follows.
+std::optional<TokenList> names_in_list(std::span<const std::string_view> tokens) {
+  TokenList names;
+  TokenList declaration;
   int depth = 0;
-  bool named = false;  // What is left of this declaration is a default value or an extent.
+  bool named = false;  // The rest of this declaration is a default value or an array's extent.
   for (std::size_t at = 0; at + 1 < tokens.size(); ++at) {
     const std::string_view token = tokens[at];
     if (token == "#" || token == "." || token == ";") break;
@@ -55,12 +56,12 @@ std::optional<Terms> names_in_list(std::span<const std::string_view> tokens) {
   return std::nullopt;
 }
 
-/// By a kernel's name and its number of parameters: each list of names that it is defined with.
-using Definitions = std::map<std::pair<std::string_view, std::size_t>, std::set<Terms>>;
+/// Maps a kernel's name and its number of parameters to each distinct list of names that it is defined with.
+using Definitions = std::map<std::pair<std::string_view, std::size_t>, std::set<TokenList>>;
 
 void add_definitions(Definitions& found, std::string_view text) {
   if (!contains(text, "__global__")) return;
-  Terms head;  // From `__global__` to the start of a body.
+  TokenList head;  // The tokens from `__global__` to the start of the body.
   for_each_token(text, [&](std::string_view token) {
     if (token == "__global__" || token == ";") head.clear();
     if (token == "__global__" || !head.empty()) head.push_back(token);
@@ -81,7 +82,7 @@ void find_parameter_names(const Request& request, std::map<std::string, Symbol, 
   add_definitions(definitions, request.source);
   for (const auto& header : request.headers) add_definitions(definitions, header.second);
   for (auto& [expression, symbol] : kernels) {
-    const std::set<Terms>& found = definitions[{bare_name(expression), symbol.parameters.size()}];
+    const std::set<TokenList>& found = definitions[{bare_name(expression), symbol.parameters.size()}];
     for (std::size_t i = 0; found.size() == 1 && i < symbol.parameters.size(); ++i)
       symbol.parameters[i].name = (*found.begin())[i];
   }

@@ -1,4 +1,4 @@
-// The flags that name targets: -arch, -code and -gencode.
+// The part of flags.hpp that handles the flags which name targets: -arch, -code and -gencode.
 #include <algorithm>
 
 #include "compile/request/flags.hpp"
@@ -17,7 +17,7 @@ struct Gencode {
   [[nodiscard]] bool makes(const Target& target) const {
     return std::ranges::count(codes, target, &ListedTarget::target) != 0;
   }
-  /// NVRTC always compiles for the very architecture that it assembles for, so only nvcc can do such a one.
+  /// Returns whether some code is for another architecture than the PTX. NVRTC cannot do that, so it needs nvcc.
   [[nodiscard]] bool crosses_architectures() const {
     return std::ranges::any_of(codes, [&](const ListedTarget& code) { return code.target != architecture; });
   }
@@ -48,12 +48,13 @@ Flag gencode_flag(std::string_view architecture, std::string_view codes) {
   return parse_flags(std::vector{fmt::format("-gencode=arch={},code=[{}]", architecture, codes)}).front();
 }
 
-/// Turns each -code into the -gencode that it stands for, and returns what a lone -arch names.
+/// Removes the -arch flags, and turns each -code into the -gencode that it stands for. Returns the targets of an -arch
+/// that comes with no -code.
 std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit) {
   std::string arch;
   for (const Flag& flag : flags) {
     if (!flag.is("--gpu-architecture")) continue;
-    // Of all the GPUs that there are, a lone cubin can only be for the one at hand.
+    // -arch=all asks for every GPU, but a single cubin has one target, so it is built for the GPU at hand.
     const bool all = flag.value == "all" || flag.value == "all-major";
     if (all && (emit == Emit::fatbin || emit == Emit::library))
       reject("a {} needs its targets named, and not -arch={}; say --arch sm_80,sm_90 or the like", to_string(emit),
@@ -81,8 +82,8 @@ std::vector<ListedTarget> take_arch_and_code(std::vector<Flag>& flags, Emit emit
 
 using Targets = std::vector<ListedTarget>;
 
-/// Refuses flags that name none of the targets that the request has. A build that ships PTX means it for later GPUs as
-/// well, so the PTX among `gencodes` stands for those too.
+/// Throws if both the options (`given`) and the flags name targets, and they have none in common. A build that ships
+/// PTX means it for later GPUs as well, so the PTX among `gencodes` agrees with those too.
 void require_agreement(const Targets& given, const Targets& flagged, const Targets& gencodes) {
   const auto is_flagged = [&](const ListedTarget& each) {
     const auto is_same = [&](const ListedTarget& code) { return code.is_native() || code.target == each.target; };
@@ -95,7 +96,7 @@ void require_agreement(const Targets& given, const Targets& flagged, const Targe
     reject("the target is {}, but a flag asks for {}", format_targets(given), format_targets(flagged));
 }
 
-/// Returns what the -gencode flags name, and removes those that have then served their purpose.
+/// Returns the targets that the -gencode flags name, and removes those flags that nvcc need not see.
 Targets take_gencodes(std::vector<Flag>& flags, const Request& request) {
   Targets targets;
   std::erase_if(flags, [&](const Flag& flag) {
@@ -104,13 +105,14 @@ Targets take_gencodes(std::vector<Flag>& flags, const Request& request) {
     if (request.emit == Emit::fatbin && contains(flag.value, "lto_"))
       reject("the flag -gencode {} asks for LTO-IR, which preheat's fatbins do not hold; see --emit ltoir", flag.value);
     std::ranges::copy(gencode.codes, std::back_inserter(targets));
-    // The key of a request that names nvcc has always held these flags.
+    // A request that names nvcc keeps these flags, because existing packs have them in its key.
     return !gencode.crosses_architectures() && (request.backend != Backend::nvcc || request.emit == Emit::fatbin);
   });
   return targets;
 }
 
-/// A library has one target of its own, and holds the code of each -gencode too. So all others become such flags.
+/// Turns all targets but the first into -gencode flags. A library is one nvcc build, which holds the code for each of
+/// them.
 void keep_one_target(Targets& targets, std::vector<Flag>& flags) {
   for (; targets.size() > 1; targets.pop_back()) {
     const ListedTarget& last = targets.back();

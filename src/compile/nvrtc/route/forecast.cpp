@@ -20,10 +20,10 @@
 namespace preheat {
 namespace {
 
-/// Every miss pays for the search, so it gives up on a large tree.
-constexpr std::size_t most_files_read = 100;
+/// Every cache miss pays for the search, so it stops following includes in a large tree.
+constexpr std::size_t max_headers_forecast = 100;
 
-/// These libraries keep their host code from NVRTC themselves, and are large.
+/// Returns whether a header belongs to a library that hides its host code from NVRTC. Those are large and are not read.
 bool is_device_library(std::string_view name) {
   return !name.starts_with("cutlass/util/") &&
          std::ranges::any_of(std::array{"cub/", "cuda/", "nv/", "thrust/", "cute/", "cutlass/", "Eigen/"},
@@ -34,21 +34,21 @@ bool is_thrust_container(std::string_view name) { return name.starts_with("thrus
 
 using MacroNames = std::set<std::string, std::less<>>;
 
-/// Such as "k.cu(12)", for a view into `text`.
+/// Returns the location of `part`, which is a view into `text`, in the form "k.cu(12)".
 std::string place_of(const fs::path& file, std::string_view text, std::string_view part) {
   return fmt::format("{}({})", file.native(), 1 + std::count(text.begin(), part.begin(), '\n'));
 }
 
-/// Follows the #if groups of one file, to tell what the compiler is sure to read. An include guard is no condition,
-/// unless its macro may be set already. Any other group hides all that it holds.
-class Conditions {
+/// Follows the #if groups of one file, to tell what the compiler is sure to read. An include guard does not count as a
+/// condition, unless its macro may already be defined. Everything in any other group is uncertain.
+class ConditionTracker {
  public:
-  /// Adds each macro that the file may define to `macros`.
+  /// Takes the file's next directive. If that is a #define, its macro is added to `macros`.
   void see(const DirectiveLine& directive, MacroNames& macros) {
     const std::string_view macro = leading_identifier(directive.rest);
     const bool is_new = directive.keyword == "define" && macros.emplace(macro).second;
-    if (is_new && directive.rest == tested_) in_guard_ = true;
-    tested_ = std::exchange(is_first_, false) && directive.keyword == "ifndef" ? macro : "";
+    if (is_new && directive.rest == guard_candidate_) in_guard_ = true;
+    guard_candidate_ = std::exchange(is_first_, false) && directive.keyword == "ifndef" ? macro : "";
     if (directive.keyword.starts_with("if")) ++depth_;
     if (directive.keyword == "endif") --depth_;
     if (depth_ == 0 || (depth_ == 1 && directive.keyword.starts_with("el"))) in_guard_ = false;
@@ -60,9 +60,10 @@ class Conditions {
   int depth_ = 0;
   bool in_guard_ = false;
   bool is_first_ = true;
-  std::string_view tested_;  ///< What the file's first directive tested, if that was the last one seen.
+  std::string_view guard_candidate_;  ///< The macro of the file's opening #ifndef, until the next directive.
 };
 
+/// Searches a source and the user's headers for host code, in the order in which the compiler would read them.
 class Forecast {
  public:
   Forecast(const Request& request, const Toolchain& toolchain)
@@ -70,10 +71,11 @@ class Forecast {
     for (const auto& define : request.options.defines) macros_.insert(define.first);
   }
 
-  /// `name` is as the compiler would spell it.
+  /// Returns the first sign of host code in a file or its includes, or an empty string. `name` is the file's name as
+  /// the compiler would print it.
   std::string read(const fs::path& name, std::string_view text) {
     std::string reason;
-    Conditions conditions;
+    ConditionTracker conditions;
     ScopeTracker scopes;
     const auto visit_directive = [&](const DirectiveLine& directive) {
       scopes.see(directive);
@@ -93,7 +95,7 @@ class Forecast {
   }
 
  private:
-  /// In words, the host code that starts `rest`; null if none does.
+  /// Describes the host code at the start of `rest`, or returns null if there is none.
   [[nodiscard]] const char* host_code_at(std::string_view rest, const ScopeTracker& scopes) const {
     if (scopes.is_launch(rest) && !may_launch_ && !scopes.in_device_function() && !scopes.in_template())
       return "launches a kernel from host code";
@@ -102,7 +104,7 @@ class Forecast {
     return nullptr;
   }
 
-  /// `operand` is that of an #include, and a view into `text`.
+  /// Does as `read` does for the header of one #include. `operand` must be a view into `text`.
   std::string include(std::string_view operand, const fs::path& file, std::string_view text) {
     const std::optional<std::string> header = literal_header_name(operand);
     if (!header) return {};
@@ -111,7 +113,8 @@ class Forecast {
     return fmt::format("{} includes <{}>, a header of the host's", place_of(file, text, operand), *header);
   }
 
-  /// Reads a header if it is the user's own. False if only the host has it. `includer` is empty for <>.
+  /// Looks a header up, and if it is the user's own, reads it and sets `reason`. Returns false if only the host
+  /// compiler has that header. `includer` is empty for an #include with angle brackets.
   bool follow(const std::string& header, const fs::path& includer, std::string& reason) {
     if (request_.headers.contains(header)) return true;
     if (is_thrust_container(header)) return false;
@@ -126,8 +129,8 @@ class Forecast {
         if (std::ranges::count(device_headers(), path.native().substr(virtual_root.size()), &DeviceHeader::path) != 0)
           return true;
       } else if (is_file(request_.directory / path)) {
-        const bool users = std::ranges::count(toolchain_.include_dirs, folder, &HeaderFolder::path) == 0;
-        if (users && read_.size() < most_files_read && read_.insert(path.lexically_normal()).second)
+        const bool is_user_header = std::ranges::count(toolchain_.include_dirs, folder, &HeaderFolder::path) == 0;
+        if (is_user_header && read_.size() < max_headers_forecast && read_.insert(path.lexically_normal()).second)
           reason = read(path, read_file_or_empty(request_.directory / path));
         return true;
       }
@@ -137,13 +140,14 @@ class Forecast {
 
   const Request& request_;
   const Toolchain& toolchain_;
-  bool may_launch_;    ///< In relocatable code, NVRTC takes any launch for a kernel's.
-  MacroNames macros_;  ///< All that may have been defined so far.
+  bool may_launch_;    ///< In relocatable code, NVRTC accepts any launch as one from device code.
+  MacroNames macros_;  ///< Every macro that may have been defined so far.
   std::vector<fs::path> search_path_;
   std::set<fs::path> read_;
 };
 
-/// NVRTC would compile a source whose kernels all stand under `#ifdef __NVCC__` without an error, to an empty module.
+/// Returns a reason if all of the source's kernels stand under `#ifdef __NVCC__`. NVRTC would compile such a source to
+/// an empty module with no error, so `Router` would never see it.
 std::string kernels_for_nvcc_alone(const Request& request) {
   if (!contains(request.source, "__NVCC__") || request.options.defines.contains("__NVCC__")) return {};
   std::vector<bool> hidden{false};  // For each open group, whether only nvcc reads it.

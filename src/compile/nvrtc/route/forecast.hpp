@@ -1,3 +1,4 @@
+// Predicts from a source's text that it needs nvcc, before any compile.
 #pragma once
 
 #include <string>
@@ -8,12 +9,15 @@
 
 namespace preheat {
 
-/// Why NVRTC is sure to reject a source that nvcc may take; empty unless that is sure.
+/// Returns the reason why a source needs nvcc, or an empty string unless that is certain.
 ///
-/// NVRTC can spend half of nvcc's time on a source before it comes to the first sign of host code. This finds the
-/// commonest signs in a few milliseconds, by reading the source and the user's own headers: a header of the host's, a
-/// `__host__` function, and a kernel launch outside device code. It evaluates no condition, and passes over whatever
-/// stands under one.
+/// NVRTC can take half as long as nvcc before it reaches the first host code and fails. This function finds the
+/// commonest signs in a few milliseconds, by reading the source and the user's own headers: a host-only header, a
+/// `__host__` function, or a kernel launch outside device code. It evaluates no #if, and ignores whatever stands under
+/// one. A missed sign only costs the failed compile, whereas a false one would send to nvcc a source that NVRTC can
+/// compile.
+///
+/// It also reports a source whose kernels all stand under `#ifdef __NVCC__`, of which NVRTC would make an empty module.
 std::string foreseen_host_code(const Request& request, const Toolchain& toolchain);
 
 }  // namespace preheat

@@ -14,9 +14,9 @@
 namespace preheat {
 namespace {
 
-/// The headers of C++'s library and of the compiler itself lie in folders that only the compiler knows. Those that we
-/// offer under NVRTC are left out.
-constexpr std::string_view compilers_headers =
+/// The headers of the C++ library and of the host compiler itself. They are listed because only that compiler knows
+/// their directories. Those that preheat offers under NVRTC are left out.
+constexpr std::string_view host_compiler_headers =
     " any barrier bitset ccomplex cctype cfenv charconv chrono ciso646 clocale codecvt compare condition_variable"
     " coroutine csetjmp csignal cstdalign cstdbool ctgmath cuchar cwchar cwctype deque exception execution expected"
     " filesystem flat_map flat_set format forward_list fstream future generator iomanip ios iostream istream latch list"
@@ -26,11 +26,11 @@ constexpr std::string_view compilers_headers =
     " vector version arm_neon.h arm_sve.h cpuid.h cxxabi.h iso646.h mm_malloc.h omp.h openacc.h quadmath.h stdalign.h"
     " stdatomic.h stdnoreturn.h unwind.h ";
 
-/// Macros and types of the C library, which its table of symbols does not show.
+/// Names from the C library that `dlsym` cannot be asked about, because they are macros or types, or are never called.
 constexpr std::string_view c_library_names =
     " BUFSIZ CLOCKS_PER_SEC CLOCK_MONOTONIC FILE alloca errno stderr stdin stdout time_t timespec timeval ";
 
-/// What nvcc's sources get from C++'s library by way of other headers.
+/// Members of `std` that sources written for nvcc often get indirectly, through other headers.
 constexpr std::string_view host_std_names =
     " allocator bad_alloc cerr chrono cout endl exception exit fflush fprintf function getenv hash invalid_argument"
     " logic_error make_shared make_unique map mutex ostringstream out_of_range rand runtime_error shared_ptr snprintf"
@@ -41,7 +41,7 @@ bool is_listed(std::string_view list, std::string_view name) { return contains(l
 }  // namespace
 
 bool is_host_header(std::string_view name) {
-  if (is_listed(compilers_headers, name) || name.ends_with("intrin.h")) return true;
+  if (is_listed(host_compiler_headers, name) || name.ends_with("intrin.h")) return true;
   if (std::ranges::any_of(std::array{"bits/", "experimental/", "ext/", "tr1/"},
                           [&](const char* folder) { return name.starts_with(folder); }))
     return true;
@@ -54,7 +54,7 @@ bool is_host_header(std::string_view name) {
 
 bool is_host_name(std::string_view name, bool called) {
   if (name.starts_with("cuda") || is_listed(c_library_names, name)) return true;
-  static void* const libraries = ::dlopen(LIBM_SO, RTLD_LAZY);  // It depends on libc, so both are searched.
+  static void* const libraries = ::dlopen(LIBM_SO, RTLD_LAZY);  // libm depends on libc, so both are searched.
   return called && ::dlsym(libraries, std::string(name).c_str()) != nullptr;
 }
 

@@ -13,7 +13,8 @@
 namespace preheat {
 namespace {
 
-/// Where several headers have a name, the earliest of these is taken: it is the name's home, or the cheaper to compile.
+/// If several headers declare a name, the earliest in this list wins. It is the name's usual home, or cheaper to
+/// compile.
 constexpr auto preferred_headers = std::to_array<std::string_view>(
     {"std/sys/types.h", "std/cmath", "std/cstdlib", "std/cstdio", "std/cstring", "std/cstddef", "std/climits",
      "std/cfloat", "std/cstdint", "std/type_traits", "std/utility", "std/algorithm", "std/limits", "std/tuple"});
@@ -24,13 +25,13 @@ const DeviceHeader* find_device_header(std::string_view path) {
   return found == headers.end() ? nullptr : &*found;
 }
 
-/// Whether a header is one of the C library's, as <math.h> or as <cmath>. Only those declare global names.
+/// Returns whether a header belongs to the C library, as <math.h> and <cmath> do. Only those declare global names.
 bool is_c_header(std::string_view path) {
   return path.ends_with(".h") ||
          (path.starts_with("std/c") && find_device_header(fmt::format("std/{}.h", path.substr(5))) != nullptr);
 }
 
-/// The name that a line of one of our headers defines as a macro or a type, or exports; empty if there is none.
+/// Returns the name that a line of an embedded header introduces by #define, typedef or using, or an empty string.
 std::string_view declared_by(std::string_view line) {
   if (line.starts_with("#define ")) return leading_identifier(line.substr(8));
   if (line.starts_with("using ") && contains(line, " = ")) return leading_identifier(line.substr(6));
@@ -39,7 +40,7 @@ std::string_view declared_by(std::string_view line) {
   return line.substr(line.find_last_of(": *") + 1);
 }
 
-/// Whether `test` holds for the header's text, or for that of one of the private parts that it includes.
+/// Returns whether `test` holds for the header's text, or for that of a private header that it includes directly.
 template <class Test>
 bool any_text_of(const DeviceHeader& header, const Test& test) {
   return test(header.text) || std::ranges::any_of(device_headers(), [&](const DeviceHeader& part) {
@@ -48,6 +49,7 @@ bool any_text_of(const DeviceHeader& header, const Test& test) {
          });
 }
 
+/// Returns the path of the first public standard header that passes `test`, trying `preferred_headers` first.
 template <class Test>
 std::string first_header_where(const Test& test) {
   std::vector<const DeviceHeader*> candidates(preferred_headers.size());
@@ -66,7 +68,7 @@ bool declares(const DeviceHeader& header, std::string_view name) {
   });
 }
 
-bool is_of_device_runtime(std::string_view name, const Installation& cuda) {
+bool is_device_runtime_name(std::string_view name, const Installation& cuda) {
   if (name.starts_with("CUtensorMap")) return true;
   return name.starts_with("cuda") &&
          std::ranges::any_of(
@@ -77,14 +79,14 @@ bool is_of_device_runtime(std::string_view name, const Installation& cuda) {
 }  // namespace
 
 std::string header_for_global_name(std::string_view name, const Installation& cuda) {
-  if (is_of_device_runtime(name, cuda)) return std::string(device_runtime_header);
+  if (is_device_runtime_name(name, cuda)) return std::string(device_runtime_header);
   return first_header_where(
       [&](const DeviceHeader& header) { return is_c_header(header.path) && declares(header, name); });
 }
 
 std::string header_for_std_name(std::string_view name) {
   const std::string exporter = first_header_where([&](const DeviceHeader& header) { return declares(header, name); });
-  // What a header defines itself, such as std::numeric_limits, stands on a line of no fixed form.
+  // `declared_by` cannot see what a header defines itself, such as std::numeric_limits, so any mention then counts.
   return !exporter.empty() ? exporter : first_header_where([&](const DeviceHeader& header) {
     return any_text_of(header, [&](std::string_view text) { return has_identifier(text, name); });
   });

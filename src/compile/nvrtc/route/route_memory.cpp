@@ -1,4 +1,4 @@
-// A note is a list of fields (util/fields.hpp): the route, and then what must hold for it to serve.
+// A note is a list of fields (util/fields.hpp): first the route, and then the conditions under which it is valid.
 #include "compile/nvrtc/route/route_memory.hpp"
 
 #include <array>
@@ -18,10 +18,11 @@
 namespace preheat {
 namespace {
 
-constexpr std::uint64_t most_note_bytes = 16 << 20;
+/// The limit for all notes on disk together. Only sources that failed to compile have a note, so this is ample.
+constexpr std::uint64_t route_store_bytes = 16 << 20;
 
-/// A note is kept under a key for its very request, and under one for all sources with the same directives. The first
-/// keeps two sources that have no directives from taking each other's place.
+/// Returns a key for this exact request, and a key that all sources with the same directives share. With only the
+/// shared key, two unrelated sources that have no directives would keep overwriting each other's note.
 std::array<std::string, 2> note_keys(const Request& request, const Roots& roots, std::string_view compiler) {
   const Options& options = request.options;
   Fields key;
@@ -42,7 +43,8 @@ std::array<std::string, 2> note_keys(const Request& request, const Roots& roots,
   return {own.digest(), key.digest()};
 }
 
-/// Each name that can steer the preprocessor, since some directive has it, and each that had a part in an error.
+/// Returns a `NameTable` of the names whose definition as a macro could change the errors. Those are the names in any
+/// directive or macro body, the undefined names, and the names on the lines that had errors.
 std::string steering_names(const Request& request, const RouteEvidence& evidence) {
   std::vector<std::uint32_t> hashes{0};  // An empty table would hold every name.
   const auto add_name = [&](std::string_view name) { hashes.push_back(NameTable::hash(name)); };
@@ -63,7 +65,7 @@ std::string steering_names(const Request& request, const RouteEvidence& evidence
   return NameTable::encode(std::move(hashes));
 }
 
-/// A digest of the request's own macros, as far as `steering` has their names.
+/// Returns a digest of the request's -D options and #define lines for the macros that `steering` may hold.
 std::string steering_macros(const Request& request, const NameTable& steering) {
   Fields macros;
   for (const auto& [name, value] : request.options.defines) {
@@ -76,7 +78,8 @@ std::string steering_macros(const Request& request, const NameTable& steering) {
   return macros.digest();
 }
 
-/// If the source mentions an undefined name more often than it did, it may by now declare that name itself.
+/// Counts a name's occurrences in the request. If the count for an undefined name changes, the source may now declare
+/// it.
 std::uint64_t count_mentions(const Request& request, std::string_view name) {
   std::uint64_t count = 0;
   const auto visit = [&](std::string_view word) { count += word == name ? 1 : 0; };
@@ -105,6 +108,7 @@ std::string write_note(const Request& request, const Roots& roots, const Route& 
   return note.text();
 }
 
+/// Returns a note's route and adds to `evidence`, or returns nothing if the note is not valid for `request`.
 std::optional<Route> read_note(std::string_view text, const Request& request, const Roots& roots,
                                RouteEvidence& evidence) {
   const std::vector<Field> note = parse_fields(text);
@@ -137,11 +141,12 @@ std::optional<Route> read_note(std::string_view text, const Request& request, co
 }  // namespace
 
 std::unique_ptr<DiskStore> open_route_store(const fs::path& cache_dir) {
-  return std::make_unique<DiskStore>(cache_dir / "routes", most_note_bytes, [] { return std::vector<Occupant>(); });
+  return std::make_unique<DiskStore>(cache_dir / "routes", route_store_bytes, [] { return std::vector<Occupant>(); });
 }
 
-RouteMemory::RouteMemory(const Config& config) : memory_(most_note_bytes / 8) {
-  // Like a PCH, a note holds no result, so it lasts unless both kinds of reuse are turned off.
+RouteMemory::RouteMemory(const Config& config) : memory_(route_store_bytes / 8) {
+  // Like a PCH, a note speeds up compiles and holds no result. So it is kept on disk if either results or PCH files
+  // are.
   if (!config.cache_dir.empty() && (config.cache || config.pch == PchMode::automatic))
     disk_ = open_route_store(config.cache_dir);
 }

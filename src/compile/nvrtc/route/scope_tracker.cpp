@@ -24,14 +24,14 @@ bool marks_device_code(std::string_view token) {
 
 void ScopeTracker::see(std::string_view token) {
   before_last_ = std::exchange(last_, token);
-  if (token == "{") open_.push_back({in_device_function(), in_template()});
-  if (token == "}" && open_.size() > 1) open_.pop_back();
-  if (token == "{" || token == "}" || token == ";") head_ = {};
-  head_.device = head_.device || marks_device_code(token) || device_macros_.contains(token);
-  head_.host = head_.host || token == "__host__";
-  head_.unknown_macro = head_.unknown_macro || looks_like_macro(token) ||
-                        (token.starts_with('_') && token != "__host__" && !contains(token, "inline"));
-  head_.templated = head_.templated || token == "template" || token == "auto";
+  if (token == "{") open_scopes_.push_back({in_device_function(), in_template()});
+  if (token == "}" && open_scopes_.size() > 1) open_scopes_.pop_back();
+  if (token == "{" || token == "}" || token == ";") declaration_ = {};
+  declaration_.device = declaration_.device || marks_device_code(token) || device_macros_.contains(token);
+  declaration_.host = declaration_.host || token == "__host__";
+  declaration_.unknown_macro = declaration_.unknown_macro || looks_like_macro(token) ||
+                               (token.starts_with('_') && token != "__host__" && !contains(token, "inline"));
+  declaration_.templated = declaration_.templated || token == "template" || token == "auto";
 }
 
 void ScopeTracker::see(const DirectiveLine& directive) {
