@@ -11,6 +11,8 @@
 namespace preheat {
 namespace {
 
+/// An input's images, by `Member::group`. The images of one group are alternative forms of the same code, such as the
+/// targets of one fatbin, and the linker picks one of them.
 using Groups = std::map<std::size_t, std::vector<Member>>;
 
 Groups groups_of(const std::string& name, std::string_view bytes, Format format) {
@@ -27,7 +29,7 @@ Groups groups_of(const LinkInput& input) { return groups_of(input.name, input.by
 
 bool is_ltoir(const Member& member) { return member.kind.emit == Emit::ltoir; }
 
-bool suits(const Member& member, const Target& target) {
+bool is_linkable_for(const Member& member, const Target& target) {
   const Target& own = member.kind.target;
   // The linker compiles PTX for the link's target, which must then have the instructions of its suffix.
   const bool keeps_suffix =
@@ -56,10 +58,10 @@ Request part_of(const Request& request, const Input* input) {
     part.kernels = request.kernels;
     part.facts = request.facts;
   }
-  part.options.relocatable = !request.options.lto;  // LTO-IR is so in any case.
+  part.options.relocatable = !request.options.lto;  // LTO-IR is always relocatable.
   part.options.lto = false;
   part.options.link_flags.clear();
-  // A flag that says what to make is about the whole.
+  // Flags that choose the kind of output describe the result of the link, and not its parts.
   erase_flags(part.options.flags, [](const Flag& flag) {
     return flag.has(trait::build_step) || flag.is("--device-w") || flag.is("--relocatable-device-code") ||
            names_device_runtime(flag);
@@ -90,7 +92,7 @@ void check_input(const LinkInput& input, const Target& target, bool alone) {
   if (groups.empty()) reject("{} is {} with no device code", input.name, describe(input.format));
   for (const auto& group : groups) {
     const std::vector<Member>& members = group.second;
-    if (std::ranges::none_of(members, [&](const Member& member) { return suits(member, target); })) {
+    if (std::ranges::none_of(members, [&](const Member& member) { return is_linkable_for(member, target); })) {
       std::vector<std::string> kinds(members.size());
       std::ranges::transform(members, kinds.begin(), [](const Member& member) { return member.kind.describe(); });
       reject("{} holds {}, and the link is for {}; make them agree", input.name, join(kinds, ", "), target.real());

@@ -9,10 +9,11 @@
 
 namespace preheat {
 
+/// The output of an nvcc build, and the files that it depends on.
 struct NvccResult {
   Artifact::Contents contents;
   HeaderSet headers;
-  std::string uncacheable_reason;  ///< Why it must not be reused; empty if it may.
+  std::string uncacheable_reason;  ///< Why the result must not be cached, or empty if it may be.
 };
 
 /// Builds a normalised request with nvcc. Throws an error that carries nvcc's log if the build fails.

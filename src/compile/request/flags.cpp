@@ -13,9 +13,10 @@
 namespace preheat {
 namespace {
 
+/// No real build nests this deep, so reaching the limit means that the files form a cycle.
 constexpr int most_nested_options_files = 16;
 
-/// The flags of `words`, with those of each options file in its place.
+/// Parses `words`, and replaces each --options-file with the flags in that file.
 std::vector<Flag> expand_options_files(std::span<const std::string> words, const fs::path& directory, int depth) {
   std::vector<Flag> flags;
   for (Flag& flag : parse_flags(words)) {
@@ -23,7 +24,8 @@ std::vector<Flag> expand_options_files(std::span<const std::string> words, const
       flags.push_back(std::move(flag));
       continue;
     }
-    if (depth == most_nested_options_files) reject("the options file {} names itself", flag.value);
+    if (depth == most_nested_options_files)
+      reject("the options file {} names itself, directly or through others", flag.value);
     for (const std::string& file : flag.items()) {
       const std::string text = decode_text(read_file(directory / file, limits::source_bytes), file);
       std::ranges::move(expand_options_files(split_command_line(text), directory, depth + 1),
@@ -35,7 +37,7 @@ std::vector<Flag> expand_options_files(std::span<const std::string> words, const
 
 void check_flag(const Flag& flag) {
   for (const std::string& word : flag.words) check_one_line(word, "a flag");
-  // NVRTC passes over some of its own options when they come last with no value, and that stays so.
+  // NVRTC ignores some of its own options when they come last with no value, so only the others are refused for that.
   const bool absorbed = flag.is("--std") || flag.is("--gpu-architecture") || flag.has(trait::joined | trait::nvcc_only);
   if (absorbed && flag.lacks_value()) reject("the flag {} needs a value", flag.spelling());
   if (flag.has(trait::other_result) && flag.has(trait::nvcc_only))
@@ -43,7 +45,8 @@ void check_flag(const Flag& flag) {
   if (flag.is("--x") && flag.value != "cu") reject("the flag -x {} says that the source is not CUDA C++", flag.value);
 }
 
-/// Lets -ptx and its like choose the kind of code, unless the request has chosen one.
+/// Lets a flag such as -ptx choose the kind of output, unless the request already asks for something other than a
+/// cubin.
 void choose_emit(Request& request, const Flag& flag) {
   for (const Emit emit : {Emit::cubin, Emit::ptx, Emit::ltoir, Emit::fatbin}) {
     if (!flag.is(fmt::format("--{}", to_string(emit)))) continue;
@@ -51,7 +54,8 @@ void choose_emit(Request& request, const Flag& flag) {
   }
 }
 
-// nvcc splits a -D or an -I at its commas, and NVRTC does not. A flag keeps NVRTC's meaning wherever it has one.
+// nvcc splits a -D or an -I at its commas, and NVRTC does not. The next two functions split a value only if it would
+// make no sense whole: -DA,B is no definition, and -Ia,b is split if "a,b" does not exist but one of its parts does.
 
 std::vector<std::string> definitions_in(const Flag& flag) {
   const bool is_list = flag.value.substr(leading_identifier(flag.value).size()).starts_with(',');
@@ -65,7 +69,7 @@ std::vector<std::string> folders_in(const Flag& flag, const fs::path& directory)
                                                                                        : std::vector{flag.value};
 }
 
-/// -Xcudafe is nearly always used to steer diagnostics, which changes no code.
+/// Returns whether an -Xcudafe flag only controls diagnostics, as nearly all do. It then changes no code.
 bool only_steers_diagnostics(const Flag& flag) {
   return flag.is("--cudafe-options") && std::ranges::all_of(flag.items(), [](std::string_view item) {
            return trim(item).starts_with("--diag_") || trim(item).starts_with("--display_error_number") ||
@@ -78,7 +82,8 @@ bool only_steers_diagnostics(const Flag& flag) {
 void absorb_flags(Request& request) {
   Options& options = request.options;
   const std::vector<std::string> words = std::exchange(options.flags, {});
-  // nvcc reads an options file itself, and the key of a request that names nvcc has always held the file's name.
+  // A request that names nvcc keeps its options files. nvcc reads them itself, and existing packs have their names in
+  // the request's key.
   std::vector<Flag> flags =
       request.backend == Backend::nvcc ? parse_flags(words) : expand_options_files(words, request.directory, 0);
   for (const Flag& flag : flags) {
@@ -113,7 +118,7 @@ std::string flag_needing_nvcc(const Options& options) {
     if (flag.has(trait::nvcc_only) && flag.has(trait::changes_code) && !only_steers_diagnostics(flag))
       return join(flag.words, " ");
   }
-  // Reproducible builds define these, which NVRTC forbids.
+  // Reproducible builds redefine these macros, which NVRTC forbids.
   for (const char* macro : {"__DATE__", "__TIME__", "__TIMESTAMP__"}) {
     if (options.defines.contains(macro)) return fmt::format("-D{}", macro);
   }

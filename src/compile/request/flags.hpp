@@ -1,4 +1,4 @@
-// What a request's pass-through flags, which may be NVRTC's or nvcc's, mean for the request as a whole.
+// Interprets a request's pass-through flags (`Options::flags`), which may be spelled for NVRTC or for nvcc.
 #pragma once
 
 #include <string>
@@ -12,33 +12,35 @@
 
 namespace preheat {
 
-/// Moves the flags that have a typed option there, and refuses those that cannot be served. All others stay word for
-/// word, even if they are to be ignored, since the keys of packs hold them. The request's directory is absolute.
+/// Moves -D, -I, -std and the targets from the flags into their typed options, and throws for a flag that cannot be
+/// served. Other flags stay word for word, even those that will be ignored, because the keys of packs contain them.
+/// `request.directory` must be absolute.
 void absorb_flags(Request& request);
 
-/// Takes the targets that `flags` name with -arch, -code and -gencode into `Options::arch`, and removes those flags
-/// unless nvcc must see them.
+/// Moves the targets that `flags` name with -arch, -code and -gencode into `Options::arch`, and removes those flags
+/// unless nvcc must see them. Throws if the flags contradict each other or the option.
 void absorb_targets(Request& request, std::vector<Flag>& flags);
 
-/// A normalised request for just one of its targets.
+/// Returns a normalised request narrowed to one of its targets.
 Request for_target(Request request, const ListedTarget& target);
 
-/// The virtual architecture that a -gencode says to compile for, on the way to `target`; by default, the target's own.
+/// Returns the virtual architecture that a -gencode flag names for `target`, or `target` itself if none does.
 Target virtual_target(const Options& options, const Target& target);
 
-/// What the -gencode flags that are left among the options name.
+/// Returns the targets of the -gencode flags that `absorb_targets` has left in place.
 std::vector<ListedTarget> gencode_targets(const Options& options);
 
-/// The first flag that changes device code in a way that only nvcc can; empty if there is none.
+/// Returns the first flag that changes device code in a way that only nvcc can, or an empty string if there is none.
 std::string flag_needing_nvcc(const Options& options);
 
-/// Whether the options or their flags ask for code that is yet to be linked.
+/// Returns whether the options or their flags ask for relocatable device code. The last flag wins.
 bool is_relocatable(const Options& options);
 
-/// The value of an option that takes true or false.
+/// Returns the value of a flag that takes true or false.
 inline bool is_true(const Flag& flag) { return flag.value == "true" || flag.value == "1"; }
 
-/// The value of a -D as the preprocessor is to see it. For nvcc's sake, builds write a comma in one as "\,".
+/// Returns the value of a -D as the preprocessor should see it. Builds write a comma as "\," to stop nvcc from
+/// splitting the value there, and this removes that backslash.
 std::string macro_value(std::string value);
 
 }  // namespace preheat

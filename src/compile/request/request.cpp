@@ -31,7 +31,7 @@ void check_options(const Options& options) {
   for (const auto& [name, value] : options.defines) {
     const std::string_view rest = std::string_view(name).substr(leading_identifier(name).size());
     if (rest.size() == name.size() || (!rest.empty() && (!rest.starts_with('(') || !rest.ends_with(')')))) {
-      reject("'{}' is not a macro's name", name);
+      reject("'{}' is not a macro's name; expected an identifier, with or without a list of parameters", name);
     }
     check_one_line(name + "=" + value, "a macro");
   }
@@ -57,12 +57,13 @@ std::vector<std::string> distinct_expressions(const std::vector<std::string>& ex
   return distinct;
 }
 
-/// Source and PTX as clean text, and any other kind of code as it is.
+/// Decodes source and PTX to clean text, and returns binary code unchanged.
 std::string clean_code(std::string bytes, std::string_view what) {
   const Format format = recognise(bytes);
   return format == Format::source || format == Format::ptx ? clean_text(std::move(bytes), what) : bytes;
 }
 
+/// Checks and names the inputs. A "source" that is really compiled code becomes the first of them.
 void normalise_inputs(Request& request) {
   if (recognise(request.source) != Format::source)
     request.inputs.insert(request.inputs.begin(), {request.name, std::exchange(request.source, {})});
@@ -90,9 +91,10 @@ void check_combination(const Request& request) {
     if (links || request.options.lto) reject("a library is built from one source, with no LTO and no inputs");
     if (!request.kernels.empty()) reject("a library has functions, not kernels to launch; ask for a cubin");
   }
-  if (links && request.emit == Emit::ltoir) reject("a link makes a cubin or PTX, not LTO-IR");
+  if (links && request.emit == Emit::ltoir)
+    reject("a link makes a cubin or PTX, not LTO-IR; to get LTO-IR, compile each source by itself");
   if (links && request.source.empty() && !request.facts.empty())
-    reject("facts need a source, and {} is none", request.name);
+    reject("facts need a source to be evaluated in, and {} is not CUDA C++ source", request.name);
 }
 
 }  // namespace

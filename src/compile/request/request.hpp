@@ -1,3 +1,4 @@
+// Validates a `Request` and brings it to a canonical form, and parses the values of its options.
 #pragma once
 
 #include <preheat/request.hpp>
@@ -6,8 +7,9 @@
 
 namespace preheat {
 
-/// Checks a request, and brings it to the one form that all later steps see: clean text, an absolute directory,
-/// each kernel once, and pass-through flags that have a typed option moved there.
+/// Checks a request, and returns it in the one form that all later steps assume: text is clean UTF-8, the directory is
+/// absolute, each kernel appears once, and flags that have a typed option are moved there. Requests that differ only in
+/// such spellings thus get the same key. Throws `ErrorKind::invalid_argument` for an invalid request.
 Request normalise(Request request);
 
 /// Returns a request's directory as an absolute path with no links. An empty one means the working directory.
@@ -18,20 +20,20 @@ std::filesystem::path absolute_directory(const std::filesystem::path& directory)
 std::uint32_t seed_of(const Request& request);
 
 std::string_view to_string(Backend backend);
-/// `what` names the setting in errors.
+/// Parses "auto", "nvrtc" or "nvcc". `what` names the setting in the error for any other text.
 Backend parse_backend(std::string_view text, std::string_view what);
 
-/// Rejects a line break or a NUL. NVRTC takes C strings and pastes some into lines of source, so these would silently
-/// cut a value short.
+/// Throws if `text` holds a line break or a NUL. NVRTC takes C strings and pastes some of them into lines of source, so
+/// either would silently cut the value short. `what` names the value in the error.
 void check_one_line(std::string_view text, std::string_view what);
 
-/// For an error that may come of NVRTC's and nvcc's different `int64_t`.
+/// Returns the hint to append to an error that may come of NVRTC's and nvcc's different definitions of `int64_t`.
 std::string_view int64_advice(bool long_int64);
 
-/// Takes "17" and "c++17".
+/// Parses a C++ standard such as "17" or "c++17", and throws for anything else.
 int parse_standard(std::string_view text);
 
-/// Adds "NAME=VALUE", or "NAME" for 1, as a compiler's -D does.
+/// Adds a macro given as "NAME=VALUE", or as "NAME" for the value 1, as a compiler's -D does.
 void add_define(Options& options, std::string_view definition);
 
 }  // namespace preheat

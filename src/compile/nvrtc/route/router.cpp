@@ -23,7 +23,7 @@ bool says_any(const Diagnostic& error, std::initializer_list<std::string_view> p
   return std::ranges::any_of(phrases, [&](std::string_view phrase) { return contains(error.message, phrase); });
 }
 
-// A project may have a copy of its own of any of these, anywhere.
+// Libraries are recognised by a part of their path, because a project may keep its own copy of one anywhere.
 constexpr std::array hosted_libraries{"/thrust/", "/cub/", "/Eigen/"};
 constexpr std::array device_libraries{"/cuda/std/", "/cute/", "/cutlass/"};
 
@@ -46,7 +46,8 @@ std::string_view missing_std_name(const Diagnostic& error) { return error.quoted
 
 std::string_view missing_header(const Diagnostic& error) { return error.quoted_after("open source file "); }
 
-/// Whether the conditions that lead to an #error ask which compiler or system this is. NVRTC defines few such macros.
+/// Returns whether the #if conditions around the #error at `line` test the compiler or the system. NVRTC defines few
+/// such macros, so the same source may pass under nvcc.
 bool asks_about_platform(std::string_view text, int line) {
   const std::string_view error = line_of(text, line);
   std::vector<bool> groups{false};
@@ -63,7 +64,8 @@ bool asks_about_platform(std::string_view text, int line) {
   return groups.back();
 }
 
-/// Whether an error is about one of GCC's extensions, which nvcc takes over from the host compiler.
+/// Returns whether an error is about a GCC extension that nvcc accepts: a builtin, a statement expression, a case range
+/// or an array of length zero.
 bool uses_gnu_extension(const Diagnostic& error) {
   const std::string code = tokens_of(error.whole.substr(std::min(error.whole.find('\n'), error.whole.size())));
   return undefined_name(error).starts_with("__builtin_") || contains(code, "( { ") ||
@@ -71,8 +73,8 @@ bool uses_gnu_extension(const Diagnostic& error) {
          (says_any(error, {"size of an array"}) && contains(code, "[ 0 ] "));
 }
 
-/// Whether a text has `main`, or launches a kernel or calls CUDA's runtime outside device code. It counts also in a
-/// template or under a condition, so it is a hint and no proof.
+/// Returns whether a text has `main`, or launches a kernel or calls the CUDA runtime outside device code. Code in a
+/// template or under an #if counts too, so this is only a hint.
 bool has_host_code(std::string_view text) {
   ScopeTracker scopes;
   bool found = false;
@@ -102,7 +104,7 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
   for (const Diagnostic& error : errors_) {
     const std::string host_code = host_code_in(error);
     if (host_code.empty()) continue;
-    note(error, evidence);
+    record_evidence(error, evidence);
     evidence.blames_whole_request = contains(error.whole, "detected during");
     return Route{.nvcc_reason = fmt::format("{} {}", error.place(), host_code)};
   }
@@ -110,17 +112,17 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
   Route route = tried;
   for (const Diagnostic& error : errors_) {
     Route alone = tried;
-    mend(error, tried, alone);
+    add_remedy(error, tried, alone);
     if (alone == tried) continue;
-    mend(error, tried, route);
-    note(error, evidence);
+    add_remedy(error, tried, route);
+    record_evidence(error, evidence);
   }
   if (route != tried) return route;
 
   const Diagnostic& first = errors_.front();
-  if (is_librarys_fault(first)) {
+  if (is_library_error(first)) {
     evidence.blames_any_macro = true;
-    note(first, evidence);
+    record_evidence(first, evidence);
   } else if (may_suit_nvcc(first, tried)) {
     evidence.blames_whole_request = true;
   } else {
@@ -131,7 +133,7 @@ std::optional<Route> Router::next_route(const Route& tried, RouteEvidence& evide
 
 bool Router::may_suit_nvcc(const Diagnostic& error, const Route& tried) const {
   if (error.file.empty()) {
-    // With -G, even the host's functions are kept, and what they call is then missing.
+    // With -G, NVRTC keeps even unused host functions, and the assembler then misses the functions that they call.
     const bool debug =
         request_.options.debug || find_flag(parse_flags(request_.options.flags), "--device-debug") != nullptr;
     return debug && says_any(error, {"Unresolved extern function"});
@@ -147,7 +149,7 @@ bool Router::wants_stand_ins() const {
   const auto is_of_library = [](const Diagnostic& error) {
     return lies_in(error, hosted_libraries) && !contains(error.whole, "detected during");
   };
-  // Host code of the user's own settles the matter.
+  // If the user's own code has host code too, the source needs nvcc with or without stand-ins.
   return std::ranges::any_of(errors_, is_of_library) && std::ranges::none_of(errors_, [&](const Diagnostic& error) {
            return !lies_in(error, hosted_libraries) && !host_code_in(error).empty();
          });
@@ -166,7 +168,7 @@ std::string Router::host_code_in(const Diagnostic& error) const {
       find_flag(parse_flags(request_.options.flags), "--ftemplate-depth") != nullptr)
     return "needs -ftemplate-depth";
 
-  // The rest would be the source's own errors in a kernel, and are signs of host code anywhere else.
+  // The remaining errors are real mistakes inside a kernel, but signs of host code anywhere else.
   std::string sign;
   if (is_about_launch(error) && (request_.backend != Backend::nvrtc || !is_relocatable(request_.options))) {
     sign = "launches a kernel from host code";
@@ -174,7 +176,7 @@ std::string Router::host_code_in(const Diagnostic& error) const {
                               "dynamic initialization is not supported"})) {
     sign = fmt::format("has host code ({})", error.message);
   } else if (const std::string_view name = undefined_name(error); !name.empty()) {
-    // A kernel may call much of the runtime too, but outside a kernel the host's is meant.
+    // The device runtime shares many names with the host's, but a call outside a kernel means the host's function.
     const bool is_called = contains(tokens_of(error.whole), fmt::format("{} ( ", name));
     if ((is_called && is_host_runtime_function(name)) ||
         (is_host_name(name, is_called) && header_for_global_name(name, toolchain_.cuda).empty()))
@@ -185,7 +187,7 @@ std::string Router::host_code_in(const Diagnostic& error) const {
   return sign.empty() || in_device_code(error) ? "" : sign;
 }
 
-void Router::mend(const Diagnostic& error, const Route& tried, Route& route) const {
+void Router::add_remedy(const Diagnostic& error, const Route& tried, Route& route) const {
   std::string header;
   if (const std::string_view name = undefined_name(error); !name.empty()) {
     header = header_for_global_name(name, toolchain_.cuda);
@@ -207,9 +209,9 @@ void Router::mend(const Diagnostic& error, const Route& tried, Route& route) con
   if (!header.empty()) route.implicit_headers.insert(std::move(header));
 }
 
-bool Router::is_librarys_fault(const Diagnostic& error) const {
+bool Router::is_library_error(const Diagnostic& error) const {
   if (!missing_header(error).empty() || contains(error.whole, "detected during")) return false;
-  // That is about int64_t, for which there is an option.
+  // This error comes of the two definitions of int64_t, which `Options::long_int64` reconciles.
   if (says_any(error, {"invalid redeclaration of type name"})) return false;
   if (says_any(error, {"#error directive"})) return asks_about_platform(text_at(error, request_), error.line);
   if (error.file.starts_with(virtual_root) || error.file.starts_with("/usr/include/")) return true;
@@ -223,12 +225,12 @@ bool Router::in_device_code(const Diagnostic& error) const {
   return text.empty() || is_in_device_function(text, error.line);
 }
 
-void Router::note(const Diagnostic& error, RouteEvidence& evidence) const {
+void Router::record_evidence(const Diagnostic& error, RouteEvidence& evidence) const {
   for (const std::string_view name : {undefined_name(error), missing_std_name(error)}) {
     if (!name.empty()) evidence.names.emplace(name);
   }
   if (error.file.empty() || error.file.ends_with("__nv_name_map")) {
-    evidence.lines.insert(tokens_of(request_.source));  // No one line is to blame.
+    evidence.lines.insert(tokens_of(request_.source));  // No single line is to blame, so all of them count.
   } else if (text_at(error, request_) == request_.source) {
     evidence.lines.insert(tokens_of(line_of(request_.source, error.line)));
   }
