@@ -1,10 +1,12 @@
+// The fixture for tests of the result cache.
 #pragma once
 
 #include "support/sandbox.hpp"
 
 namespace preheat {
 
-/// A sandbox that keeps results, and whose `include/h.h` has `VALUE` from a nested header.
+/// A `Sandbox` with the result cache turned on. Its `include/h.h` gets the macro `VALUE`, at first 11, from a nested
+/// header, so that a test can change a dependency that the source does not name.
 class CacheSandbox : public Sandbox {
  protected:
   CacheSandbox() {
@@ -13,12 +15,13 @@ class CacheSandbox : public Sandbox {
     set_value(11);
   }
 
+  /// Rewrites the nested header so that `VALUE` is `value`.
   void set_value(int value) const { write("include/nested.h", "#define VALUE " + std::to_string(value) + "\n"); }
-  /// As a new process would: with nothing in memory.
+  /// Compiles with a new `Compiler`, whose in-memory cache is empty, as that of a new process would be.
   Artifact anew(const Request& request) const {
     return Compiler(settings).compile(request);
   }  // NOLINT(modernize-use-nodiscard)
-  /// The files of the results on disk.
+  /// Returns the paths of the cache entries on disk.
   [[nodiscard]] std::vector<fs::path> entries() const {
     std::vector<fs::path> found;
     for (const std::string& shard : list_directory(folder / "cache/results")) {

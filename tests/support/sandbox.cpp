@@ -16,13 +16,14 @@
 namespace preheat {
 namespace {
 
-/// The fields of /proc/PID/stat from the state on.
+/// Returns the fields of /proc/PID/stat that follow the command's name: the state is [0], the parent [1], utime [11].
 std::vector<std::string> process_status(const std::string& pid) {
   const std::string text = read_file_or_empty("/proc/" + pid + "/stat");
   std::istringstream fields(text.substr(text.rfind(')') + 1));
   return {std::istream_iterator<std::string>(fields), {}};
 }
 
+/// Returns the constant that a kernel of `Sandbox::storing` moves into its first register.
 std::string stored_value(const Artifact& artifact) {
   const std::string& ptx = artifact.code();
   const std::size_t end = ptx.find(';', ptx.find("%r1, "));

@@ -1,3 +1,4 @@
+// The base fixture of the unit tests, and helpers for errors, child processes and workers.
 #pragma once
 
 #include <sys/types.h>
@@ -26,23 +27,23 @@ void PrintTo(PchMode mode, std::ostream* out);              // NOLINT(readabilit
 void PrintTo(Origin origin, std::ostream* out);             // NOLINT(readability-identifier-naming)
 void PrintTo(ErrorKind kind, std::ostream* out);            // NOLINT(readability-identifier-naming)
 
-/// The `Error` that `action` throws. Fails the test if it throws none.
+/// Returns the `Error` that `action` throws. Fails the test if it throws none.
 Error error_of(const std::function<void()>& action);
-/// Polls for up to 30 s.
+/// Polls `condition` for up to 30 s, and returns whether it became true.
 bool eventually(const std::function<bool()>& condition);
-/// Throws where `fork` returns -1, which `kill` and `waitpid` would take to mean every process.
+/// Calls `fork`, but throws instead of returning -1, which `kill` and `waitpid` would take to mean every process.
 pid_t checked_fork();
-/// Runs `body` in a forked child; whether it returned true.
+/// Runs `body` in a forked child, and returns whether it returned true there.
 bool in_child(const std::function<bool()>& body);
 
-/// The live processes whose parent is `parent`.
+/// Returns the children of `parent`, leaving out zombies.
 std::vector<pid_t> children_of(pid_t parent);
-/// This process's workers, without their parents.
+/// Returns this process's workers. They are its grandchildren, since a parent worker forks them.
 std::vector<pid_t> workers();
-/// A worker that has used a fifth of a second, and so is well into a long compile.
+/// Waits for a running worker that has used 0.2 s of CPU time, and so is well into a long compile, and returns it.
 pid_t busy_worker();
 
-/// Sets a variable for as long as it lives.
+/// Sets an environment variable, and restores it when destroyed.
 class Variable {
  public:
   Variable(const char* name, const std::string& value);
@@ -55,22 +56,24 @@ class Variable {
   std::string before_;
 };
 
-/// A test with a folder, a cache and a temporary directory of its own. It keeps no results, unless it asks to.
+/// A fixture with its own folder, cache directory and TMPDIR, which are removed after the test. Its `settings` turn
+/// precompiled headers on and the result cache off, so that every request reaches the compiler.
 class Sandbox : public testing::Test {
  protected:
   Sandbox();
   ~Sandbox() override;
 
-  /// Makes the folders on the way too.
+  /// Writes a file under `folder`, creating its directories, and returns its path.
   fs::path write(const fs::path& name, std::string_view text) const;  // NOLINT(modernize-use-nodiscard)
-  /// For sm_90, to PTX, with the folder's `include` on the path.
+  /// Returns a request that compiles `source` to PTX for sm_90, with `folder / "include"` on the include path.
   [[nodiscard]] Request request(std::string source) const;
-  /// A kernel that stores `value`, after `preamble`.
+  /// Returns a request for `preamble` followed by a kernel that stores the expression `value`. Match it with `stores`.
   [[nodiscard]] Request storing(const std::string& value, const std::string& preamble = "#include <h.h>\n") const;
-  /// A source whose preamble takes far longer than any test, in little memory.
+  /// Returns a request whose preamble takes far longer than any test, in little memory. Its source starts with `ahead`.
   [[nodiscard]] Request endless(const std::string& ahead = {}) const;
-  /// All that lies in the cache with this extension.
+  /// Returns the files with this extension in the PCH store.
   [[nodiscard]] std::vector<fs::path> cached(const std::string& extension) const;
+  /// Returns the messages that `settings.on_warning` has received.
   [[nodiscard]] std::vector<std::string> warnings() const;
 
   fs::path folder;
@@ -82,10 +85,11 @@ class Sandbox : public testing::Test {
   std::vector<std::string> warnings_;
 };
 
-/// Matches an artifact from `Sandbox::storing`.
+/// Matches an artifact of `Sandbox::storing` whose kernel stores `value`, and whose record has this status or origin.
 testing::Matcher<const Artifact&> stores(int value, PchStatus status);
 testing::Matcher<const Artifact&> stores(int value, Origin origin);
 
+/// Damages a file by flipping one bit of the byte at `offset`.
 void flip_bit(const fs::path& path, std::uintmax_t offset);
 
 }  // namespace preheat

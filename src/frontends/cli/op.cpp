@@ -11,21 +11,21 @@ namespace preheat::cli {
 int op_check(const Common& common, OperatorSpec spec) {
   spec.name = common.file;
   spec.arch = common.pattern.options.arch;
-  const ops::Verdict verdict = ops::check_kernel(spec, common.request().source, Compiler(common.settings));
-  const std::string isa = format_ptx_isa(verdict.checked.isa);
+  const ops::CheckReport verdict = ops::check_kernel(spec, common.request().source, Compiler(common.settings));
+  const std::string isa = format_ptx_isa(verdict.ptx_info.isa);
   const std::string driver = format_cuda_version(verdict.driver);
   put_result(
       common.json,
       {{"ok", true},
        {"file", common.file},
-       {"entry", verdict.checked.entry},
-       {"arch", verdict.checked.target.real()},
+       {"entry", verdict.ptx_info.entry},
+       {"arch", verdict.ptx_info.target.real()},
        {"ptx_isa", isa},
        {"driver", verdict.driver != 0 ? Json(driver) : Json()},
        {"loaded", verdict.loaded}},
       fmt::format(
-          "{}: {} keeps the contract, for {}\n  PTX ISA {}, {}\n  {}", common.file, verdict.checked.entry,
-          verdict.checked.target.real(), isa,
+          "{}: {} keeps the contract, for {}\n  PTX ISA {}, {}\n  {}", common.file, verdict.ptx_info.entry,
+          verdict.ptx_info.target.real(), isa,
           verdict.driver != 0 ? "which CUDA " + driver + " loads" : "not held against a driver; name one with --driver",
           verdict.loaded ? "the driver at hand has loaded it" : "not loaded, since no GPU at hand suits it"));
   return exit_done;

@@ -25,7 +25,7 @@ std::vector<Operand> read_operands(const std::string& kernel, const Symbol& symb
   std::vector<Operand> operands;
   operands.reserve(texts.size());
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    operands.emplace_back(texts[i], symbol.parameters[i], signature.describe_place(i));
+    operands.emplace_back(texts[i], symbol.parameters[i], signature.describe_argument(i));
   }
   std::vector<void*> values(texts.size());
   std::vector<std::uint64_t> converted(texts.size());

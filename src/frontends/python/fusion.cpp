@@ -18,7 +18,7 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
                                                                        const std::vector<std::string>& dtypes,
                                                                        const std::vector<SymbolicShape>& shapes,
                                                                        nb::handle apply) {
-  using Kind = ops::Formula::Kind;
+  using Kind = ops::SizeExpr::Kind;
   static constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block_size, fusion::nvfp4_block_size};
   std::vector<FusionInput> squares(dtypes.size());
   std::ranges::transform(dtypes, squares.begin(),

@@ -20,14 +20,14 @@ struct SymbolicLaunch {
   std::vector<SymbolicShape> output_shapes;
 };
 
-/// What kernels/ops/formula.hpp and kernels/ops/contents.hpp ask to be given.
+/// What kernels/ops/size_expr.hpp and kernels/ops/contents.hpp ask to be given.
 struct SymbolicInputs : Algebra {
   [[nodiscard]] std::span<const Size> shape(std::size_t input) const { return shapes.at(input); }
   [[nodiscard]] Dtype dtype(std::size_t index) const {
     return op.declaration.parameters[index].dtype.value_or(variant.dtype);
   }
   [[nodiscard]] std::int64_t item_size(std::size_t index) const { return size_of(dtype(index)); }
-  void agree(std::size_t input, std::size_t axis, const Size& found, const Size& wanted) const {
+  void check_dimension(std::size_t input, std::size_t axis, const Size& found, const Size& wanted) const {
     if (equate(found, wanted)) return;
     reject("dimension {} of '{}' of {} is {}, and must be {}", axis, op.declaration.inputs[input], op.spec.name,
            text_of(found), text_of(wanted));
@@ -47,7 +47,7 @@ SymbolicLaunch plan_symbolically(const Operator& self, const std::vector<std::st
   const SymbolicInputs given{Algebra(apply), op, variant, shapes};
   ops::check_shapes(op, given);
   const ops::Declaration& declaration = op.declaration;
-  SymbolicLaunch launch{variant.checked.entry,
+  SymbolicLaunch launch{variant.ptx_info.entry,
                         variant.kernel.artifact().code(),
                         to_list(op.spec.block),
                         {},
@@ -55,9 +55,9 @@ SymbolicLaunch plan_symbolically(const Operator& self, const std::vector<std::st
                         {},
                         {},
                         {}};
-  for (const ops::Formula& size : declaration.grid) launch.grid.push_back(evaluate(size, given));
+  for (const ops::SizeExpr& size : declaration.grid) launch.grid.push_back(evaluate(size, given));
   for (std::size_t i = dtypes.size(); i < declaration.parameters.size(); ++i) {
-    const ops::Declared& declared = declaration.parameters[i];
+    const ops::DeclaredParameter& declared = declaration.parameters[i];
     SymbolicShape& sizes = declared.is_pointer() ? launch.output_shapes.emplace_back() : launch.extras;
     for_each_size(declaration, declared, given, [&](const nb::object& size) { sizes.push_back(size); });
     if (declared.is_pointer()) launch.output_dtypes.push_back(to_string(given.dtype(i)));

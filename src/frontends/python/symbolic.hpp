@@ -3,7 +3,7 @@
 
 #include "cuda/types/dtypes.hpp"
 #include "frontends/python/binding.hpp"
-#include "kernels/ops/formula.hpp"
+#include "kernels/ops/size_expr.hpp"
 
 namespace preheat::python {
 
@@ -21,7 +21,7 @@ class Algebra {
     return PyLong_CheckExact(size.ptr()) != 0 ? std::optional(nb::cast<std::int64_t>(size)) : std::nullopt;
   }
 
-  [[nodiscard]] Size apply(ops::Formula::Kind kind, const Size& x, const Size& y) const {
+  [[nodiscard]] Size apply(ops::SizeExpr::Kind kind, const Size& x, const Size& y) const {
     const auto [left, right] = std::pair(known(x), known(y));
     return left && right ? number(calculate(kind, *left, *right)) : apply_(symbol_of(kind), x, y);
   }

@@ -1,3 +1,5 @@
+// Implements `Bundle`: validate the specs, compile the providers to LTO-IR, lay out their scratch, and write the
+// header.
 #include <algorithm>
 #include <set>
 
@@ -18,47 +20,51 @@ namespace {
 
 using coop::Spec;
 
-constexpr std::size_t most_specs = 1000;
-/// A thread has 255 registers.
-constexpr std::uint64_t most_items = 256;
+constexpr std::size_t max_bundle_specs = 1000;
+/// Items live in registers, and a thread has only 255 of those.
+constexpr std::uint64_t max_items_per_thread = 256;
 
-/// Each with its block, which all must agree on. With none named, it is one warp.
+/// Parses the specs, and checks that they agree on the block's shape. A warp's spec that states none takes that of the
+/// others, or a block of one warp if no spec states one.
 std::vector<Spec> read_specs(const std::vector<std::string>& texts) {
-  if (texts.empty() || texts.size() > most_specs)
-    reject("a bundle has from 1 to {} specs, not {}", most_specs, texts.size());
+  if (texts.empty() || texts.size() > max_bundle_specs)
+    reject("a bundle has from 1 to {} specs, not {}", max_bundle_specs, texts.size());
   std::vector<Spec> specs(texts.begin(), texts.end());
   const auto first = std::ranges::find_if(specs, [](const Spec& spec) { return spec.block().has_value(); });
   const Dim3 block = (first != specs.end() ? first->block() : std::nullopt).value_or(32);
   for (Spec& spec : specs) {
-    spec.place_in(block);
+    spec.set_default_block(block);
     if (const std::string own = coop::format_shape(spec.block().value_or(block)); own != coop::format_shape(block)) {
       reject("{} is for a block of {}, and {} for one of {}; a bundle serves one kernel, and so one shape",
-             first->title(), coop::format_shape(block), spec.title(), own);
+             first->qualified_name(), coop::format_shape(block), spec.qualified_name(), own);
     }
   }
   return specs;
 }
 
-/// What a header of the source declares cannot be seen from here; the compiler then says what is missing.
+/// Throws if the spec names a type or an operator that is neither built in nor mentioned in the user's source, which is
+/// usually a typing mistake. If the source includes a header, the name may come from there, so the compiler decides.
 void check_names(const Spec& spec, std::string_view source) {
   for (const std::string_view option : {"type", "values", "op"}) {
-    const bool is_own =
-        option == "op" ? spec.has_own_operator() : spec.has(option) && spec.dtype(option) == Dtype::opaque;
-    const std::string name = spec.word(option);
-    if (!is_own || contains(source, "include") || has_identifier(source, name.substr(name.rfind(':') + 1))) continue;
-    reject("{}: {} is '{}', which is not one of {}, and no source of yours defines it", spec.title(), option, name,
-           option == "op" ? join(coop::words_of(spec.primitive().operators), ", ")
+    const bool is_user_defined =
+        option == "op" ? spec.has_user_operator() : spec.has(option) && spec.dtype(option) == Dtype::opaque;
+    const std::string name = spec.value_of(option);
+    if (!is_user_defined || contains(source, "include") || has_identifier(source, name.substr(name.rfind(':') + 1)))
+      continue;
+    reject("{}: {} is '{}', which is not one of {}, and no source of yours defines it", spec.qualified_name(), option,
+           name,
+           option == "op" ? join(coop::split_words(spec.primitive().operators), ", ")
                           : "i8 to i64, u8 to u64, f16, bf16, f32 and f64");
   }
 }
 
-void check_room(std::uint64_t bytes, std::string_view what, const Target& target) {
+void check_scratch_fits(std::uint64_t bytes, std::string_view what, const Target& target) {
   if (bytes <= target.max_shared_bytes()) return;
   reject("{} needs at least {} bytes of scratch, and a block on {} has {} of shared memory; use fewer threads or items",
          what, bytes, target.real(), target.max_shared_bytes());
 }
 
-/// Gives each provider its offset, and returns the whole size.
+/// Sets each provider's offset within the bundle's scratch, and returns the total size.
 std::size_t plan_scratch(std::vector<Provider>& providers, ScratchLayout layout) {
   std::size_t end = 0;
   for (Provider& provider : providers) {
@@ -69,31 +75,36 @@ std::size_t plan_scratch(std::vector<Provider>& providers, ScratchLayout layout)
   return end;
 }
 
-/// Adds the spec's provider, unless that has been asked for already. A second of one primitive is numbered.
+/// Adds the spec's provider, unless an equal one has the same name already. Different providers of one primitive get
+/// the default names block_load, block_load_2 and so on.
 void add_provider(std::vector<Provider>& providers, const Spec& spec, const BundleOptions& options) {
-  if (coop::is_in("scratch Scratch Int block_x block_y block_z", spec.given_name()))
+  if (coop::has_word("scratch Scratch Int block_x block_y block_z", spec.given_name()))
     reject("a provider cannot be named '{}', which the bundle uses itself", spec.given_name());
-  std::string stem = spec.title();
+  std::string stem = spec.qualified_name();
   std::ranges::replace(stem, '.', '_');
-  // So that a header links only with the code that it was written for.
+  // The symbol has a hash of all that defines the provider, so that a stale header fails to link and cannot call the
+  // wrong code.
   Fields made_from;
   made_from.add("spec", spec.text()).add("source", options.source.bytes);
   for (const auto& [macro, value] : options.options.defines) made_from.add("define", macro + "=" + value);
   const std::string hash = made_from.digest();
-  Provider added{.name = spec.given_name().empty() ? stem : spec.given_name(),
-                 .spec = spec.text(),
-                 .symbol = fmt::format("{}_{}_{:.12}", options.name, stem, hash),
-                 .scratch_bytes = spec.primitive().least_scratch != nullptr ? spec.primitive().least_scratch(spec) : 0};
+  Provider added{
+      .name = spec.given_name().empty() ? stem : spec.given_name(),
+      .spec = spec.text(),
+      .symbol = fmt::format("{}_{}_{:.12}", options.name, stem, hash),
+      .scratch_bytes = spec.primitive().min_scratch_bytes != nullptr ? spec.primitive().min_scratch_bytes(spec) : 0};
   for (int number = 2;; ++number) {
-    const auto namesake = std::ranges::find(providers, added.name, &Provider::name);
-    if (namesake == providers.end()) break;
-    if (namesake->spec == added.spec) return;
+    const auto existing = std::ranges::find(providers, added.name, &Provider::name);
+    if (existing == providers.end()) break;
+    if (existing->spec == added.spec) return;
     if (!spec.given_name().empty()) reject("two different providers are named '{}'", added.name);
     added.name = fmt::format("{}_{}", stem, number);
   }
   providers.push_back(std::move(added));
 }
 
+/// Returns the request that compiles the providers, and sets `identity` to a digest of their symbols. The request also
+/// asks for the size and alignment of each provider's scratch and of each user struct.
 Request request_for(const std::vector<Provider>& providers, const BundleOptions& options, std::string& identity) {
   std::map<std::string, Spec> specs;
   for (const Provider& provider : providers) specs.try_emplace(provider.symbol, provider.spec);
@@ -127,7 +138,8 @@ struct Bundle::Contents {
   std::vector<Provider> providers;
   Artifact artifact;
   Dim3 block;
-  std::string identity;  ///< Of the specs and the source; the same in every release.
+  /// A digest of the specs and the user's source. Packs depend on it, so it must be the same in every release.
+  std::string identity;
   std::size_t scratch_bytes = 0;
   std::size_t scratch_align = 1;
   std::string header{};
@@ -145,16 +157,17 @@ Bundle::Bundle(const std::vector<std::string>& texts, BundleOptions options, con
   }
   options.options.arch = single_target(options.options.arch);
   const Target target = Target::parse(options.options.arch.empty() ? compiler.default_arch() : options.options.arch);
+  // The scratch is planned twice: with lower bounds now, to fail before a compile, and then with the compiler's sizes.
   const auto plan = [&] {
-    for (const Provider& provider : providers) check_room(provider.scratch_bytes, provider.spec, target);
+    for (const Provider& provider : providers) check_scratch_fits(provider.scratch_bytes, provider.spec, target);
     const std::size_t bytes = plan_scratch(providers, options.scratch);
-    check_room(bytes, "with exclusive scratch, the bundle", target);
+    check_scratch_fits(bytes, "with exclusive scratch, the bundle", target);
     return bytes;
   };
   plan();
   for (const Spec& spec : specs) {
-    if (std::max(spec.number("items"), spec.number("runs")) > most_items)
-      reject("{}: a thread may hold at most {} items", spec.text(), most_items);
+    if (std::max(spec.number("items"), spec.number("runs")) > max_items_per_thread)
+      reject("{}: a thread may hold at most {} items", spec.text(), max_items_per_thread);
   }
 
   std::string identity;

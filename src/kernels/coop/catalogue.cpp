@@ -11,16 +11,19 @@
 namespace preheat::coop {
 namespace {
 
-/// Of the keys or of the values, whichever is more.
-std::uint64_t one_tile(const Spec& spec) {
-  return spec.block_threads() * spec.number("items") * std::max(spec.least_size("type"), spec.least_size("values"));
+/// Returns the size of the whole block's keys or of its values, whichever is larger. The two take turns in the scratch.
+std::uint64_t tile_bytes(const Spec& spec) {
+  return spec.block_threads() * spec.number("items") * std::max(spec.min_size_of("type"), spec.min_size_of("values"));
 }
 
-std::uint64_t tile_if_transposed(const Spec& spec) {
-  return spec.word("algorithm").ends_with("transpose") ? one_tile(spec) : 0;
+std::uint64_t tile_bytes_if_transposed(const Spec& spec) {
+  return spec.value_of("algorithm").ends_with("transpose") ? tile_bytes(spec) : 0;
 }
 
-std::uint64_t padded_tile(const Spec& spec) { return one_tile(spec) / spec.threads() * std::bit_ceil(spec.threads()); }
+/// A merge sort rounds its number of threads up to a power of two.
+std::uint64_t padded_tile_bytes(const Spec& spec) {
+  return tile_bytes(spec) / spec.threads() * std::bit_ceil(spec.threads());
+}
 
 constexpr ArgumentRule items{"items", Role::items};
 constexpr ArgumentRule keys{"keys", Role::items};
@@ -44,10 +47,11 @@ Primitive scan(std::string_view name, std::string_view implementation, std::stri
                         {"aggregate", Role::result, "type", "aggregate"}},
           .choice = "algorithm",
           .block_choices = "raking raking_memoize warp_scans",
-          .cub_stem = "SCAN",
+          .cub_enum_infix = "SCAN",
           .operators = combiners};
 }
 
+/// Returns the primitives that exist for both blocks and warps.
 std::vector<Primitive> group_primitives() {
   return {
       {.name = "load",
@@ -60,8 +64,8 @@ std::vector<Primitive> group_primitives() {
        .choice = "algorithm",
        .block_choices = block_transfers,
        .warp_choices = warp_transfers,
-       .cub_stem = "LOAD",
-       .least_scratch = tile_if_transposed},
+       .cub_enum_infix = "LOAD",
+       .min_scratch_bytes = tile_bytes_if_transposed},
       {.name = "store",
        .implementation = "Store",
        .summary = "Writes the group's tile.",
@@ -71,8 +75,8 @@ std::vector<Primitive> group_primitives() {
        .choice = "algorithm",
        .block_choices = block_transfers,
        .warp_choices = warp_transfers,
-       .cub_stem = "STORE",
-       .least_scratch = tile_if_transposed},
+       .cub_enum_infix = "STORE",
+       .min_scratch_bytes = tile_bytes_if_transposed},
       {.name = "reduce",
        .implementation = "Reduce",
        .summary = "Combines one item or more. Only the group's first thread gets the total.",
@@ -81,7 +85,7 @@ std::vector<Primitive> group_primitives() {
        .arguments = {{"items", Role::input}, valid, {"total", Role::result}},
        .choice = "algorithm",
        .block_choices = "warp_reductions raking raking_commutative_only",
-       .cub_stem = "REDUCE",
+       .cub_enum_infix = "REDUCE",
        .operators = combiners},
       scan("inclusive_scan", "InclusiveScan",
            "Combines each item with all before it. Every thread gets the aggregate, which leaves out `initial`."),
@@ -96,7 +100,7 @@ std::vector<Primitive> group_primitives() {
        .block_choices = "blocked_to_striped striped_to_blocked blocked_to_warp_striped warp_striped_to_blocked "
                         "scatter_to_blocked scatter_to_striped",
        .warp_choices = "blocked_to_striped striped_to_blocked scatter_to_striped",
-       .least_scratch = one_tile},
+       .min_scratch_bytes = tile_bytes},
       {.name = "merge_sort",
        .implementation = "MergeSort",
        .summary = "Sorts, keeping equal keys in their order.",
@@ -105,26 +109,27 @@ std::vector<Primitive> group_primitives() {
        .arguments = {keys, values, valid},
        .operators = "less greater",
        .compares = true,
-       .least_scratch = padded_tile},
+       .min_scratch_bytes = padded_tile_bytes},
   };
 }
 
+/// Returns the primitives that exist only for blocks.
 std::vector<Primitive> block_primitives() {
   return {
       {.name = "radix_sort",
        .implementation = "RadixSort",
        .summary = "Sorts numbers by a range of their bits, keeping equal keys in their order.",
-       .types = Types::numbers,
+       .types = AllowedTypes::numbers,
        .options = "values order begin_bit end_bit",
        .arguments = {keys, values},
-       .least_scratch = one_tile},
+       .min_scratch_bytes = tile_bytes},
       {.name = "radix_rank",
        .implementation = "RadixRank",
        .summary = "Gives the place that such a sort would give each key, by up to 8 bits.",
-       .types = Types::numbers,
+       .types = AllowedTypes::numbers,
        .options = "order begin_bit end_bit",
        .arguments = {{"keys", Role::input}, {"ranks", Role::output, "i32"}},
-       .least_scratch =
+       .min_scratch_bytes =
            [](const Spec& spec) { return spec.threads() * 2 << (spec.number("end_bit") - spec.number("begin_bit")); }},
       {.name = "top_k",
        .implementation = "TopK",
@@ -134,20 +139,20 @@ std::vector<Primitive> block_primitives() {
        .arguments = {keys, values, {"k", Role::integer, "i32"}, valid},
        .operators = "less",
        .compares = true,
-       .least_scratch = one_tile},
+       .min_scratch_bytes = tile_bytes},
       {.name = "histogram",
        .implementation = "Histogram",
        .summary = "Counts integers, each of which must be from 0 to `bins` - 1. With `accumulate`, adds to the counts, "
                   "which only `atomic` does atomically.",
-       .types = Types::integers,
+       .types = AllowedTypes::integers,
        .options = "bins accumulate",
        .arguments = {{"items", Role::input}, {"counts", Role::target, "u32"}},
        .choice = "algorithm",
        .block_choices = "atomic sort",
-       .cub_stem = "HISTO",
-       .least_scratch =
+       .cub_enum_infix = "HISTO",
+       .min_scratch_bytes =
            [](const Spec& spec) {
-             return spec.word("algorithm") == "sort" ? std::max(one_tile(spec), 8 * spec.number("bins")) : 0;
+             return spec.value_of("algorithm") == "sort" ? std::max(tile_bytes(spec), 8 * spec.number("bins")) : 0;
            }},
       {.name = "run_length_decode",
        .implementation = "RunLengthDecode",
@@ -159,8 +164,8 @@ std::vector<Primitive> block_primitives() {
                      {"items", Role::output},
                      {"offset", Role::integer, "i32"},
                      {"total", Role::result, "u32"}},
-       .least_scratch =
-           [](const Spec& spec) { return spec.threads() * spec.number("runs") * (spec.least_size("type") + 4); }},
+       .min_scratch_bytes =
+           [](const Spec& spec) { return spec.threads() * spec.number("runs") * (spec.min_size_of("type") + 4); }},
       {.name = "shuffle",
        .implementation = "Shuffle",
        .summary = "Moves the tile up or down by one item, or takes the items of the thread `distance` ahead. What has "
@@ -168,9 +173,9 @@ std::vector<Primitive> block_primitives() {
        .arguments = {items, {"distance", Role::integer, "i32", "offset rotate"}},
        .choice = "mode",
        .block_choices = "up down offset rotate",
-       .least_scratch =
+       .min_scratch_bytes =
            [](const Spec& spec) {
-             return spec.word("mode") == "up" || spec.word("mode") == "down" ? 0 : one_tile(spec);
+             return spec.value_of("mode") == "up" || spec.value_of("mode") == "down" ? 0 : tile_bytes(spec);
            }},
       {.name = "adjacent_difference",
        .implementation = "AdjacentDifference",
@@ -210,15 +215,15 @@ std::string describe_call(const Primitive& primitive) {
 
 std::string describe_options(const Primitive& primitive) {
   std::vector<std::string> parts;
-  for (const std::string& option : words_of(primitive.options)) parts.push_back("`" + option + "`");
+  for (const std::string& option : split_words(primitive.options)) parts.push_back("`" + option + "`");
   if (!primitive.choice.empty()) {
-    std::vector<std::string> choices = words_of(primitive.block_choices);
+    std::vector<std::string> choices = split_words(primitive.block_choices);
     for (std::string& choice : choices) {
-      if (primitive.for_warps && !is_in(primitive.warp_choices, choice)) choice += "†";
+      if (primitive.for_warps && !has_word(primitive.warp_choices, choice)) choice += "†";
     }
     parts.push_back(fmt::format("`{}`: {}", primitive.choice, join(choices, ", ")));
   }
-  if (!primitive.operators.empty()) parts.push_back("`op`: " + join(words_of(primitive.operators), ", "));
+  if (!primitive.operators.empty()) parts.push_back("`op`: " + join(split_words(primitive.operators), ", "));
   return join(parts, "; ");
 }
 
@@ -242,11 +247,11 @@ std::string describe_catalogue() {
   return table;
 }
 
-std::vector<std::string> words_of(std::string_view list) {
+std::vector<std::string> split_words(std::string_view list) {
   const std::vector<std::string_view> words = list.empty() ? std::vector<std::string_view>() : split(list, ' ');
   return {words.begin(), words.end()};
 }
 
-bool is_in(std::string_view list, std::string_view word) { return std::ranges::count(words_of(list), word) != 0; }
+bool has_word(std::string_view list, std::string_view word) { return std::ranges::count(split_words(list), word) != 0; }
 
 }  // namespace preheat::coop

@@ -1,4 +1,5 @@
-// Providers for a language that cannot link LTO-IR, as the public builds of CuTe DSL cannot, but has inline assembly.
+// Turns providers into inline PTX, for a language that has inline assembly but cannot link LTO-IR. The public builds of
+// CuTe DSL are one.
 #pragma once
 
 #include <string>
@@ -10,17 +11,19 @@
 
 namespace preheat::coop {
 
-/// One call of a provider, as LLVM's inline assembly, with every item in a register.
+/// One call of a provider as LLVM inline assembly, with every item in a register.
 ///
-/// Its outputs are the items of each array that is written, and the result. Its inputs are those of each array that is
-/// read, and the other arguments, and then the address in shared memory of the bundle's scratch. Both go in the order
-/// of the operands. An item of 8 or 16 bits is an integer of 16, and a pointer is a generic address.
+/// The outputs are the items of each array that is written, and the result. The inputs are the items of each array that
+/// is read and the other arguments, followed by the shared-memory address of the bundle's scratch. Both are in the
+/// order of the provider's operands. An item of 8 or 16 bits is passed as a 16-bit integer, and a pointer as a generic
+/// address.
 struct InlinePtx {
   std::string text;
   std::string constraints;
 };
 
-/// For each provider in turn. It refuses those of structs.
+/// Returns the assembly of each of the bundle's providers, in order. Throws if one takes a struct, or if its code needs
+/// a variable or a function outside its own body.
 std::vector<InlinePtx> inline_ptx(const Bundle& bundle, const Compiler& compiler);
 
 }  // namespace preheat::coop

@@ -26,18 +26,19 @@ std::string_view number_kind(Dtype dtype) {
 
 std::string operator_result(const Spec& spec) { return spec.primitive().compares ? "bool" : spec.cxx_type("type"); }
 
+/// Returns the declaration of `Op` in the spec's struct.
 std::string render_operator(const Spec& spec) {
-  if (spec.has_own_operator() || spec.has("extern_op")) {
+  if (spec.has_user_operator() || spec.has("extern_op")) {
     return fmt::format(
         "struct Op {{ __device__ {} operator()(const T& a, const T& b) const {{ return ::{}(a, b); }} }};",
-        operator_result(spec), spec.word("op") + spec.word("extern_op"));
+        operator_result(spec), spec.value_of("op") + spec.value_of("extern_op"));
   }
-  // A top-k of numbers goes by their digits.
+  // `None` makes a top-k of numbers use radix selection, which needs no comparison.
   const bool none = !spec.has("op") || (spec.has("select") && spec.dtype("type") != Dtype::opaque);
-  return fmt::format("using Op = {};", none ? "None" : "op_" + spec.word("op") + "<T>");
+  return fmt::format("using Op = {};", none ? "None" : "op_" + spec.value_of("op") + "<T>");
 }
 
-/// The members of the struct that a primitive's template takes.
+/// Returns the members of the struct that passes a spec to its primitive's class template.
 std::vector<std::string> render_members(const Spec& spec) {
   const Dim3 block = spec.block().value_or(1);
   std::vector<std::string> members{
@@ -50,21 +51,21 @@ std::vector<std::string> render_members(const Spec& spec) {
     members.push_back(fmt::format("static constexpr auto {} = {};", name, value));
   };
   constant("number", fmt::format("Number::{}", number_kind(spec.dtype("type"))));
-  constant("descending", spec.word("order") == "descending" || spec.word("select") == "largest");
-  constant("vectorize", spec.word("algorithm") == "vectorize" && spec.dtype("type") != Dtype::opaque);
+  constant("descending", spec.value_of("order") == "descending" || spec.value_of("select") == "largest");
+  constant("vectorize", spec.value_of("algorithm") == "vectorize" && spec.dtype("type") != Dtype::opaque);
   constant("accumulate", spec.has("accumulate"));
   for (const char* option : {"items", "runs", "bins", "begin_bit", "end_bit"}) {
     if (spec.has(option)) constant(option, spec.number(option));
   }
-  if (spec.has("mode")) constant("mode", "Mode::" + spec.word("mode"));
+  if (spec.has("mode")) constant("mode", "Mode::" + spec.value_of("mode"));
   if (spec.has("algorithm")) {
-    constant("algorithm", fmt::format("cub::{}_{}_{}", spec.is_warp() ? "WARP" : "BLOCK", spec.primitive().cub_stem,
-                                      upper_case(spec.word("algorithm"))));
+    constant("algorithm", fmt::format("cub::{}_{}_{}", spec.is_warp() ? "WARP" : "BLOCK",
+                                      spec.primitive().cub_enum_infix, upper_case(spec.value_of("algorithm"))));
   }
   return members;
 }
 
-/// From a parameter of the C function to what the primitive's `run` takes.
+/// Returns the expression that converts a parameter of the C function to the type that the primitive's `run` takes.
 std::string render_cast(const Operand& operand) {
   if (!operand.present) return "preheat_coop::None{}";
   switch (operand.role) {
@@ -85,8 +86,9 @@ std::string render_cast(const Operand& operand) {
   return operand.name;
 }
 
-// The trap stops a block of another shape, whoever launches it. Its comment reaches the PTX, where a launch of ours
-// finds it in time to say what is wrong.
+// This is the source of one provider. The trap stops a block of the wrong shape, whoever launches the kernel. The
+// comment in its asm statement survives into the linked PTX, where `Kernel` finds it and reports the mismatch before
+// launching.
 constexpr std::string_view provider_text = R"({declaration}
 // {spec}
 namespace preheat_coop {{
@@ -115,7 +117,7 @@ std::string render_provider(const Spec& spec, const std::string& symbol) {
   const Dim3 block = spec.block().value_or(1);
   const std::string declaration = spec.has("extern_op")
                                       ? fmt::format("extern \"C\" __device__ {0} {1}({2}, {2});", operator_result(spec),
-                                                    spec.word("extern_op"), spec.cxx_type("type"))
+                                                    spec.value_of("extern_op"), spec.cxx_type("type"))
                                       : "";
   return fmt::format(provider_text, arg("declaration", declaration), arg("spec", spec.text()), arg("symbol", symbol),
                      arg("members", join(render_members(spec), "\n  ")),
@@ -133,7 +135,8 @@ std::string render_parameter(const Operand& operand) {
   return fmt::format("{}{}* {}", constness, operand.type, operand.name);
 }
 
-// A result's type is a template's parameter, so that `__half` need only be complete where it is used.
+/// Returns the typed inline function that kernels call, which forwards to the provider's C function. The result's type
+/// is a template parameter, so that `__half` need be complete only in a kernel that calls the function.
 std::string render_wrapper(const Provider& provider) {
   const Spec spec(provider.spec);
   std::vector<std::string> parameters;
@@ -171,12 +174,13 @@ std::string render_prototype(const Spec& spec, std::string_view symbol) {
   return fmt::format("void {}({}void* scratch)", symbol, parameters);
 }
 
-// The namespace ends the preamble, so that the user's own includes and macros stay out of CUB and of the one PCH.
-std::string render_source(const std::map<std::string, Spec>& specs, std::string_view own,
+// The empty namespace ends the preamble after our own include. The user's includes and macros therefore cannot affect
+// CUB, and every bundle shares one PCH.
+std::string render_source(const std::map<std::string, Spec>& specs, std::string_view user_source,
                           const std::map<std::string, std::string>& macros) {
   std::string source = fmt::format("#include <{}coop/providers.cuh>\nnamespace preheat_coop {{}}\n", virtual_root);
   for (const auto& [name, value] : macros) source += fmt::format("#define {} {}\n", name, value);
-  source += fmt::format("#line 1\n{}\n\n", own);
+  source += fmt::format("#line 1\n{}\n\n", user_source);
   for (const auto& macro : macros) source += fmt::format("#undef {}\n", macro.first.substr(0, macro.first.find('(')));
   source += "#line 1 \"providers\"\n";
   for (const auto& [symbol, spec] : specs) source += render_provider(spec, symbol);

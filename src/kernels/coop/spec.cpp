@@ -13,17 +13,18 @@ namespace preheat::coop {
 namespace {
 
 constexpr std::uint64_t warp_size = 32;
-/// CUB counts the keys of a rank in 16 bits, and so does our top-k.
-constexpr std::uint64_t most_ranked = 65535;
+/// CUB's radix rank counts keys in 16 bits, and so does our top-k.
+constexpr std::uint64_t max_ranked_items = 65535;
 
-/// Of i8 to u64 and f16 to f64, by any name; `opaque` for the rest.
+/// Returns the integer or floating-point dtype, of 8 to 64 bits, that has this name or alias. Anything else, FP8
+/// included, gives `opaque`.
 Dtype find_number_type(std::string_view name) {
   const Dtype dtype = find_dtype_by_any_name(name).value_or(Dtype::opaque);
   return dtype >= Dtype::int8 && dtype <= Dtype::float64 ? dtype : Dtype::opaque;
 }
 
 std::string one_of(std::string_view option, std::string_view value, std::string_view list) {
-  if (!is_in(list, value)) reject("{} is '{}'; expected one of {}", option, value, join(words_of(list), ", "));
+  if (!has_word(list, value)) reject("{} is '{}'; expected one of {}", option, value, join(split_words(list), ", "));
   return std::string(value);
 }
 
@@ -37,20 +38,19 @@ std::string read_count(std::string_view option, std::string_view value, std::uin
 
 Dim3 read_shape(std::string_view option, std::string_view value) {
   constexpr std::uint64_t most = 1024;
-  constexpr std::uint64_t most_deep = 64;
+  constexpr std::uint64_t max_z = 64;
   std::vector<std::uint64_t> extents;
   for (const std::string_view part : split(value, 'x'))
     extents.push_back(std::min(parse_unsigned(part).value_or(0), most + 1));
   if (extents.size() > 3 || std::ranges::count(extents, 0) != 0)
     reject("{} is '{}'; expected one to three numbers, such as 128 or 16x8", option, value);
   extents.resize(3, 1);
-  if (extents[0] * extents[1] * extents[2] > most || extents[2] > most_deep)
-    reject("{} is '{}', and a block has at most {} threads, and {} in its third dimension", option, value, most,
-           most_deep);
+  if (extents[0] * extents[1] * extents[2] > most || extents[2] > max_z)
+    reject("{} is '{}', and a block has at most {} threads, and {} in its third dimension", option, value, most, max_z);
   return {extents[0], extents[1], extents[2]};
 }
 
-/// Such as "ns::Pair".
+/// Checks that the value is a C++ name, possibly qualified as in "ns::Pair". It is pasted into the generated source.
 std::string read_name(std::string_view option, std::string_view value) {
   for (std::string_view rest = value;; rest.remove_prefix(rest.find("::") + 2)) {
     if (!is_identifier(rest.substr(0, rest.find("::"))))
@@ -95,8 +95,8 @@ Spec::Spec(std::string_view text) try {
 }
 
 std::vector<std::string> Spec::known_options() const {
-  std::vector<std::string> known = words_of(is_warp_ ? "type threads block items name" : "type threads items name");
-  std::ranges::move(words_of(primitive_->options), std::back_inserter(known));
+  std::vector<std::string> known = split_words(is_warp_ ? "type threads block items name" : "type threads items name");
+  std::ranges::move(split_words(primitive_->options), std::back_inserter(known));
   if (!choices().empty()) known.emplace_back(primitive_->choice);
   if (!primitive_->operators.empty()) known.insert(known.end(), {"op", "extern_op"});
   return known;
@@ -104,9 +104,9 @@ std::vector<std::string> Spec::known_options() const {
 
 void Spec::set(std::string_view option, std::optional<std::string_view> given) {
   if (std::ranges::count(known_options(), option) == 0)
-    reject("{} has no option '{}'; it has {}", title(), option, join(known_options(), ", "));
-  if (is_in("partial initial aggregate neighbour accumulate", option)) {
-    if (is_in("1 true", one_of(option, given.value_or("1"), "0 1 false true"))) options_.emplace(option, "");
+    reject("{} has no option '{}'; it has {}", qualified_name(), option, join(known_options(), ", "));
+  if (has_word("partial initial aggregate neighbour accumulate", option)) {
+    if (has_word("1 true", one_of(option, given.value_or("1"), "0 1 false true"))) options_.emplace(option, "");
     return;
   }
   if (!given || given->empty()) reject("{0} needs a value, as in {0}=VALUE", option);
@@ -114,15 +114,15 @@ void Spec::set(std::string_view option, std::optional<std::string_view> given) {
 }
 
 std::string Spec::read_value(std::string_view option, std::string_view value) const {
-  if (is_in("type values", option)) {
+  if (has_word("type values", option)) {
     if (const Dtype type = find_number_type(value); type != Dtype::opaque) return std::string(short_name(type));
-    if (is_in("bool char long signed void", value))
+    if (has_word("bool char long signed void", value))
       reject("{} is '{}'; expected a type of a stated size, such as u8 or i64", option, value);
   }
-  if (is_in("name extern_op", option) && !is_identifier(value))
+  if (has_word("name extern_op", option) && !is_identifier(value))
     reject("{} is '{}'; expected an identifier", option, value);
-  if (is_in("type values op name extern_op", option)) return read_name(option, value);
-  if (is_in("threads block", option)) return format_shape(read_shape(option, value));
+  if (has_word("type values op name extern_op", option)) return read_name(option, value);
+  if (has_word("threads block", option)) return format_shape(read_shape(option, value));
   if (option == "order") return one_of(option, value, "ascending descending");
   if (option == "select") return one_of(option, value, "largest smallest");
   if (option == primitive_->choice) return one_of(option, value, choices());
@@ -148,100 +148,104 @@ void Spec::fill_defaults() {
   fill("order", "ascending");
   fill("select", "largest");
   fill("begin_bit", "0");
-  const std::uint64_t bits = 8 * least_size("type");
+  const std::uint64_t bits = 8 * min_size_of("type");
   fill("end_bit", std::to_string(primitive_->name == "radix_rank" ? std::min(bits, number("begin_bit") + 4) : bits));
 }
 
 void Spec::check_types() const {
   const Dtype type = dtype("type");
   const bool is_integer = numpy_kind_of(type) == 'i' || numpy_kind_of(type) == 'u';
-  if (primitive_->types == Types::numbers && type == Dtype::opaque)
-    reject("{} needs numbers, and {} is a struct or unknown; merge_sort takes any type", title(), word("type"));
-  if (primitive_->types == Types::integers && !is_integer) reject("{} needs integers, not {}", title(), word("type"));
-  if (is_in("and or xor", word("op")) && !is_integer && type != Dtype::opaque)
-    reject("op={} needs integers, not {}", word("op"), word("type"));
-  if (primitive_->name == "exclusive_scan" && !has("initial") && word("op") != "sum")
-    reject("an exclusive scan that is no sum has no first value; add the option initial");
+  if (primitive_->types == AllowedTypes::numbers && type == Dtype::opaque)
+    reject("{} needs numbers, and {} is a struct or unknown; merge_sort takes any type", qualified_name(),
+           value_of("type"));
+  if (primitive_->types == AllowedTypes::integers && !is_integer)
+    reject("{} needs integers, not {}", qualified_name(), value_of("type"));
+  if (has_word("and or xor", value_of("op")) && !is_integer && type != Dtype::opaque)
+    reject("op={} needs integers, not {}", value_of("op"), value_of("type"));
+  if (primitive_->name == "exclusive_scan" && !has("initial") && value_of("op") != "sum")
+    reject("an exclusive scan other than a sum has no value for its first item; add the option initial");
 }
 
 void Spec::check_bits() const {
   const std::uint64_t tile = threads() * number("items");
-  if ((has("end_bit") || has("select") || word("algorithm") == "sort") && tile > most_ranked)
-    reject("its tile has {} items, and its scratch counts at most {}", tile, most_ranked);
+  if ((has("end_bit") || has("select") || value_of("algorithm") == "sort") && tile > max_ranked_items)
+    reject("its tile has {} items, and its scratch counts at most {}", tile, max_ranked_items);
   if (!has("end_bit")) return;
-  if (number("begin_bit") >= number("end_bit") || number("end_bit") > 8 * least_size("type")) {
-    reject("the bits from {} up to {} are no range of the {} that {} has", number("begin_bit"), number("end_bit"),
-           8 * least_size("type"), word("type"));
+  if (number("begin_bit") >= number("end_bit") || number("end_bit") > 8 * min_size_of("type")) {
+    reject("the bits from {} up to {} are not a range within the {} bits of {}", number("begin_bit"), number("end_bit"),
+           8 * min_size_of("type"), value_of("type"));
   }
   if (primitive_->name == "radix_rank" && number("end_bit") - number("begin_bit") > 8)
-    reject("a rank goes by at most 8 bits; radix_sort takes more");
+    reject("radix_rank takes at most 8 bits; narrow the range, or use radix_sort");
 }
 
 void Spec::check_group() const {
   if (!is_warp_) {
-    const std::string choice = word(primitive_->choice);
+    const std::string choice = value_of(primitive_->choice);
     if (threads() % warp_size != 0 && (contains(choice, "warp_transpose") || contains(choice, "warp_striped")))
-      reject("{} needs whole warps, and {} threads are no multiple of {}", choice, threads(), warp_size);
+      reject("{} needs whole warps, and {} threads are not a multiple of {}", choice, threads(), warp_size);
     return;
   }
-  if (threads() > warp_size || contains(word("threads"), "x")) {
+  if (threads() > warp_size || contains(value_of("threads"), "x")) {
     reject("a logical warp has from 1 to {} threads, not {}; the shape of its block goes in the option block",
-           warp_size, word("threads"));
+           warp_size, value_of("threads"));
   }
-  const bool is_even = std::has_single_bit(threads());
-  if (!is_even && primitive_->name != "reduce" && !primitive_->name.ends_with("_scan"))
-    reject("{} needs a logical warp whose size is a power of two, not {}", title(), threads());
-  if (const std::uint64_t pitch = is_even ? threads() : warp_size; block() && block_threads() % pitch != 0)
-    reject("a block of {} threads is no whole number of warps of {}", block_threads(), pitch);
+  const bool is_power_of_two = std::has_single_bit(threads());
+  if (!is_power_of_two && primitive_->name != "reduce" && !primitive_->name.ends_with("_scan"))
+    reject("{} needs a logical warp whose size is a power of two, not {}", qualified_name(), threads());
+  if (const std::uint64_t pitch = is_power_of_two ? threads() : warp_size; block() && block_threads() % pitch != 0)
+    reject("a block of {} threads is not a whole number of warps of {}", block_threads(), pitch);
 }
 
-void Spec::place_in(Dim3 block) {
+void Spec::set_default_block(Dim3 block) {
   if (!is_warp_ || has("block")) return;
   options_["block"] = format_shape(block);
   *this = Spec(text() + (name_.empty() ? "" : ",name=" + name_));
 }
 
-std::string Spec::title() const { return fmt::format("{}.{}", is_warp_ ? "warp" : "block", primitive_->name); }
+std::string Spec::qualified_name() const { return fmt::format("{}.{}", is_warp_ ? "warp" : "block", primitive_->name); }
 
 std::string Spec::text() const {
   std::vector<std::string> parts;
   parts.reserve(options_.size());
   for (const auto& [option, value] : options_) parts.push_back(value.empty() ? option : option + "=" + value);
-  return title() + ":" + join(parts, ",");
+  return qualified_name() + ":" + join(parts, ",");
 }
 
-std::uint64_t Spec::threads() const { return volume_of(read_shape("threads", word("threads"))); }
+std::uint64_t Spec::threads() const { return volume_of(read_shape("threads", value_of("threads"))); }
 
 std::optional<Dim3> Spec::block() const {
   const std::string_view option = is_warp_ ? "block" : "threads";
-  return has(option) ? std::optional(read_shape(option, word(option))) : std::nullopt;
+  return has(option) ? std::optional(read_shape(option, value_of(option))) : std::nullopt;
 }
 
 std::uint64_t Spec::block_threads() const { return volume_of(block().value_or(warp_size)); }
 
-std::string Spec::word(std::string_view option) const {
+std::string Spec::value_of(std::string_view option) const {
   const auto found = options_.find(option);
   return found == options_.end() ? "" : found->second;
 }
 
-std::uint64_t Spec::number(std::string_view option) const { return parse_unsigned(word(option)).value_or(0); }
+std::uint64_t Spec::number(std::string_view option) const { return parse_unsigned(value_of(option)).value_or(0); }
 
-Dtype Spec::dtype(std::string_view option) const { return find_number_type(has(option) ? word(option) : option); }
+Dtype Spec::dtype(std::string_view option) const { return find_number_type(has(option) ? value_of(option) : option); }
 
 std::string Spec::cxx_type(std::string_view option) const {
-  return dtype(option) != Dtype::opaque ? std::string(cuda_type(dtype(option))) : "::" + word(option);
+  return dtype(option) != Dtype::opaque ? std::string(cuda_type(dtype(option))) : "::" + value_of(option);
 }
 
-std::uint64_t Spec::least_size(std::string_view option) const { return std::max(size_of(dtype(option)), 1U); }
+std::uint64_t Spec::min_size_of(std::string_view option) const { return std::max(size_of(dtype(option)), 1U); }
 
-bool Spec::has_own_operator() const { return has("op") && !is_in(primitive_->operators, word("op")); }
+bool Spec::has_user_operator() const { return has("op") && !has_word(primitive_->operators, value_of("op")); }
 
 std::vector<Operand> Spec::operands() const {
   std::vector<Operand> all;
   for (const ArgumentRule& rule : primitive_->arguments) {
-    const auto brings = [&](const std::string& cause) { return has(cause) || word("mode").starts_with(cause); };
+    const auto is_enabled_by = [&](const std::string& cause) {
+      return has(cause) || value_of("mode").starts_with(cause);
+    };
     all.push_back({std::string(rule.name), rule.role, cxx_type(rule.type), dtype(rule.type), number(rule.count),
-                   rule.when.empty() || std::ranges::any_of(words_of(rule.when), brings)});
+                   rule.when.empty() || std::ranges::any_of(split_words(rule.when), is_enabled_by)});
   }
   return all;
 }

@@ -10,13 +10,14 @@
 namespace preheat {
 namespace {
 
-/// With the declared types, so that a launch checks its arrays as any other does.
-Kernel kernel_of(const OperatorSpec& spec, const ops::Declaration& declaration, Dtype dtype,
-                 const ops::Checked& checked, std::string ptx) {
-  Symbol symbol{checked.entry, true, {}};
-  for (const ops::Declared& declared : declaration.parameters) {
+/// Wraps PTX in a `Kernel`. PTX has no pointee types, so the parameters get those of the signature; a launch then
+/// checks its arrays as it does for any other kernel.
+Kernel make_variant_kernel(const OperatorSpec& spec, const ops::Declaration& declaration, Dtype dtype,
+                           const ops::PtxInfo& ptx_info, std::string ptx) {
+  Symbol symbol{ptx_info.entry, true, {}};
+  for (const ops::DeclaredParameter& declared : declaration.parameters) {
     const Dtype own = declared.dtype.value_or(dtype);
-    const bool is_input = declared.role == ops::Declared::Role::input;
+    const bool is_input = declared.role == ops::DeclaredParameter::Role::input;
     symbol.parameters.push_back(
         declared.is_pointer()
             ? Parameter{fmt::format("{}{}*", cuda_type(own), is_input ? " const" : ""), TypeKind::pointer,
@@ -25,7 +26,7 @@ Kernel kernel_of(const OperatorSpec& spec, const ops::Declaration& declaration, 
   }
   auto contents = std::make_shared<Artifact::Contents>();
   *contents = {
-      .code = std::move(ptx), .emit = Emit::ptx, .arch = checked.target.real(), .kernels = {{spec.name, symbol}}};
+      .code = std::move(ptx), .emit = Emit::ptx, .arch = ptx_info.target.real(), .kernels = {{spec.name, symbol}}};
   contents->cuda_version = producer_cuda_version(contents->code);
   return {Artifact(std::move(contents), {}), spec.name};
 }
@@ -38,14 +39,14 @@ Operator::Contents::Contents(OperatorSpec given, ops::Declaration read, std::vec
     reject("the operator has {} variants, and was given the PTX of {}", declaration.dtypes.size(), ptx.size());
   for (std::size_t i = 0; i < ptx.size(); ++i) {
     const Dtype dtype = declaration.dtypes[i];
-    const ops::Checked checked = check_ptx(ptx[i], declaration, dtype);
-    target = named_target(spec.arch).value_or(checked.target);
+    const ops::PtxInfo ptx_info = check_ptx(ptx[i], declaration, dtype);
+    target = named_target(spec.arch).value_or(ptx_info.target);
     spec.arch = target.real();
-    if (!ImageKind{checked.target, Emit::ptx}.runs_on(target.capability))
-      reject("the PTX has .target {}, which does not run on {}", checked.target.real(), spec.arch);
-    if (declaration.shared_bytes.kind == ops::Formula::Kind::number)
-      ops::check_shared(declaration.shared_bytes.value, checked.fixed_shared, target);
-    variants.push_back({dtype, checked, kernel_of(spec, declaration, dtype, checked, std::move(ptx[i]))});
+    if (!ImageKind{ptx_info.target, Emit::ptx}.runs_on(target.capability))
+      reject("the PTX has .target {}, which does not run on {}", ptx_info.target.real(), spec.arch);
+    if (declaration.shared_bytes.kind == ops::SizeExpr::Kind::number)
+      ops::check_shared_memory(declaration.shared_bytes.value, ptx_info.static_shared_bytes, target);
+    variants.push_back({dtype, ptx_info, make_variant_kernel(spec, declaration, dtype, ptx_info, std::move(ptx[i]))});
   }
 }
 
@@ -56,8 +57,8 @@ void Operator::Contents::check_count(std::size_t count, const std::vector<std::s
          join(names, ", "), count);
 }
 
-void Operator::Contents::refuse_dtype(std::size_t parameter, Dtype given, const Variant* chosen) const {
-  const ops::Declared& declared = declaration.parameters[parameter];
+void Operator::Contents::reject_dtype(std::size_t parameter, Dtype given, const Variant* chosen) const {
+  const ops::DeclaredParameter& declared = declaration.parameters[parameter];
   std::vector<std::string> wanted;
   for (const Variant& variant : variants) {
     if (wanted.empty() ? chosen == nullptr || chosen == &variant : chosen == nullptr && !declared.dtype)

@@ -1,4 +1,5 @@
-// What an operator holds, and how inputs are bound to it.
+// The state behind an `Operator`, and the checks of its inputs' dtypes and shapes. The checks are templates, so that a
+// launch and Python's symbolic tracing share them.
 #pragma once
 
 #include <fmt/format.h>
@@ -9,17 +10,21 @@
 
 namespace preheat {
 
+/// The immutable state that copies of an `Operator` share.
 struct Operator::Contents {
+  /// The code for one of the dtypes that T stands for.
   struct Variant {
     Dtype dtype;
-    ops::Checked checked;
+    ops::PtxInfo ptx_info;
     Kernel kernel;
   };
 
-  /// Of a spec with its target, and the PTX for each of its dtypes. Makes every check that needs no driver.
+  /// Checks each variant's PTX against the declaration, and sets an empty `spec.arch` from the PTX. This makes every
+  /// check that needs no driver. `ptx` has one module for each of `declaration.dtypes`.
   Contents(OperatorSpec spec, ops::Declaration declaration, std::vector<std::string> ptx);
 
-  /// `dtype_of(i)` is that of an input. Throws unless they are as many as `count`, and each is as declared.
+  /// Returns the variant for `count` inputs, where `dtype_of(i)` is the dtype of input `i`. The first input that is
+  /// declared with T chooses it. Throws if the number of inputs or any dtype does not match the signature.
   template <class DtypeOf>
   const Variant& variant_for(std::size_t count, DtypeOf dtype_of) const {
     check_count(count, declaration.inputs, "input");
@@ -28,13 +33,15 @@ struct Operator::Contents {
       const std::optional<Dtype>& wanted = declaration.parameters[i].dtype;
       if (!wanted && chosen == nullptr) chosen = find_variant(dtype_of(i));
       if (wanted ? dtype_of(i) != *wanted : chosen == nullptr || dtype_of(i) != chosen->dtype)
-        refuse_dtype(i, dtype_of(i), chosen);
+        reject_dtype(i, dtype_of(i), chosen);
     }
     return chosen != nullptr ? *chosen : variants[0];
   }
 
+  /// Throws unless there are `count` names. `what` is "input" or "output".
   void check_count(std::size_t count, const std::vector<std::string>& names, std::string_view what) const;
-  [[noreturn]] void refuse_dtype(std::size_t parameter, Dtype given, const Variant* chosen) const;
+  /// Throws an error that lists the dtypes that a parameter accepts. `chosen` is null if no variant is chosen yet.
+  [[noreturn]] void reject_dtype(std::size_t parameter, Dtype given, const Variant* chosen) const;
 
   OperatorSpec spec;
   ops::Declaration declaration;
@@ -49,39 +56,44 @@ const Operator::Contents& contents_of(const Operator& op);
 
 namespace ops {
 
-/// The leading sizes that "..." stands for.
-template <class Given>
-std::span<const typename Given::Size> batch_of(const Declaration& declaration, std::size_t input, const Given& given) {
-  return given.shape(input).first(given.shape(input).size() - declaration.parameters[input].sizes.size());
+/// Returns the leading sizes of an input that its "..." stands for.
+template <class Inputs>
+std::span<const typename Inputs::Size> batch_of(const Declaration& declaration, std::size_t input,
+                                                const Inputs& inputs) {
+  return inputs.shape(input).first(inputs.shape(input).size() - declaration.parameters[input].sizes.size());
 }
 
-/// Calls `visit` with each size that a tensor's declaration gives it. The inputs' ranks have been checked.
-template <class Given, class Visit>
-void for_each_size(const Declaration& declaration, const Declared& tensor, const Given& given, Visit visit) {
+/// Calls `visit` with each size that `tensor` must have according to the signature. The ranks of the inputs that those
+/// sizes refer to must have been checked already.
+template <class Inputs, class Visit>
+void for_each_size(const Declaration& declaration, const DeclaredParameter& tensor, const Inputs& inputs, Visit visit) {
   if (tensor.has_batch) {
-    for (const auto& size : batch_of(declaration, declaration.batch_owner.value_or(0), given)) visit(size);
+    for (const auto& size : batch_of(declaration, declaration.first_batched_input.value_or(0), inputs)) visit(size);
   }
-  for (const Formula& size : tensor.sizes) visit(evaluate(size, given));
+  for (const SizeExpr& size : tensor.sizes) visit(evaluate(size, inputs));
 }
 
-/// Checks the inputs' ranks, and has `given.agree(input, axis, found, wanted)` check their sizes.
-template <class Given>
-void check_shapes(const Operator::Contents& op, const Given& given) {
+/// Checks each input's rank, and calls `inputs.check_dimension(input, axis, found, wanted)` for each of its sizes. The
+/// comparison is left to `Inputs` because symbolic sizes cannot simply be compared. See `evaluate` for what else
+/// `Inputs` provides.
+template <class Inputs>
+void check_shapes(const Operator::Contents& op, const Inputs& inputs) {
   const Declaration& declaration = op.declaration;
   for (std::size_t i = 0; i < declaration.inputs.size(); ++i) {
-    const Declared& input = declaration.parameters[i];
+    const DeclaredParameter& input = declaration.parameters[i];
     if (!input.has_shape) continue;
-    const std::size_t rank = given.shape(i).size();
-    const bool is_free = declaration.batch_owner == i;
+    const std::size_t rank = inputs.shape(i).size();
+    const bool defines_batch = declaration.first_batched_input == i;
     const std::size_t wanted =
-        input.sizes.size() +
-        (input.has_batch && !is_free ? batch_of(declaration, declaration.batch_owner.value_or(0), given).size() : 0);
-    if (is_free ? rank < wanted : rank != wanted)
+        input.sizes.size() + (input.has_batch && !defines_batch
+                                  ? batch_of(declaration, declaration.first_batched_input.value_or(0), inputs).size()
+                                  : 0);
+    if (defines_batch ? rank < wanted : rank != wanted)
       reject("'{}' of {} has {} dimensions; expected {}{}", input.name, op.spec.name, rank, wanted,
-             is_free ? " or more" : "");
+             defines_batch ? " or more" : "");
     std::size_t axis = 0;
-    for_each_size(declaration, input, given, [&](const auto& size) {
-      given.agree(i, axis, given.shape(i)[axis], size);
+    for_each_size(declaration, input, inputs, [&](const auto& size) {
+      inputs.check_dimension(i, axis, inputs.shape(i)[axis], size);
       ++axis;
     });
   }

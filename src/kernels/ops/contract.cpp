@@ -13,7 +13,8 @@
 namespace preheat::ops {
 namespace {
 
-void check_parameter(const PtxParameter& found, const Declared& declared, std::uint64_t promised) {
+/// Checks one `.param` against the signature. `promised` is the alignment in bytes that callers guarantee.
+void check_parameter(const PtxParameter& found, const DeclaredParameter& declared, std::uint64_t promised) {
   const std::string_view bits = declared.is_pointer() ? "64" : "32";
   if (found.is_array || found.type.size() != 3 || !found.type.ends_with(bits) || found.type[0] == 'f') {
     reject("'{}' must be a {}-bit {}, and {} in the PTX is {}", declared.name, bits,
@@ -23,11 +24,14 @@ void check_parameter(const PtxParameter& found, const Declared& declared, std::u
   if (!found.space.empty() && found.space != "global")
     reject("'{}' must point to global memory, and {} in the PTX points to .{}", declared.name, found.name, found.space);
   if (found.alignment > promised) {
-    reject("{} in the PTX assumes .align {}, and '{}' is promised only {}; state the alignment if callers keep to it",
-           found.name, found.alignment, declared.name, promised);
+    reject(
+        "{} in the PTX assumes .align {}, and '{}' is promised only {}; set the spec's alignment if callers guarantee "
+        "it",
+        found.name, found.alignment, declared.name, promised);
   }
 }
 
+/// Checks that the kernel can be launched with this block, and without clusters.
 void check_directives(const PtxEntry& entry, Dim3 block) {
   for (const auto& [name, numbers] : entry.directives) {
     if (contains(name, "cluster")) reject("the kernel has .{}, and an operator is launched with no clusters", name);
@@ -45,7 +49,7 @@ void check_directives(const PtxEntry& entry, Dim3 block) {
 
 }  // namespace
 
-Checked check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dtype) {
+PtxInfo check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dtype) {
   if (ptx_isa(ptx) == 0) reject("an operator's code must be PTX, which starts with .version");
   if (ptx.find('\0') < ptx.find_last_not_of('\0')) reject("the PTX holds a NUL, where the driver would stop reading");
   const PtxInterface module(ptx);
@@ -62,7 +66,7 @@ Checked check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dt
   }
   if (module.address_size != "64") reject("the PTX has .address_size {}; expected 64", module.address_size);
   const PtxEntry& entry = module.entries[0];
-  const std::vector<Declared>& declared = declaration.parameters;
+  const std::vector<DeclaredParameter>& declared = declaration.parameters;
   if (const std::size_t count = entry.parameters.size(); count != declared.size()) {
     reject("the signature has {} parameters, and the .entry {} has {}; {}", declared.size(), entry.name, count,
            count < declared.size() ? fmt::format("it lacks '{}'", declared[count].name)
@@ -76,13 +80,13 @@ Checked check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dt
   check_directives(entry, declaration.block);
   if (!module.unresolved.empty()) reject("the PTX leaves {:.500} unresolved", join(module.unresolved, ", "));
 
-  const Checked checked{entry.name, Target::parse(inspection.arch), ptx_isa(ptx),
-                        inspection.kernels.empty() ? 0 : inspection.kernels[0].shared_bytes.value_or(0),
-                        !module.dynamic_shared.empty()};
-  const Formula& shared = declaration.shared_bytes;
-  if (checked.needs_shared && shared.kind == Formula::Kind::number && shared.value == 0)
+  const PtxInfo ptx_info{entry.name, Target::parse(inspection.arch), ptx_isa(ptx),
+                         inspection.kernels.empty() ? 0 : inspection.kernels[0].shared_bytes.value_or(0),
+                         !module.dynamic_shared.empty()};
+  const SizeExpr& shared = declaration.shared_bytes;
+  if (ptx_info.uses_dynamic_shared && shared.kind == SizeExpr::Kind::number && shared.value == 0)
     reject("the kernel uses .extern .shared {}, and its dynamic shared memory is 0 bytes", module.dynamic_shared);
-  return checked;
+  return ptx_info;
 }
 
 void check_isa(int isa, int driver, std::string_view remedy) {

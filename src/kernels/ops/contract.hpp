@@ -1,23 +1,25 @@
-// The checks of compiled code against a declaration.
+// Checks that compiled PTX keeps the operator contract, which is that of TensorRT's ahead-of-time plugins.
+// docs/operators.md lists its rules.
 #pragma once
 
 #include "kernels/ops/declaration.hpp"
 
 namespace preheat::ops {
 
-/// What the checks have learned.
-struct Checked {
-  std::string entry;
-  Target target;
-  int isa = 0;
-  std::uint64_t fixed_shared = 0;
-  bool needs_shared = false;
+/// What `check_ptx` found out about a module.
+struct PtxInfo {
+  std::string entry;  ///< The name of its only kernel.
+  Target target;      ///< Its `.target`.
+  int isa = 0;        ///< Its `.version`, such as 84 for 8.4.
+  std::uint64_t static_shared_bytes = 0;
+  bool uses_dynamic_shared = false;  ///< Whether it uses an `.extern .shared` array.
 };
 
-/// For the variant in which T is `dtype`. A failure names the parameter or the directive.
-Checked check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dtype);
+/// Checks the PTX of the variant in which T is `dtype`. Throws an error that names the parameter or directive at fault.
+PtxInfo check_ptx(std::string_view ptx, const Declaration& declaration, Dtype dtype);
 
-/// Throws unless a driver that serves this CUDA loads it. 0 is any driver. `remedy` ends the message.
+/// Throws unless a driver for the CUDA release `driver` (such as 12040) can load this PTX ISA. A `driver` of 0 accepts
+/// any ISA. `remedy` ends the message, and tells the user what to do.
 void check_isa(int isa, int driver, std::string_view remedy);
 
 }  // namespace preheat::ops

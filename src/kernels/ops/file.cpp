@@ -1,5 +1,5 @@
-// An operator's file: an envelope (cache/store/envelope.hpp) with the key "operator", around these fields
-// (util/fields.hpp). Every release reads all earlier versions.
+// Saves and loads operators. The file is an envelope (cache/store/envelope.hpp) with the key "operator", around the
+// fields below (util/fields.hpp). A change needs a new version, and every release must read all earlier versions.
 //
 //   version       1
 //   name, signature, grid, shared_bytes, arch, driver    as in the spec
@@ -27,6 +27,7 @@ constexpr std::array<std::pair<std::string_view, std::string OperatorSpec::*>, 6
      {"arch", &OperatorSpec::arch},
      {"driver", &OperatorSpec::driver}}};
 
+/// The file is not trusted: its spec and its PTX are checked again, as for a new operator.
 Operator decode_operator(std::string_view bytes) {
   const std::string payload = unwrap(operator_key, bytes);
   const std::vector<Field> fields = parse_fields(payload);

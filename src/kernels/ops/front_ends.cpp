@@ -1,4 +1,5 @@
-// From CUDA C++, from PTX and from other languages: each gives PTX, and one way leads on from there.
+// The ways to make an operator: from CUDA C++, from PTX, and from another language's compiler. Each produces one PTX
+// module for each variant, and hands them to `OperatorBuilder::finish`.
 #include "kernels/ops/front_ends.hpp"
 
 #include <algorithm>
@@ -16,10 +17,11 @@
 namespace preheat {
 namespace {
 
-/// An operator on its way, and the machine that it is made for.
-class Assembly {
+/// The steps that all front ends share. It holds the spec being built, and what is known of the GPU and driver that the
+/// PTX must suit. A machine without a GPU can build operators too, and makes the checks that it can.
+class OperatorBuilder {
  public:
-  Assembly(OperatorSpec given, const Compiler& compiler)
+  OperatorBuilder(OperatorSpec given, const Compiler& compiler)
       : spec(std::move(given)), declaration(spec), compiler_(compiler) {
     try {
       gpu_ = InternalCompiler(compiler).gpu();
@@ -29,7 +31,7 @@ class Assembly {
     driver = !spec.driver.empty() ? ops::parse_driver(spec.driver) : gpu_ ? gpu_->driver_version : 0;
   }
 
-  /// For a compiler, which must be told.
+  /// Sets `spec.arch` for a front end that compiles: to the spec's own target, or else `otherwise`, or else the GPU's.
   void choose_target(const std::string& otherwise = {}) {
     spec.arch = single_target(spec.arch.empty() ? otherwise : spec.arch);
     if (spec.arch.empty()) spec.arch = compiler_.default_arch();
@@ -39,9 +41,9 @@ class Assembly {
     return driver != 0 && ptx_isa(ptx) > ptx_isa_of_cuda(driver);
   }
 
-  /// `names` are those of the kernel's run-time parameters. An empty one is not known.
+  /// Checks the names of the kernel's run-time parameters against the signature. An empty name is unknown, and matches.
   void check_names(const std::vector<std::string>& names) const {
-    const std::vector<ops::Declared>& declared = declaration.parameters;
+    const std::vector<ops::DeclaredParameter>& declared = declaration.parameters;
     for (std::size_t i = 0; i < std::max(names.size(), declared.size()); ++i) {
       if (i >= names.size())
         reject("the signature has '{}', and the kernel has only {} parameters", declared[i].name, names.size());
@@ -51,13 +53,14 @@ class Assembly {
     }
   }
 
-  /// `remedy` is for PTX that is too new.
+  /// Checks each variant's PTX against the contract and the driver, and returns the operator. `remedy` tells the user
+  /// what to do if the PTX is too new for the driver.
   Operator finish(std::vector<std::string> ptx, std::string_view remedy) {
     const auto contents = std::make_shared<Operator::Contents>(spec, declaration, std::move(ptx));
     for (const Operator::Contents::Variant& variant : contents->variants)
-      ops::check_isa(variant.checked.isa, driver, remedy);
+      ops::check_isa(variant.ptx_info.isa, driver, remedy);
     for (const Operator::Contents::Variant& variant : contents->variants) {
-      loaded = gpu_ && ImageKind{variant.checked.target, Emit::ptx}.runs_on(gpu_->capability);
+      loaded = gpu_ && ImageKind{variant.ptx_info.target, Emit::ptx}.runs_on(gpu_->capability);
       if (loaded) {
         variant.kernel.load();
       } else {
@@ -69,18 +72,19 @@ class Assembly {
 
   OperatorSpec spec;
   ops::Declaration declaration;
-  int driver = 0;
-  bool loaded = false;
+  int driver = 0;       ///< The CUDA release whose driver must load the PTX, or 0 if there is none to check.
+  bool loaded = false;  ///< Whether `finish` loaded the PTX on this machine's GPU.
 
  private:
-  /// With no GPU to load it, the assembler judges the instructions, if there is one that reads this PTX.
+  /// Validates the PTX's instructions by assembling it, for when no GPU can load it. The check is skipped if no
+  /// assembler is installed, or if it is too old for this PTX.
   void assemble(const Operator::Contents::Variant& variant) const {
     try {
       const InternalCompiler compiler(compiler_);
-      if (variant.checked.isa > ptx_isa_of_cuda(compiler.cuda_version())) return;
+      if (variant.ptx_info.isa > ptx_isa_of_cuda(compiler.cuda_version())) return;
       const Request request{.source = variant.kernel.artifact().code(),
                             .name = "operator.ptx",
-                            .options = {.arch = variant.checked.target.real()}};
+                            .options = {.arch = variant.ptx_info.target.real()}};
       compiler.check_compiles(request);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::toolchain) throw;
@@ -93,7 +97,7 @@ class Assembly {
 
 constexpr std::string_view remedy_for_ptx = "have its compiler emit an older ISA";
 
-/// With T and the constants put into the kernel's name.
+/// Returns the PTX request for one variant, with T and the constants replaced by their values in the kernel's name.
 Request instantiate(Request request, const OperatorSpec& spec, Dtype dtype) {
   if (request.kernels.size() != 1)
     reject("an operator has one kernel, and the request names {}", request.kernels.size());
@@ -113,19 +117,20 @@ Request instantiate(Request request, const OperatorSpec& spec, Dtype dtype) {
     if (has_identifier(pattern, value.first) || (value.first == "T" && spec.dtypes.size() == 1)) continue;
     reject("'{}' is not among the template arguments in the kernel's name, '{}'", value.first, pattern);
   }
-  request.options.lto = request.options.lto || !request.inputs.empty();  // No other link gives PTX.
+  request.options.lto = request.options.lto || !request.inputs.empty();  // Only an LTO link can emit PTX.
   request.options.arch = spec.arch;
   request.emit = Emit::ptx;
   return request;
 }
 
-void check_types(const Assembly& assembly, const Symbol& symbol, Dtype dtype) {
+/// Checks the kernel's C++ parameter types against the signature. PTX has lost them, so `check_ptx` cannot.
+void check_types(const OperatorBuilder& builder, const Symbol& symbol, Dtype dtype) {
   std::vector<std::string> names(symbol.parameters.size());
   std::ranges::transform(symbol.parameters, names.begin(), &Parameter::name);
-  assembly.check_names(names);
+  builder.check_names(names);
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Parameter& parameter = symbol.parameters[i];
-    const ops::Declared& declared = assembly.declaration.parameters[i];
+    const ops::DeclaredParameter& declared = builder.declaration.parameters[i];
     const Dtype wanted = declared.dtype.value_or(dtype);
     const Dtype found = pointee_dtype(parameter);
     const bool fits = declared.is_pointer()
@@ -134,33 +139,36 @@ void check_types(const Assembly& assembly, const Symbol& symbol, Dtype dtype) {
     if (!fits)
       reject("'{}' is {}{} in the signature, and {} in the kernel", declared.name, declared.is_pointer() ? "*" : "",
              short_name(wanted), parameter.type);
-    if (declared.role == ops::Declared::Role::output && parameter.pointee_const)
+    if (declared.role == ops::DeclaredParameter::Role::output && parameter.pointee_const)
       reject("'{}' is an output in the signature, and {} in the kernel", declared.name, parameter.type);
-    // PTX does not show that a float4 is read whole.
+    // A pointer to a vector type, such as `float4`, needs more alignment than its scalars, and the `.param` does not
+    // say so.
     const std::uint32_t needed = ArrayRule(parameter).alignment();
-    if (needed > std::max(size_of(wanted), static_cast<std::uint32_t>(assembly.spec.alignment)))
-      reject("'{}' is {} in the kernel, which needs an alignment of {}; state that if callers keep to it",
-             declared.name, parameter.type, needed);
+    if (needed > std::max(size_of(wanted), static_cast<std::uint32_t>(builder.spec.alignment)))
+      reject(
+          "'{}' is {} in the kernel, which needs an alignment of {}; set the spec's alignment if callers guarantee it",
+          declared.name, parameter.type, needed);
   }
 }
 
-std::vector<std::string> compile_variants(const Assembly& assembly, const Request& pattern, const Compiler& compiler) {
-  const std::vector<Dtype>& dtypes = assembly.declaration.dtypes;
+std::vector<std::string> compile_variants(const OperatorBuilder& builder, const Request& pattern,
+                                          const Compiler& compiler) {
+  const std::vector<Dtype>& dtypes = builder.declaration.dtypes;
   std::vector<Request> requests(dtypes.size());
   std::ranges::transform(dtypes, requests.begin(),
-                         [&](Dtype dtype) { return instantiate(pattern, assembly.spec, dtype); });
+                         [&](Dtype dtype) { return instantiate(pattern, builder.spec, dtype); });
   const std::vector<Job> jobs = compiler.submit_all(requests);
   std::vector<std::string> ptx;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     const Artifact artifact = jobs[i].get();
-    check_types(assembly, artifact.kernels().at(requests[i].kernels[0]), dtypes[i]);
+    check_types(builder, artifact.kernels().at(requests[i].kernels[0]), dtypes[i]);
     if (!artifact.log().empty()) compiler.settings().on_warning(artifact.log());
     ptx.push_back(artifact.code());
   }
   return ptx;
 }
 
-/// With the newest NVRTC whose PTX that driver loads, if one is installed.
+/// Returns a compiler that uses the newest installed NVRTC whose PTX this driver can load, or nothing if there is none.
 std::optional<Compiler> older_compiler(const Compiler& compiler, int driver) {
   Settings settings = compiler.settings();
   std::optional<Installation> best;
@@ -182,15 +190,16 @@ void check_constants(const OperatorSpec& spec, const std::vector<std::string>& w
   }
   for (const auto& constant : spec.constants) {
     if (std::ranges::count(wanted, constant.first) == 0)
-      reject("the constant '{}' is no compile-time parameter of the kernel", constant.first);
+      reject("the constant '{}' is not a compile-time parameter of the kernel", constant.first);
   }
 }
 
-std::string produce(const OperatorProducer& producer, const OperatorVariant& variant, const Assembly& assembly,
+/// Returns one variant's PTX from the producer, through the cache if the producer gives a key.
+std::string produce(const OperatorProducer& producer, const OperatorVariant& variant, const OperatorBuilder& builder,
                     const Compiler& compiler) {
   const std::string own = producer.key ? producer.key(variant) : "";
   if (own.empty()) return producer.compile(variant);
-  const OperatorSpec& spec = assembly.spec;
+  const OperatorSpec& spec = builder.spec;
   Fields key;
   key.add("kernel", own).add("target", variant.arch).add("isa", static_cast<std::uint64_t>(variant.ptx_isa));
   key.add("launch", fmt::format("{} {} {} {}", spec.block.x, spec.block.y, spec.block.z, spec.alignment));
@@ -204,57 +213,57 @@ std::string produce(const OperatorProducer& producer, const OperatorVariant& var
 }  // namespace
 
 Operator Operator::from_cuda(OperatorSpec spec, const Request& request, const Compiler& compiler) {
-  Assembly assembly(std::move(spec), compiler);
-  assembly.declaration.complete(assembly.spec);
-  assembly.choose_target(request.options.arch);
-  std::vector<std::string> ptx = compile_variants(assembly, request, compiler);
-  if (assembly.is_too_new(ptx[0])) {
-    if (const auto older = older_compiler(compiler, assembly.driver)) ptx = compile_variants(assembly, request, *older);
+  OperatorBuilder builder(std::move(spec), compiler);
+  builder.declaration.complete(builder.spec);
+  builder.choose_target(request.options.arch);
+  std::vector<std::string> ptx = compile_variants(builder, request, compiler);
+  if (builder.is_too_new(ptx[0])) {
+    if (const auto older = older_compiler(compiler, builder.driver)) ptx = compile_variants(builder, request, *older);
   }
-  return assembly.finish(
+  return builder.finish(
       std::move(ptx),
       fmt::format("that needs NVRTC {} or older: install one, and add it to PREHEAT_CUDA_ROOT if it is not found",
-                  format_cuda_version(assembly.driver)));
+                  format_cuda_version(builder.driver)));
 }
 
 Operator Operator::from_ptx(OperatorSpec spec, const std::vector<std::string>& ptx, const Compiler& compiler) {
-  Assembly assembly(std::move(spec), compiler);
-  assembly.declaration.complete(assembly.spec);
-  check_constants(assembly.spec, {});
+  OperatorBuilder builder(std::move(spec), compiler);
+  builder.declaration.complete(builder.spec);
+  check_constants(builder.spec, {});
   std::vector<std::string> texts(ptx.size());
   std::ranges::transform(ptx, texts.begin(),
                          [](const std::string& text) { return is_ptx(text) ? text : decode_text(text, "the PTX"); });
-  return assembly.finish(std::move(texts), remedy_for_ptx);
+  return builder.finish(std::move(texts), remedy_for_ptx);
 }
 
 Operator Operator::from_producer(OperatorSpec spec, const OperatorProducer& producer, const Compiler& compiler) {
-  Assembly assembly(std::move(spec), compiler);
-  assembly.declaration.complete(assembly.spec);
-  assembly.check_names(producer.parameters);
-  check_constants(assembly.spec, producer.constants);
+  OperatorBuilder builder(std::move(spec), compiler);
+  builder.declaration.complete(builder.spec);
+  builder.check_names(producer.parameters);
+  check_constants(builder.spec, producer.constants);
   if (!producer.compile) reject("the producer has no function to compile with");
-  assembly.choose_target();
+  builder.choose_target();
   std::vector<std::string> ptx;
-  int isa = 0;  // Once the compiler's own has been too new, the other variants do not try it.
-  for (const Dtype dtype : assembly.declaration.dtypes) {
-    OperatorVariant variant{.arch = assembly.spec.arch, .ptx_isa = isa};
-    for (const ops::Declared& declared : assembly.declaration.parameters)
+  int isa = 0;  // Once the compiler's default ISA has proved too new, later variants ask for the older one.
+  for (const Dtype dtype : builder.declaration.dtypes) {
+    OperatorVariant variant{.arch = builder.spec.arch, .ptx_isa = isa};
+    for (const ops::DeclaredParameter& declared : builder.declaration.parameters)
       variant.parameters.push_back({declared.name, declared.dtype.value_or(dtype), declared.is_pointer()});
-    ptx.push_back(produce(producer, variant, assembly, compiler));
-    if (isa == 0 && assembly.is_too_new(ptx.back())) {
-      variant.ptx_isa = isa = ptx_isa_of_cuda(assembly.driver);
-      ptx.back() = produce(producer, variant, assembly, compiler);
+    ptx.push_back(produce(producer, variant, builder, compiler));
+    if (isa == 0 && builder.is_too_new(ptx.back())) {
+      variant.ptx_isa = isa = ptx_isa_of_cuda(builder.driver);
+      ptx.back() = produce(producer, variant, builder, compiler);
     }
-    if (const std::string made = check_ptx(ptx.back(), assembly.declaration, dtype).target.real(); made != variant.arch)
+    if (const std::string made = check_ptx(ptx.back(), builder.declaration, dtype).target.real(); made != variant.arch)
       reject("the compiler was asked for {}, and its PTX has .target {}", variant.arch, made);
   }
-  return assembly.finish(std::move(ptx), "its compiler was asked for that, and did not keep to it");
+  return builder.finish(std::move(ptx), "its compiler was asked for that ISA, and ignored the request");
 }
 
-ops::Verdict ops::check_kernel(const OperatorSpec& spec, std::string ptx, const Compiler& compiler) {
-  Assembly assembly(spec, compiler);
-  const Operator op = assembly.finish({std::move(ptx)}, remedy_for_ptx);
-  return {contents_of(op).variants[0].checked, assembly.driver, assembly.loaded};
+ops::CheckReport ops::check_kernel(const OperatorSpec& spec, std::string ptx, const Compiler& compiler) {
+  OperatorBuilder builder(spec, compiler);
+  const Operator op = builder.finish({std::move(ptx)}, remedy_for_ptx);
+  return {contents_of(op).variants[0].ptx_info, builder.driver, builder.loaded};
 }
 
 }  // namespace preheat

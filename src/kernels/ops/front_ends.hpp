@@ -1,17 +1,18 @@
+// Checks a PTX module against part of a spec, for `preheat op check`.
 #pragma once
 
 #include "kernels/ops/contract.hpp"
 
 namespace preheat::ops {
 
-/// What `op check` has found.
-struct Verdict {
-  Checked checked;
-  int driver = 0;  ///< That the ISA was held against; 0 for none.
-  bool loaded = false;
+/// What `check_kernel` found out about a module that passed.
+struct CheckReport {
+  PtxInfo ptx_info;
+  int driver = 0;       ///< The CUDA release that the ISA was checked against, or 0 if none was.
+  bool loaded = false;  ///< Whether this machine's driver loaded the module.
 };
 
-/// Every check that needs no name, shapes or grid.
-Verdict check_kernel(const OperatorSpec& spec, std::string ptx, const Compiler& compiler);
+/// Makes every check that does not need the operator's name, shapes or grid. Throws at the first that fails.
+CheckReport check_kernel(const OperatorSpec& spec, std::string ptx, const Compiler& compiler);
 
 }  // namespace preheat::ops

@@ -12,10 +12,11 @@
 namespace preheat::ops {
 namespace {
 
-/// The tokens, with directives that are written together, as ".ptr.global", taken apart.
-class Statements {
+/// A cursor over PTX tokens with one token of look-ahead. It splits directives that are written together, so that
+/// ".ptr.global" reads as ".ptr" and then ".global".
+class PtxCursor {
  public:
-  explicit Statements(std::string_view text) : tokens_(text) { advance(); }
+  explicit PtxCursor(std::string_view text) : tokens_(text) { advance(); }
 
   [[nodiscard]] std::string_view peek() const { return current_; }
   [[nodiscard]] bool at_directive() const { return current_.starts_with('.'); }
@@ -29,12 +30,12 @@ class Statements {
 
   bool accept(std::string_view token) { return current_ == token && !take().empty(); }
 
-  void pass(std::string_view closing) {
+  void skip_past(std::string_view closing) {
     while (take() != closing) {
     }
   }
 
-  /// In any of the bases that PTX allows.
+  /// Consumes a decimal, octal or hexadecimal integer.
   std::int64_t number() {
     const std::string token(take());
     char* end = nullptr;
@@ -56,29 +57,29 @@ class Statements {
   std::string_view rest_;
 };
 
-PtxParameter read_parameter(Statements& in) {
+PtxParameter read_parameter(PtxCursor& in) {
   if (const std::string_view token = in.take(); token != ".param")
     reject("the PTX has '{:.40}' in place of a .param", token);
   PtxParameter parameter;
-  bool points = false;
+  bool after_ptr = false;
   while (in.at_directive()) {
     const std::string_view directive = in.take().substr(1);
     if (directive == "align") {
       const auto bytes = static_cast<std::uint64_t>(in.number());
-      if (points) parameter.alignment = bytes;
+      if (after_ptr) parameter.alignment = bytes;
     } else if (directive == "ptr") {
-      points = true;
+      after_ptr = true;
     } else {
-      (points ? parameter.space : parameter.type) += directive;
+      (after_ptr ? parameter.space : parameter.type) += directive;
     }
   }
   parameter.name = in.take();
   parameter.is_array = in.accept("[");
-  if (parameter.is_array) in.pass("]");
+  if (parameter.is_array) in.skip_past("]");
   return parameter;
 }
 
-PtxEntry read_entry(Statements& in) {
+PtxEntry read_entry(PtxCursor& in) {
   PtxEntry entry{std::string(in.take()), {}, {}};
   if (in.accept("(") && !in.accept(")")) {
     do {
@@ -88,7 +89,7 @@ PtxEntry read_entry(Statements& in) {
   }
   while (in.at_directive()) {
     const std::string name(in.take().substr(1));
-    if (name == "pragma") in.pass(";");
+    if (name == "pragma") in.skip_past(";");
     std::vector<std::int64_t>& numbers = entry.directives[name];
     while (!in.at_directive() && in.peek() != "{" && in.peek() != ";") {
       numbers.push_back(in.number());
@@ -98,11 +99,11 @@ PtxEntry read_entry(Statements& in) {
   return entry;
 }
 
-/// Of a function or a variable, past its directives and what it returns.
-std::string_view read_name(Statements& in) {
+/// Returns the name of the function or variable being declared, skipping its directives and its return parameter.
+std::string_view read_name(PtxCursor& in) {
   for (;;) {
     if (in.accept("(")) {
-      in.pass(")");
+      in.skip_past(")");
     } else if (in.accept(".align")) {
       in.number();
     } else if (const std::string_view token = in.take(); token[0] != '.' && token != ")") {
@@ -114,9 +115,9 @@ std::string_view read_name(Statements& in) {
 }  // namespace
 
 PtxInterface::PtxInterface(std::string_view text) {
-  std::map<std::string_view, bool> declared;  // Whether each is shared memory.
+  std::map<std::string_view, bool> declared;  // Each function and extern symbol, and whether it is `.shared`.
   std::map<std::string_view, int> uses;
-  for (Statements in(text); !in.peek().empty();) {
+  for (PtxCursor in(text); !in.peek().empty();) {
     const std::string_view token = in.take();
     if (token == ".address_size") {
       address_size = in.take();
@@ -130,12 +131,12 @@ PtxInterface::PtxInterface(std::string_view text) {
       ++uses[token];
     }
   }
-  constexpr std::array<std::string_view, 4> of_driver{"vprintf", "malloc", "free", "__assertfail"};
+  constexpr std::array<std::string_view, 4> driver_functions{"vprintf", "malloc", "free", "__assertfail"};
   const PtxBodies bodies = ptx_bodies(text);
   for (const auto& [name, count] : uses) {
     if (declared[name]) {
       dynamic_shared = name;
-    } else if (!bodies.contains(name) && std::ranges::count(of_driver, name) == 0) {
+    } else if (!bodies.contains(name) && std::ranges::count(driver_functions, name) == 0) {
       unresolved.emplace_back(name);
     }
   }

@@ -1,4 +1,5 @@
-// What a PTX module asks of whoever loads and launches it.
+// Parses what a PTX module requires of whoever loads and launches it: its kernels' parameters and directives, and its
+// undefined symbols.
 #pragma once
 
 #include <cstdint>
@@ -9,28 +10,32 @@
 
 namespace preheat::ops {
 
+/// One `.param` of a kernel.
 struct PtxParameter {
   std::string name;
-  std::string type;   ///< Such as "u64".
-  std::string space;  ///< That it points to, if it says.
-  std::uint64_t alignment = 0;
-  bool is_array = false;
+  std::string type;             ///< The type without its dot, such as "u64".
+  std::string space;            ///< The state space after `.ptr`, such as "global", or empty.
+  std::uint64_t alignment = 0;  ///< The `.align` after `.ptr`, which applies to the pointee, or 0.
+  bool is_array = false;        ///< Whether it is an array, which is how PTX passes a struct.
 };
 
+/// A kernel (`.entry`) that the module defines.
 struct PtxEntry {
   std::string name;
   std::vector<PtxParameter> parameters;
-  std::map<std::string, std::vector<std::int64_t>> directives;  ///< Such as "reqntid", with their numbers.
+  /// The directives between the parameters and the body, such as "reqntid", each with its numbers.
+  std::map<std::string, std::vector<std::int64_t>> directives;
 };
 
+/// The declarations of one module. Instructions are not checked.
 struct PtxInterface {
-  /// Throws if a declaration is malformed.
+  /// Parses a module. Throws if a declaration is malformed.
   explicit PtxInterface(std::string_view text);
 
   std::vector<PtxEntry> entries;
-  std::string address_size = "32";
-  std::string dynamic_shared;           ///< The name of an `.extern .shared` array that is used.
-  std::vector<std::string> unresolved;  ///< Used, and defined neither here nor by the driver.
+  std::string address_size = "32";      ///< PTX defaults to 32 if there is no `.address_size`.
+  std::string dynamic_shared;           ///< The name of an `.extern .shared` array in use, or empty.
+  std::vector<std::string> unresolved;  ///< Symbols that are used, but defined neither here nor by the driver.
 };
 
 }  // namespace preheat::ops

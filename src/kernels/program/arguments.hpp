@@ -1,3 +1,4 @@
+// Checks the arguments of a launch against the kernel's parameters, and converts numbers to the parameters' types.
 #pragma once
 
 #include <cstdint>
@@ -13,37 +14,49 @@
 
 namespace preheat {
 
-/// Checks launch arguments against one kernel's parameters.
+/// The parameters of one kernel, prepared for checking launches. The driver copies each argument as raw bytes and
+/// checks nothing, so a `double` passed for a `float` would silently give garbage. Whatever depends only on the
+/// parameters is worked out in the constructor, so that `bind` allocates nothing unless it has an error to report.
 class Signature {
  public:
+  /// `kernel` is the name that error messages use.
   Signature(std::string kernel, std::span<const Parameter> parameters);
 
+  /// Throws, listing the parameters, unless the kernel takes `count` arguments.
   void check_count(std::size_t count) const;
-  /// Sets each of `values` to where the driver finds that argument: the caller's own value, or the same place in
-  /// `converted` if it had to change type. Both have room for every argument. Returns the one device that the arrays
-  /// are on, which must be `device` if that is given.
+  /// Checks the arguments, and fills `values` with the pointers that `cuLaunchKernel` takes. `values[i]` points at the
+  /// caller's own value, or at `converted[i]` if a number had to change type. Both arrays need room for every argument.
+  ///
+  /// Returns `device` if it is given, and otherwise the device that the arguments are on, if any says. Throws if an
+  /// argument is on another device.
   std::optional<int> bind(std::span<const Argument> arguments, void** values, std::uint64_t* converted,
                           std::optional<int> device = {}) const;
 
-  /// Such as "argument 2 (x) of saxpy".
-  [[nodiscard]] std::string describe_place(std::size_t index) const;
+  /// Returns a phrase for error messages, such as "argument 2 (x) of saxpy".
+  [[nodiscard]] std::string describe_argument(std::size_t index) const;
+  /// Throws an error that says which type the argument must have. `given` describes what was passed instead.
   [[noreturn]] void refuse(std::size_t index, std::string_view given) const;
 
  private:
-  struct Slot {
+  /// What one parameter accepts.
+  struct ParameterRules {
     Parameter parameter;
-    /// If it is, or points to, one of CUDA's own number or vector types: that name. Those are told apart by name, since
-    /// many share a size. Other structs go by size, as a host's copy of one often has another name.
-    std::string builtin;
+    /// If the parameter is, or points to, one of CUDA's own number or vector types, this is that type's name. Those are
+    /// compared by name, since many share a size (`__half` and `__nv_bfloat16`). Other structs are compared only by
+    /// size, since the host's copy of a struct often has another name.
+    std::string cuda_type_name;
     ArrayRule arrays;
-    std::optional<NumberFormat> format;
+    std::optional<NumberFormat> format;  ///< Empty unless a number can be converted to the parameter's type.
   };
 
-  [[nodiscard]] static bool fits_as_is(const Slot& slot, const Argument& argument);
+  /// Returns whether the argument's bytes can go to the kernel unchanged.
+  [[nodiscard]] static bool fits_as_is(const ParameterRules& rules, const Argument& argument);
+  /// Returns the bits of a number in the parameter's type. Throws if the argument is not a number, is out of range, or
+  /// is floating-point where an integer is expected.
   [[nodiscard]] std::uint64_t convert(std::size_t index, const Argument& argument) const;
 
   std::string kernel_;
-  std::vector<Slot> slots_;
+  std::vector<ParameterRules> rules_;
 };
 
 }  // namespace preheat

@@ -1,3 +1,4 @@
+// Implements `Kernel`: loading into each context on first use, and the checked launch.
 #include <utility>
 
 #include <preheat/kernel.hpp>
@@ -28,7 +29,9 @@ const Symbol& find_kernel(const Artifact& artifact, std::string_view expression)
   return found->second;
 }
 
-std::vector<Dim3> blocks_for(std::string_view ptx, std::string_view kernel) {
+/// Returns the block shapes that the providers called by `kernel` were built for. Each provider leaves its shape in a
+/// PTX comment (see kernels/coop/render.cpp).
+std::vector<Dim3> parse_required_blocks(std::string_view ptx, std::string_view kernel) {
   std::vector<Dim3> blocks;
   for (const std::string& text : required_blocks(ptx, kernel)) {
     const std::vector<std::string_view> extents = split(text, ' ');
@@ -38,10 +41,11 @@ std::vector<Dim3> blocks_for(std::string_view ptx, std::string_view kernel) {
   return blocks;
 }
 
+/// Returns the function that a module calls to assemble PTX that is too new for the driver.
 Module::Assembler assembler(const std::optional<Compiler>& compiler) {
   return [compiler](const std::string& ptx, const std::string& arch) {
     Settings settings = (compiler ? *compiler : Compiler::shared()).settings();
-    settings.pack_mode = PackMode::off;  // A required pack has served the PTX, and cannot have this too.
+    settings.pack_mode = PackMode::off;  // A required pack may have served the PTX, but would not have its cubin.
     return Compiler(settings).compile({.source = ptx, .name = "module.ptx", .options = {.arch = arch}});
   };
 }
@@ -57,30 +61,33 @@ class Kernel::Impl {
         expression_(expression),
         symbol_(find_kernel(module_->artifact(), expression)),
         signature_(expression_, symbol_.parameters),
-        blocks_(blocks_for(ptx, symbol_.name)) {}
+        required_blocks_(parse_required_blocks(ptx, symbol_.name)) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
-    for (const Binding* binding = bindings_; binding != nullptr;) delete std::exchange(binding, binding->next);
+    for (const LoadedFunction* loaded = loaded_; loaded != nullptr;) delete std::exchange(loaded, loaded->next);
   }
 
+  /// Throws if a provider was built for another block shape. Without this check the kernel would trap on the GPU.
   void check_block(Dim3 block) const {
-    for (const Dim3 needed : blocks_) {
+    for (const Dim3 needed : required_blocks_) {
       if (needed.x == block.x && needed.y == block.y && needed.z == block.z) continue;
       reject("the block of {} is ({}, {}, {}), and it calls a provider that was made for ({}, {}, {})", expression_,
              block.x, block.y, block.z, needed.x, needed.y, needed.z);
     }
   }
 
-  /// Takes no lock: a launch pays for one comparison.
+  /// Returns the kernel's function in this context, and loads it on first use. Every launch calls this, so it takes no
+  /// lock, and with one context it costs one comparison. Two threads that race may both add an entry, which is
+  /// harmless.
   const Function& function(const ContextScope& context) {
-    for (const Binding* binding = bindings_.load(std::memory_order_acquire); binding != nullptr;
-         binding = binding->next) {
-      if (binding->context == context.id()) return binding->function;
+    for (const LoadedFunction* loaded = loaded_.load(std::memory_order_acquire); loaded != nullptr;
+         loaded = loaded->next) {
+      if (loaded->context == context.id()) return loaded->function;
     }
     auto* added =
-        new Binding{context.id(), {context, module_->function(context, symbol_.name), expression_}, bindings_};
-    while (!bindings_.compare_exchange_weak(added->next, added)) {
+        new LoadedFunction{context.id(), {context, module_->function(context, symbol_.name), expression_}, loaded_};
+    while (!loaded_.compare_exchange_weak(added->next, added)) {
     }
     return added->function;
   }
@@ -92,10 +99,11 @@ class Kernel::Impl {
   [[nodiscard]] const Signature& signature() const { return signature_; }
 
  private:
-  struct Binding {
-    unsigned long long context;
+  /// A node in the list of contexts that the kernel has been loaded into.
+  struct LoadedFunction {
+    unsigned long long context;  ///< The context's ID, which unlike its handle is never reused.
     Function function;
-    const Binding* next;
+    const LoadedFunction* next;
   };
 
   std::optional<Compiler> compiler_;
@@ -103,8 +111,9 @@ class Kernel::Impl {
   std::string expression_;
   const Symbol& symbol_;
   Signature signature_;
-  std::vector<Dim3> blocks_;                       ///< What the providers that it calls were made for.
-  std::atomic<const Binding*> bindings_{nullptr};  ///< One for each context; the list only grows.
+  std::vector<Dim3> required_blocks_;  ///< The block shapes that its providers were built for.
+  /// The head of the list. Nodes are only ever prepended, and are freed by the destructor, so readers need no lock.
+  std::atomic<const LoadedFunction*> loaded_{nullptr};
 };
 
 Kernel::Kernel(const Artifact& artifact, std::string_view expression, const std::optional<Compiler>& compiler)
@@ -114,14 +123,15 @@ Kernel::Kernel(const Artifact& artifact, std::string_view expression, const std:
 void Kernel::launch_with(const LaunchConfig& config, std::span<const Argument> arguments) const {
   impl_->check_block(config.block);
   const auto launch_from = [&](void** values, std::uint64_t* converted) {
-    const std::optional<int> of_arrays = impl_->signature().bind(arguments, values, converted, config.device);
-    const ContextScope context(config.device ? config.device : device_unless_current(of_arrays));
+    const std::optional<int> array_device = impl_->signature().bind(arguments, values, converted, config.device);
+    const ContextScope context(config.device ? config.device : device_unless_current(array_device));
     impl_->function(context).launch(config, values);
   };
-  constexpr std::size_t usual = 32;
-  if (arguments.size() <= usual) {
-    std::array<void*, usual> values;  // Left unset: `bind` writes all that is read.
-    std::array<std::uint64_t, usual> converted;
+  // A launch with up to this many arguments allocates nothing.
+  constexpr std::size_t max_stack_arguments = 32;
+  if (arguments.size() <= max_stack_arguments) {
+    std::array<void*, max_stack_arguments> values;  // Uninitialised: `bind` writes all that is read.
+    std::array<std::uint64_t, max_stack_arguments> converted;
     launch_from(values.data(), converted.data());
   } else {
     launch_from(std::vector<void*>(arguments.size()).data(), std::vector<std::uint64_t>(arguments.size()).data());

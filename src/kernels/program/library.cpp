@@ -1,3 +1,4 @@
+// Implements `Library`.
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/mman.h>
@@ -14,8 +15,9 @@
 namespace preheat {
 namespace {
 
-/// From memory, so that no directory is needed. The loader knows a library by its path, so the descriptor is never
-/// closed, lest another library get its number.
+/// Loads a shared library from a memfd, so that no writable directory is needed. The descriptor is never closed:
+/// `dlopen` identifies a library by its path, so if another library reused the number, /proc/self/fd/N would return the
+/// old one.
 void* load(const std::string& code) {
   static auto* const files = new std::map<std::string, Fd>;
   const std::string key = digest(code);
@@ -37,13 +39,14 @@ void* load(const std::string& code) {
 
 Library::Library(const Artifact& artifact) {
   if (artifact.emit() != Emit::library)
-    reject("a {} is no shared library; ask the nvcc back end for Emit::library", to_string(artifact.emit()));
+    reject("the artifact is {}, not a shared library; ask the nvcc back end for Emit::library",
+           to_string(artifact.emit()));
   handle_ = load(artifact.code());
 }
 
 void* Library::address(const std::string& name) const {
   void* found = ::dlsym(handle_, name.c_str());
-  // It also searches the libraries that this one needs, such as libc.
+  // `dlsym` also searches the library's dependencies, such as libc, so check which object the symbol belongs to.
   Dl_info info{};
   link_map* owner = nullptr;
   link_map* own = nullptr;

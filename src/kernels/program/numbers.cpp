@@ -14,6 +14,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "a value's low bytes must come first");
 static_assert(std::numeric_limits<long double>::digits >= 64);
 
+/// Reads the argument's bytes as a `T`, padded with zeros if the argument is narrower.
 template <class T>
 T load(const Argument& argument) {
   T value{};
@@ -21,7 +22,7 @@ T load(const Argument& argument) {
   return value;
 }
 
-/// For the 8-bit and 16-bit formats, which the host may have no type for.
+/// Encodes the 8-bit and 16-bit formats in software, since the host compiler may have no type for them.
 std::optional<std::uint64_t> encode_small_float(double value, NumberFormat format) {
   const int bias = (1 << (format.exponent_bits - 1)) - 1;
   const std::uint64_t infinity = ((std::uint64_t{1} << format.exponent_bits) - 1) << format.mantissa_bits;
@@ -32,7 +33,8 @@ std::optional<std::uint64_t> encode_small_float(double value, NumberFormat forma
     return format.has_infinity ? infinity | (std::uint64_t{1} << (format.mantissa_bits - 1)) : all_ones;
   if (std::isinf(value)) return format.has_infinity ? std::optional(sign | infinity) : std::nullopt;
   const int exponent = value == 0 ? 1 - bias : std::max(std::ilogb(value), 1 - bias);
-  // The leading one of the mantissa, and a carry from rounding, both add into the exponent.
+  // `mantissa` includes the implicit leading one, which adds 1 to the exponent field; hence the `- 1` below. A carry
+  // from rounding moves into the exponent in the same way, and a subnormal has no leading one and so gets exponent 0.
   const auto mantissa =
       static_cast<std::uint64_t>(std::nearbyint(std::ldexp(std::abs(value), format.mantissa_bits - exponent)));
   const std::uint64_t bits = (static_cast<std::uint64_t>(exponent + bias - 1) << format.mantissa_bits) + mantissa;
@@ -91,7 +93,7 @@ std::optional<NumberFormat> number_format(Dtype dtype) {
 std::optional<NumberFormat> number_format(const Parameter& parameter) {
   const Dtype dtype = dtype_of(parameter.kind, parameter.size, parameter.type);
   std::optional<NumberFormat> format = size_of(dtype) == parameter.size ? number_format(dtype) : std::nullopt;
-  // Whether an enum is signed is not known.
+  // The signedness of an enum is not recorded, so accept both the signed and the unsigned range.
   if (format && parameter.kind == TypeKind::enumeration) format->highest -= format->lowest;
   return parameter.kind == TypeKind::pointer ? std::nullopt : format;
 }

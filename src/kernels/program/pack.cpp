@@ -1,3 +1,4 @@
+// Implements `Pack`, `PackScope` and `PackCapture` on top of the pack files of cache/pack.
 #include <algorithm>
 
 #include <preheat/pack.hpp>
@@ -26,33 +27,38 @@ class Pack::Impl {
 
   [[nodiscard]] const std::shared_ptr<const PackFile>& file() const { return file_; }
 
+  /// Describes the image to look for: one for `arch`, or for the current GPU and its driver if `arch` names no target.
   WantedImage wanted(const std::string& arch) {
     if (const std::optional<Target> target = named_target(arch)) return {*target};
     const GpuFacts gpu = gpus_.find();
     return {{gpu.capability, {}}, Emit::cubin, false, gpu.driver_version};
   }
 
-  /// The same for each call.
+  /// Returns the kernels of one image, each with its expression. They are created once and kept, so that every call
+  /// gets the same module, and therefore the same global variables.
   std::vector<std::pair<std::string, Kernel>> kernels(const PackFile::Images& images, std::size_t index) {
     const std::scoped_lock lock(process_mutex());
     const std::int64_t id = images.ids[index];
-    if (const auto found = kept_.find(id); found != kept_.end()) return found->second;
+    if (const auto found = kernels_by_image_.find(id); found != kernels_by_image_.end()) return found->second;
     auto contents = std::make_shared<Artifact::Contents>(file_->artifact(images, index));
     contents->log = Roots().concrete_log(contents->log);
     const Artifact artifact(contents, {.origin = Origin::pack, .compiler = describe_producer(*contents)});
     for (const auto& [expression, symbol] : contents->kernels) {
-      if (symbol.is_kernel) kept_[id].emplace_back(expression, Kernel(artifact, expression));
+      if (symbol.is_kernel) kernels_by_image_[id].emplace_back(expression, Kernel(artifact, expression));
     }
-    unoffered_[id] = contents;
-    return kept_[id];
+    not_yet_offered_[id] = contents;
+    return kernels_by_image_[id];
   }
 
-  /// Lets the first request for this image have the module that is loaded.
+  /// Hands the image's artifact to the pack file, so that the first request that the pack serves with this image shares
+  /// the module that `load_all` has loaded. Each image is offered only once.
   void offer(std::int64_t id) {
     const std::scoped_lock lock(process_mutex());
-    if (auto node = unoffered_.extract(id)) file_->offer(id, std::move(node.mapped()));
+    if (auto node = not_yet_offered_.extract(id)) file_->offer(id, std::move(node.mapped()));
   }
 
+  /// Returns the key of the one request that has this kernel and matches the query. Throws if there is none, or
+  /// several.
   [[nodiscard]] std::string find_request(std::string_view expression, const PackQuery& query) const {
     std::vector<std::string> keys = file_->keys_with_kernel(expression);
     const bool named = !keys.empty();
@@ -74,8 +80,10 @@ class Pack::Impl {
   std::shared_ptr<const PackFile> file_;
   Config config_{Settings{}};
   GpuFinder gpus_{config_};
-  std::map<std::int64_t, std::vector<std::pair<std::string, Kernel>>> kept_;  // Both are guarded by `process_mutex`.
-  std::map<std::int64_t, std::shared_ptr<const Artifact::Contents>> unoffered_;
+  std::map<std::int64_t, std::vector<std::pair<std::string, Kernel>>>
+      // Both maps are keyed by the image's ID, and guarded by `process_mutex`.
+      kernels_by_image_;
+  std::map<std::int64_t, std::shared_ptr<const Artifact::Contents>> not_yet_offered_;
 };
 
 Pack Pack::open(const std::filesystem::path& path) {

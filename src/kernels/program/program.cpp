@@ -1,3 +1,4 @@
+// Implements `Program`, which remembers the kernels that it has compiled.
 #include <algorithm>
 #include <map>
 
@@ -20,6 +21,7 @@ class Program::Impl {
     return Program(std::move(request), compiler_);
   }
 
+  /// Returns the pattern with `expressions` at the end of its kernels. A `Tuner` launches the last of them.
   [[nodiscard]] Request request(const std::vector<std::string>& expressions) const {
     Request request = pattern_;
     for (const std::string& expression : expressions) {
@@ -29,12 +31,13 @@ class Program::Impl {
     return request;
   }
 
-  /// The path of a kernel that is asked for before each launch: it allocates nothing.
+  /// Callers may ask for a kernel before every launch, so a hit here allocates nothing. That is why it has a map of its
+  /// own in front of `kernels`, whose key is made of strings.
   Kernel kernel(std::string_view expression) {
     const int capability = pattern_.options.arch.empty() ? Driver::current_gpu().value_or(GpuFacts{}).capability : 0;
     const std::uint64_t captures = captures_begun();
     std::unique_lock lock(process_mutex());
-    auto& known = shortcuts_[capability];
+    auto& known = by_expression_[capability];
     if (const auto found = known.find(expression); found != known.end() && found->second.captures == captures) {
       return found->second.kernels.front();
     }
@@ -45,26 +48,28 @@ class Program::Impl {
   }
 
   std::vector<Kernel> kernels(const std::vector<std::string>& expressions) {
-    // With no target named, a program serves each kind of device that it is asked on.
-    Wanted wanted{pattern_.options.arch.empty() ? compiler_.default_arch() : pattern_.options.arch, expressions};
+    // A program that names no target compiles for each kind of device that it is asked on.
+    BuildKey key{pattern_.options.arch.empty() ? compiler_.default_arch() : pattern_.options.arch, expressions};
     const std::uint64_t captures = captures_begun();
     std::unique_lock lock(process_mutex());
-    if (const auto found = built_.find(wanted); found != built_.end() && found->second.captures == captures)
+    if (const auto found = built_.find(key); found != built_.end() && found->second.captures == captures)
       return found->second.kernels;
     lock.unlock();
     const Built built{build(expressions), captures};
     lock.lock();
-    Built& first =
-        built_.try_emplace(std::move(wanted), built).first->second;  // All who ask get the first that was built.
+    // Keep the kernels that were built first, so that every caller shares one module and its global variables.
+    Built& first = built_.try_emplace(std::move(key), built).first->second;
     first.captures = captures;
     return first.kernels;
   }
 
  private:
-  using Wanted = std::pair<std::string, std::vector<std::string>>;  ///< A target, and expressions.
+  using BuildKey = std::pair<std::string, std::vector<std::string>>;  ///< The target and the expressions.
   struct Built {
     std::vector<Kernel> kernels;
-    std::uint64_t captures = 0;  ///< How many had begun when they were last requested.
+    /// The value of `captures_begun()` when the kernels were last requested. If a `PackCapture` has begun since, they
+    /// are requested again, or the capture would miss them.
+    std::uint64_t captures = 0;
   };
 
   [[nodiscard]] std::vector<Kernel> build(const std::vector<std::string>& expressions) const {
@@ -77,8 +82,12 @@ class Program::Impl {
 
   Request pattern_;
   Compiler compiler_;
-  std::map<Wanted, Built> built_;                                       // Both are guarded by `process_mutex`.
-  std::map<int, std::map<std::string, Built, std::less<>>> shortcuts_;  ///< By the current context's capability, or 0.
+  // Both maps are guarded by `process_mutex`.
+  std::map<BuildKey, Built> built_;
+  std::map<int, std::map<std::string, Built, std::less<>>>
+      /// The results of `kernel`, by compute capability and then by expression. The capability is 0 if the program
+      /// names a target or no context is current.
+      by_expression_;
 };
 
 Program::Program(Request request, Compiler compiler)

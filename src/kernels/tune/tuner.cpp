@@ -1,3 +1,4 @@
+// Implements `Tuner`: look for a stored winner, or else compile every variant, time them, and store the result.
 #include <algorithm>
 #include <array>
 #include <map>
@@ -9,8 +10,8 @@
 #include "compile/internal_compiler.hpp"
 #include "compile/request/request.hpp"
 #include "cuda/driver/context.hpp"
-#include "kernels/tune/contest.hpp"
-#include "kernels/tune/stopwatch.hpp"
+#include "kernels/tune/launch_timer.hpp"
+#include "kernels/tune/sampling.hpp"
 #include "util/fail.hpp"
 #include "util/hash.hpp"
 #include "util/interruption.hpp"
@@ -19,7 +20,8 @@
 namespace preheat {
 namespace {
 
-/// Such as "NVIDIA H100 80GB HBM3, sm_90, 132 SMs". A slice of a GPU has its name, and fewer SMs.
+/// Returns the device's part of a record's key, such as "NVIDIA H100 80GB HBM3, sm_90, 132 SMs". The number of SMs is
+/// there because a slice of a GPU can have the whole GPU's name.
 std::string describe_device(const ContextScope& context) {
   const Driver& driver = context.driver();
   const CUdevice device = context.device();
@@ -27,20 +29,22 @@ std::string describe_device(const ContextScope& context) {
                      driver.attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 }
 
-/// Trouble of the installation says nothing of a variant, and must not decide a winner that is remembered.
-bool is_fault_of_variant(const Error& error) {
+/// Returns whether an error is the variant's own fault. A broken installation or a cancellation says nothing about the
+/// variant, and skipping it for that reason would store a wrong winner.
+bool is_variant_failure(const Error& error) {
   constexpr std::array others{ErrorKind::cancelled, ErrorKind::toolchain, ErrorKind::system, ErrorKind::pack};
   return std::ranges::count(others, error.kind()) == 0;
 }
 
-/// Runs `step`; if the variant fails in it, gives its trial the reason. Returns whether that may have been bad luck.
+/// Runs `step`. If the variant fails in it, this records the reason in the trial; any other error is rethrown. Returns
+/// true if the failure may be transient, which a time-out or a crash of the compiler is.
 template <class Step>
 bool try_variant(Trial& trial, Step step) {
   try {
     step();
     return false;
   } catch (const Error& error) {
-    if (!is_fault_of_variant(error)) throw;
+    if (!is_variant_failure(error)) throw;
     trial.reason = error.message().empty() ? "it failed" : error.message();
     return error.kind() == ErrorKind::timeout || error.kind() == ErrorKind::crash;
   }
@@ -76,33 +80,36 @@ class Tuner::Impl {
 
   Tuning tune(std::string_view problem, const Launch& launch, const TuneOptions& options) {
     const ContextScope context(options.device);
-    // A capture that has begun since must see the record and the winner.
-    Memo::key_type asked{context.device(), captures_begun(), problem};
+    // The key counts pack captures, so that a capture that began after a tuning still gets the record and the winner.
+    TuningMap::key_type memory_key{context.device(), captures_begun(), problem};
     std::unique_lock lock(process_mutex());
-    if (const auto found = memo_.find(asked); found != memo_.end() && !options.again) return found->second;
+    if (const auto found = tunings_.find(memory_key); found != tunings_.end() && !options.again) return found->second;
     lock.unlock();
 
     Fields key;
     key.add("device", describe_device(context)).add("problem", problem).add("variants", variants_key_);
-    std::optional<Tuning> recalled = options.again ? std::nullopt : recall(key);
-    bool unlucky = false;
-    const Tuning tuning = recalled ? std::move(*recalled) : measure(context, launch, options, unlucky);
+    std::optional<Tuning> stored = options.again ? std::nullopt : find_stored(key);
+    bool transient_failure = false;
+    const Tuning tuning = stored ? std::move(*stored) : measure(context, launch, options, transient_failure);
     InternalCompiler(compiler_).tunings().keep(
-        {key.text(), tuning.winner, digest(tuning.kernel.artifact().code()), tuning.trials}, !recalled && !unlucky);
+        {key.text(), tuning.winner, digest(tuning.kernel.artifact().code()), tuning.trials},
+        !stored && !transient_failure);
     lock.lock();
-    memo_.insert_or_assign(std::move(asked), tuning).first->second.origin = Origin::memory;
+    tunings_.insert_or_assign(std::move(memory_key), tuning).first->second.origin = Origin::memory;
     return tuning;
   }
 
  private:
-  using Memo = std::map<std::tuple<CUdevice, std::uint64_t, std::string>, Tuning>;
+  /// The key is the device, the value of `captures_begun()`, and the problem.
+  using TuningMap = std::map<std::tuple<CUdevice, std::uint64_t, std::string>, Tuning>;
 
   [[nodiscard]] Kernel kernel_of(std::size_t index, const Artifact& artifact) const {
     return {artifact, variants_[index].request.kernels.back(), compiler_};
   }
 
-  /// A record in the cache holds only while the winner's code is what was timed. One in a pack is a snapshot.
-  [[nodiscard]] std::optional<Tuning> recall(const Fields& key) const {
+  /// Returns the tuning stored under `key` in a pack or the cache, with its winner compiled. A record from the cache is
+  /// valid only if the winner still compiles to the code that was timed. A pack is a snapshot, so its record always is.
+  [[nodiscard]] std::optional<Tuning> find_stored(const Fields& key) const {
     const auto found = InternalCompiler(compiler_).tunings().find(key.digest());
     if (!found || found->record.trials.size() != variants_.size()) return std::nullopt;
     const TuningRecord& record = found->record;
@@ -116,9 +123,10 @@ class Tuner::Impl {
     return tuning;
   }
 
-  /// Nothing is timed until all are compiled, since busy cores would disturb the launches.
+  /// Compiles the variants in parallel, and appends a trial for each. A variant that fails has no kernel. Timing waits
+  /// until all are compiled, because busy cores would disturb the launches.
   std::vector<std::optional<Kernel>> compile_all(std::vector<Trial>& trials, const TuneOptions& options,
-                                                 bool& unlucky) const {
+                                                 bool& transient_failure) const {
     std::vector<Request> requests(variants_.size());
     std::ranges::transform(variants_, requests.begin(), &Variant::request);
     const std::vector<Job> jobs = compiler_.submit_all(std::move(requests));
@@ -130,38 +138,40 @@ class Tuner::Impl {
         options.on_progress(static_cast<std::size_t>(std::ranges::count_if(jobs, &Job::done)));
       }
       trials.push_back({variants_[i].name});
-      unlucky |= try_variant(trials[i], [&] { kernels[i] = kernel_of(i, jobs[i].get()); });
+      transient_failure |= try_variant(trials[i], [&] { kernels[i] = kernel_of(i, jobs[i].get()); });
     }
     if (options.on_progress) options.on_progress(jobs.size());
     return kernels;
   }
 
-  /// Sets `unlucky` if a variant was skipped that might do well another time.
+  /// Compiles and times every variant. Sets `transient_failure` if one was skipped that might succeed another time;
+  /// such a result is not written to the cache.
   [[nodiscard]] Tuning measure(const ContextScope& context, const Launch& launch, const TuneOptions& options,
-                               bool& unlucky) const {
+                               bool& transient_failure) const {
     std::vector<Trial> trials;
-    const std::vector<std::optional<Kernel>> kernels = compile_all(trials, options, unlucky);
-    Stopwatch stopwatch(context.device());
+    const std::vector<std::optional<Kernel>> kernels = compile_all(trials, options, transient_failure);
+    LaunchTimer timer(context.device());
     std::map<std::size_t, CUstream> streams;
-    run_contest(trials, [&](std::size_t index) {
+    sample_variants(trials, [&](std::size_t index) {
       const auto launch_it = [&] { launch(kernels[index].value(), index); };
       std::optional<double> ms;
-      unlucky |= try_variant(trials[index], [&] {
+      transient_failure |= try_variant(trials[index], [&] {
         if (!streams.contains(index)) {
           if (options.reset) options.reset();
-          streams[index] = stopwatch.warm_up(launch_it);
+          streams[index] = timer.warm_up(launch_it);
         }
-        ms = stopwatch.time(streams[index], launch_it, options.reset);
+        ms = timer.time(streams[index], launch_it, options.reset);
       });
-      if (!ms) check_context(context, trials[index]);
+      if (!ms) check_context_usable(context, trials[index]);
       return ms;
     });
     const std::size_t winner = pick_winner(trials);
     return {kernels[winner].value(), winner, std::move(trials)};  // NOLINT(bugprone-unchecked-optional-access): it ran
   }
 
-  /// A fault on the GPU spoils the context for good, so that variant cannot be skipped.
-  static void check_context(const ContextScope& context, const Trial& failed) {
+  /// Throws if the failed variant faulted on the GPU. Such an error is sticky: every later call in the context fails
+  /// too, so the tuning cannot go on without that variant.
+  static void check_context_usable(const ContextScope& context, const Trial& failed) {
     const CUresult result = context.driver().cuCtxSynchronize();
     if (result == CUDA_SUCCESS) return;
     context.driver().fail_to(fmt::format("go on after the variant '{}' ({})", failed.name, failed.reason), result);
@@ -170,7 +180,7 @@ class Tuner::Impl {
   std::vector<Variant> variants_;
   Compiler compiler_;
   std::string variants_key_;
-  Memo memo_;  ///< Guarded by `process_mutex`.
+  TuningMap tunings_;  ///< Guarded by `process_mutex`.
 };
 
 Tuner::Tuner(std::vector<Variant> variants, Compiler compiler)

@@ -57,7 +57,7 @@ def test_the_planner_overlaps_or_separates():
         ("warp.load:type=f32,threads=24", "a power of two, not 24"),
         (
             "warp.reduce:type=f32,threads=16 block.reduce:type=f32,threads=40",
-            "40 threads is no whole number of warps of 16",
+            "40 threads is not a whole number of warps of 16",
         ),
         ("warp.radix_sort:type=f32", "radix_sort is offered only for a block"),
         ("grid.reduce:type=f32", "expected 'block.' or 'warp.', and then one of load, store"),
@@ -92,7 +92,7 @@ def test_the_planner_overlaps_or_separates():
         ("block.load:type=f32,threads=40,algorithm=warp_transpose", "needs whole warps"),
         ("warp.load:type=f32,algorithm=warp_transpose", "expected one of direct, striped, vectorize, transpose"),
         ("block.exclusive_scan:type=f32,threads=32,op=max", "add the option initial"),
-        ("block.radix_sort:type=u8,threads=32,end_bit=9", "no range of the 8 that u8 has"),
+        ("block.radix_sort:type=u8,threads=32,end_bit=9", "not a range within the 8 bits of u8"),
         ("block.radix_rank:type=u32,threads=32,end_bit=9", "at most 8 bits"),
         ("block.histogram:type=f32,threads=32,bins=4", "needs integers"),
         (

@@ -75,8 +75,8 @@ TEST_F(Contract, TheSignatureIsInputsExtrasAndOutputs) {
            {"x:*f32[m], n:i32, out:*f32[m]", "the extra 'n' has no expression"},
            {"x:*f32[n], n:i32=2*n, out:*f32[n]", "'n' stands for another size already"},
            {"x:*f32[n], n:i32, out:*f32", "the output 'out' has no shape"},
-           {"x:*f32[n], n:i32, out:*f32[...,n]", "that of no input does"},
-           {"x:*f32[n], n:i32, out:*f32[m]", "'m' is no dimension of an input"},
+           {"x:*f32[n], n:i32, out:*f32[...,n]", "no input's shape does"},
+           {"x:*f32[n], n:i32, out:*f32[m]", "'m' is unknown; expected a dimension of an input"},
            {"x:*f32[n], n:i32, out:*f32[n//0]", "a divisor must be positive"},
            {"x:*f32[n+1], n:i32, out:*f32[n]", "column 9 of the signature: expected ',' or ']'"},
            {"x:*f32[n], y:*f32[n], out:*f32[n]", "it must have -> ahead of its outputs"}})

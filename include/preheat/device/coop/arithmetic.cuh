@@ -1,4 +1,5 @@
-// Primitives that combine items, and the built-in operators.
+// The primitives that combine items (reduce, scan, adjacent difference, discontinuity and histogram), and the built-in
+// operators. providers.cuh describes their form.
 #pragma once
 
 #include "groups.cuh"
@@ -18,20 +19,20 @@ PREHEAT_OPERATOR(op_difference, T, a - b)
 PREHEAT_OPERATOR(op_less, bool, a < b)
 PREHEAT_OPERATOR(op_greater, bool, b < a)
 PREHEAT_OPERATOR(op_not_equal, bool, a != b)
-PREHEAT_OPERATOR(Least, T, b < a ? b : a)
-PREHEAT_OPERATOR(Most, T, a < b ? b : a)
+PREHEAT_OPERATOR(Minimum, T, b < a ? b : a)
+PREHEAT_OPERATOR(Maximum, T, a < b ? b : a)
 #undef PREHEAT_OPERATOR
 
-// CUB knows these by their types, and has single instructions for them.
+// CUB recognises its own sum, minimum and maximum by their types, and then reduces a warp with a single instruction.
 #if CUB_VERSION >= 200800
 template <class T>
-constexpr bool is_word = cuda::std::is_integral<T>::value && sizeof(T) == 4;
+constexpr bool is_32_bit_integer = cuda::std::is_integral<T>::value && sizeof(T) == 4;
 template <class T>
 using op_sum = cuda::std::plus<>;
 template <class T>
-using op_min = Either<is_word<T>, cuda::minimum<>, Least<T>>;
+using op_min = conditional_t<is_32_bit_integer<T>, cuda::minimum<>, Minimum<T>>;
 template <class T>
-using op_max = Either<is_word<T>, cuda::maximum<>, Most<T>>;
+using op_max = conditional_t<is_32_bit_integer<T>, cuda::maximum<>, Maximum<T>>;
 #else
 template <class T>
 using op_sum = cub::Sum;
@@ -41,9 +42,9 @@ template <class T>
 using op_max = cub::Max;
 #endif
 
-/// The first `count` of a thread's items, and at least one, in their order.
+/// Combines the first `count` of one thread's items, in order. The first item is always included.
 template <class S>
-__forceinline__ typename S::T fold(const typename S::T (&items)[S::items], int count = S::items) {
+__forceinline__ typename S::T thread_reduce(const typename S::T (&items)[S::items], int count = S::items) {
   typename S::T total = items[0];
 #pragma unroll
   for (int i = 1; i < S::items; ++i) {
@@ -52,33 +53,35 @@ __forceinline__ typename S::T fold(const typename S::T (&items)[S::items], int c
   return total;
 }
 
+/// Selects CUB's block or warp reduction, according to the spec's group.
 template <class S, class G = typename S::Group, bool = G::is_warp>
-struct Reducer {
+struct CubReduce {
   using Cub = cub::BlockReduce<typename S::T, G::x, S::algorithm, G::y, G::z>;
 };
 template <class S, class G>
-struct Reducer<S, G, true> {
+struct CubReduce<S, G, true> {
   using Cub = cub::WarpReduce<typename S::T, G::threads>;
 };
 
 template <class S>
 struct Reduce {
   using T = typename S::T;
-  using Cub = typename Reducer<S>::Cub;
+  using Cub = typename CubReduce<S>::Cub;
   using Storage = typename Cub::TempStorage;
 
   template <class Valid>
   static __forceinline__ void run(Storage& storage, Items<T, S::items> items, Valid valid, T& total) {
-    if constexpr (given<Valid>) {
+    if constexpr (is_given<Valid>) {
       const int count = valid_items<S>(valid);
-      const T own = fold<S>(items.at, count - S::Group::rank() * S::items);
+      const T own = thread_reduce<S>(items.at, count - S::Group::rank() * S::items);
       total = Cub(storage).Reduce(own, typename S::Op{}, (count + S::items - 1) / S::items);
     } else {
-      total = Cub(storage).Reduce(fold<S>(items.at), typename S::Op{});
+      total = Cub(storage).Reduce(thread_reduce<S>(items.at), typename S::Op{});
     }
   }
 };
 
+/// The scan of a block.
 template <class S, bool inclusive, class G = typename S::Group, bool = G::is_warp>
 struct Scan {
   using T = typename S::T;
@@ -90,7 +93,7 @@ struct Scan {
     const typename S::Op op{};
     if constexpr (inclusive) {
       Cub(storage).InclusiveScan(items, items, op, aggregate...);
-      if constexpr (given<Initial>) {
+      if constexpr (is_given<Initial>) {
         for (T& item : items) item = op(initial, item);
       }
     } else {
@@ -99,7 +102,8 @@ struct Scan {
   }
 };
 
-/// CUB scans one item for each lane.
+/// The scan of a warp. `cub::WarpScan` takes one item for each lane, so this scans the lanes' totals, and then each
+/// lane scans its own items starting from its prefix.
 template <class S, bool inclusive, class G>
 struct Scan<S, inclusive, G, true> {
   using T = typename S::T;
@@ -110,9 +114,9 @@ struct Scan<S, inclusive, G, true> {
   static __forceinline__ void scan(Storage& storage, T (&items)[S::items], Initial initial, Aggregate&... aggregate) {
     const typename S::Op op{};
     T before;
-    Cub(storage).ExclusiveScan(fold<S>(items), before, op, aggregate...);
+    Cub(storage).ExclusiveScan(thread_reduce<S>(items), before, op, aggregate...);
     bool is_first = G::rank() == 0;
-    if constexpr (given<Initial>) {
+    if constexpr (is_given<Initial>) {
       before = is_first ? initial : T(op(initial, before));
       is_first = false;
     }
@@ -126,17 +130,18 @@ struct Scan<S, inclusive, G, true> {
   }
 };
 
+/// Adapts `Scan` to the catalogue's arguments, of which `initial` and `aggregate` may be `None`.
 template <class S, bool inclusive>
-struct AnyScan : Scan<S, inclusive> {
+struct ScanPrimitive : Scan<S, inclusive> {
   using Base = Scan<S, inclusive>;
   using T = typename S::T;
 
   template <class Initial, class Aggregate>
   static __forceinline__ void run(typename Base::Storage& storage, T (&items)[S::items], Initial initial,
                                   Aggregate& aggregate) {
-    if constexpr (!inclusive && !given<Initial>) {
-      run(storage, items, T{}, aggregate);  // Only a sum comes here.
-    } else if constexpr (given<Aggregate>) {
+    if constexpr (!inclusive && !is_given<Initial>) {
+      run(storage, items, T{}, aggregate);  // Only a sum may leave out `initial`, so it starts from zero.
+    } else if constexpr (is_given<Aggregate>) {
       Base::scan(storage, items, initial, aggregate);
     } else {
       Base::scan(storage, items, initial);
@@ -145,9 +150,9 @@ struct AnyScan : Scan<S, inclusive> {
 };
 
 template <class S>
-struct InclusiveScan : AnyScan<S, true> {};
+struct InclusiveScan : ScanPrimitive<S, true> {};
 template <class S>
-struct ExclusiveScan : AnyScan<S, false> {};
+struct ExclusiveScan : ScanPrimitive<S, false> {};
 
 template <class S>
 struct AdjacentDifference {

@@ -1,12 +1,13 @@
-// The parts of CUB that providers use.
+// Includes the parts of CUB that providers use, with the workarounds that each release needs under NVRTC.
 #pragma once
 
 #define CCCL_DISABLE_NVFP8_SUPPORT
-#define CCCL_IGNORE_DEPRECATED_API  // CUB 2.8 warns of its own uses.
+#define CCCL_IGNORE_DEPRECATED_API  // CUB 2.8 warns about its own use of deprecated functions.
 #include <cub/version.cuh>
 
-// Every compile walks all that the PCH declares. These releases include all of PTX and of the algorithms for a few
-// functions, and FP8 for none; passing those over saves a quarter of the time.
+// Every compile pays for all that the PCH declares. These releases include the whole of <cuda/ptx> and of libcu++'s
+// algorithms for the sake of a few functions, and FP8 without using it. Defining the include guards first, and
+// including only what is needed, saves a quarter of the compile time.
 #if CUB_VERSION >= 200800 && CUB_VERSION < 300100
 #define PREHEAT_SLIM_CUB
 #define _CUDA_PTX
@@ -20,7 +21,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-// CUB 2 uses `std::is_pointer` with no header, and its loads compile only if they come ahead of all of Thrust.
+// CUB 2 uses `std::is_pointer` without including its header, and its loads compile only if they come before all of
+// Thrust.
 #if CUB_VERSION < 300000
 #include <type_traits>
 // Keep this order.
@@ -46,7 +48,7 @@
 #include <cub/warp/warp_scan.cuh>
 #include <cub/warp/warp_store.cuh>
 
-// The user's source may want them whole.
+// Undefine the guards again, since the user's source may include those headers in full.
 #ifdef PREHEAT_SLIM_CUB
 #undef _CUDA_PTX
 #undef _CUDA_STD_ALGORITHM

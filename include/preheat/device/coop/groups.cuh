@@ -1,19 +1,22 @@
-// The groups of threads that a primitive runs on, and what all primitives share.
+// The groups of threads that a primitive runs on, which are a block or a logical warp, and helpers for all primitives.
 #pragma once
 
 #include "cub.cuh"
 
 namespace preheat_coop {
 
+/// The type of an argument, a value or an operator that the spec leaves out.
 using None = cub::NullType;
 template <class T>
-constexpr bool given = !cuda::std::is_same<typename cuda::std::remove_cv<T>::type, None>::value;
+constexpr bool is_given = !cuda::std::is_same<typename cuda::std::remove_cv<T>::type, None>::value;
 
 template <bool first, class A, class B>
-using Either = typename cuda::std::conditional<first, A, B>::type;
+using conditional_t = typename cuda::std::conditional<first, A, B>::type;
 
+/// How a key's bits are ordered. `no` is for a struct.
 enum class Number { no, unsigned_integer, signed_integer, floating_point };
 
+/// The values of the `mode` option, for all primitives that have one.
 enum class Mode {
   blocked_to_striped,
   striped_to_blocked,
@@ -31,6 +34,9 @@ enum class Mode {
   tails,
 };
 
+/// A whole thread block as a group. `Block` and `Warp` have one interface: `threads` is the size of a group, `count` is
+/// the number of groups in the block, `rank` is the thread's index in its group, and `index` is its group's in the
+/// block.
 template <int X, int Y, int Z>
 struct Block {
   static constexpr bool is_warp = false;
@@ -42,11 +48,13 @@ struct Block {
     return threadIdx.x + (Y == 1 ? 0 : X * threadIdx.y) + (Z == 1 ? 0 : X * Y * threadIdx.z);
   }
   static __forceinline__ int index() { return 0; }
-  static __forceinline__ bool takes_part() { return true; }
+  static __forceinline__ bool is_active() { return true; }
   static __forceinline__ void sync() { __syncthreads(); }
 };
 
-/// One whose size is no power of two has a whole warp to itself, as in CUB.
+/// A logical warp of `Threads` lanes, in a block of X by Y by Z. As in CUB, one whose size is not a power of two takes
+/// up a whole hardware warp, and the remaining lanes are not active. `pitch` is the distance from one logical warp to
+/// the next.
 template <int Threads, int X, int Y, int Z>
 struct Warp {
   using Whole = Block<X, Y, Z>;
@@ -57,21 +65,21 @@ struct Warp {
 
   static __forceinline__ int rank() { return Whole::rank() % pitch; }
   static __forceinline__ int index() { return Whole::rank() / pitch; }
-  static __forceinline__ bool takes_part() { return pitch == Threads || rank() < Threads; }
+  static __forceinline__ bool is_active() { return pitch == Threads || rank() < Threads; }
   static __forceinline__ void sync() { __syncwarp((~0U >> (32 - Threads)) << (Whole::rank() % 32 / pitch * pitch)); }
 };
 
-/// A thread's items as one value. CUB changes some arrays that it only needs to read, so those are passed as copies.
+/// A thread's items as one value. CUB modifies some arrays that it only needs to read, so those are passed by value.
 template <class T, int N>
 struct Items {
   T at[N];
 };
 
-/// How many items of a tile count: all, unless the caller says fewer.
+/// Returns how many items of the tile count: `valid` clamped to the tile, or all of them if the spec is not `partial`.
 template <class S, class Valid>
 __forceinline__ int valid_items(Valid valid) {
   constexpr int tile = S::Group::threads * S::items;
-  if constexpr (given<Valid>) {
+  if constexpr (is_given<Valid>) {
     return ::min(::max(valid, 0), tile);
   } else {
     return tile;

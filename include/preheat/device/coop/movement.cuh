@@ -1,12 +1,14 @@
-// Primitives that move items.
+// The primitives that move items: load, store, exchange, shuffle and run-length decode. providers.cuh describes their
+// form.
 #pragma once
 
 #include "groups.cuh"
 
 namespace preheat_coop {
 
+/// Selects CUB's block or warp classes, according to the spec's group.
 template <class S, class G = typename S::Group, bool = G::is_warp>
-struct Movers {
+struct CubMovement {
   template <auto algorithm>
   using Load = cub::BlockLoad<typename S::T, G::x, S::items, algorithm, G::y, G::z>;
   template <auto algorithm>
@@ -15,7 +17,7 @@ struct Movers {
 };
 
 template <class S, class G>
-struct Movers<S, G, true> {
+struct CubMovement<S, G, true> {
   template <auto algorithm>
   using Load = cub::WarpLoad<typename S::T, S::items, algorithm, G::threads>;
   template <auto algorithm>
@@ -23,24 +25,25 @@ struct Movers<S, G, true> {
   using Exchange = cub::WarpExchange<typename S::T, S::items, G::threads>;
 };
 
-/// Some releases of CUB do not check this, and one never vectorises a warp's load.
+/// Returns whether an address is aligned for vector loads and stores. `Load` and `Store` choose the vectorised path
+/// themselves, because some releases of CUB do not check the alignment, and one never vectorises a warp's load.
 template <class T>
-__forceinline__ bool suits_vectors(const T* address) {
+__forceinline__ bool is_vector_aligned(const T* address) {
   return reinterpret_cast<size_t>(address) % (sizeof(T) < 8 ? 16 : 32) == 0;
 }
 
 template <class S>
 struct Load {
   using T = typename S::T;
-  using Cub = typename Movers<S>::template Load<S::algorithm>;
+  using Cub = typename CubMovement<S>::template Load<S::algorithm>;
   using Storage = typename Cub::TempStorage;
 
   template <class Valid, class Fill>
   static __forceinline__ void run(Storage& storage, const T* source, T (&items)[S::items], Valid valid, Fill fill) {
-    if constexpr (given<Valid>) {
+    if constexpr (is_given<Valid>) {
       Cub(storage).Load(source, items, valid_items<S>(valid), fill);
     } else if constexpr (S::vectorize) {
-      if (suits_vectors(source))
+      if (is_vector_aligned(source))
         return cub::LoadDirectBlockedVectorized(S::Group::rank(), const_cast<T*>(source), items);
       cub::LoadDirectBlocked(S::Group::rank(), source, items);
     } else {
@@ -52,15 +55,15 @@ struct Load {
 template <class S>
 struct Store {
   using T = typename S::T;
-  using Cub = typename Movers<S>::template Store<S::algorithm>;
+  using Cub = typename CubMovement<S>::template Store<S::algorithm>;
   using Storage = typename Cub::TempStorage;
 
   template <class Valid>
   static __forceinline__ void run(Storage& storage, T* target, Items<T, S::items> items, Valid valid) {
-    if constexpr (given<Valid>) {
+    if constexpr (is_given<Valid>) {
       Cub(storage).Store(target, items.at, valid_items<S>(valid));
     } else if constexpr (S::vectorize) {
-      if (suits_vectors(target)) return cub::StoreDirectBlockedVectorized(S::Group::rank(), target, items.at);
+      if (is_vector_aligned(target)) return cub::StoreDirectBlockedVectorized(S::Group::rank(), target, items.at);
       cub::StoreDirectBlocked(S::Group::rank(), target, items.at);
     } else {
       Cub(storage).Store(target, items.at);
@@ -70,7 +73,7 @@ struct Store {
 
 template <class S>
 struct Exchange {
-  using Cub = typename Movers<S>::Exchange;
+  using Cub = typename CubMovement<S>::Exchange;
   using Storage = typename Cub::TempStorage;
 
   template <class Ranks>
@@ -90,9 +93,9 @@ struct Shuffle {
   using T = typename S::T;
   using G = typename S::Group;
   static constexpr bool by_one_item = S::mode == Mode::up || S::mode == Mode::down;
-  using Cub = cub::BlockShuffle<Either<by_one_item, T, Items<T, S::items>>, G::x, G::y, G::z>;
+  using Cub = cub::BlockShuffle<conditional_t<by_one_item, T, Items<T, S::items>>, G::x, G::y, G::z>;
   struct alignas(alignof(typename Cub::TempStorage) < 2 ? 2 : alignof(typename Cub::TempStorage)) Storage {
-    typename Cub::TempStorage cub;  // Never just one byte, which would count as none.
+    typename Cub::TempStorage cub;  // Padded to two bytes, since `scratch_bytes` takes one byte to mean no scratch.
   };
 
   template <class Distance>

@@ -1,18 +1,19 @@
-// Primitives that sort, rank and select.
+// The primitives that sort, rank and select. providers.cuh describes their form.
 #pragma once
 
 #include "groups.cuh"
 
 namespace preheat_coop {
 
-constexpr int power_of_two_from(int least) { return least <= 1 ? 1 : 2 * power_of_two_from((least + 1) / 2); }
+constexpr int next_power_of_two(int least) { return least <= 1 ? 1 : 2 * next_power_of_two((least + 1) / 2); }
 
-/// CUB merges among a power of two of threads. A block of another size is a partial tile of the next.
+/// CUB's merge sort needs a power of two of threads. A block of any other size is sorted as a partial tile of the next
+/// power of two.
 template <class S>
 struct MergeSort {
   using T = typename S::T;
   using G = typename S::Group;
-  static constexpr int threads = power_of_two_from(G::threads);
+  static constexpr int threads = next_power_of_two(G::threads);
 
   struct Order {
     __forceinline__ bool operator()(const T& a, const T& b) const {
@@ -28,11 +29,12 @@ struct MergeSort {
 
   template <class Values, class Valid>
   static __forceinline__ void run(Storage& storage, T (&keys)[S::items], Values& values, Valid valid) {
-    if constexpr (!given<Values>) {
+    if constexpr (!is_given<Values>) {
       None none[S::items];
       run(storage, keys, none, valid);
-    } else if constexpr (given<Valid> || threads != G::threads) {
-      // CUB pads each thread's items with the last in order of this and the others, so any one of them will do.
+    } else if constexpr (is_given<Valid> || threads != G::threads) {
+      // CUB pads a partial thread with the greatest of this default and the thread's valid keys, so any of its keys
+      // will do.
       Cub(storage).StableSort(keys, values, Order{}, valid_items<S>(valid), keys[0]);
     } else {
       Cub(storage).StableSort(keys, values, Order{});
@@ -62,10 +64,10 @@ struct RadixSort {
   }
 };
 
-/// A number's bits, changed so that they compare as unsigned integers as the numbers do. The two zeros are equal.
+/// Maps a number to an unsigned integer with the same ordering, as a radix sort does. +0 and -0 map to the same value.
 template <class S>
 __forceinline__ auto ordered_bits(typename S::T key) {
-  using Bits = Either<sizeof key == 8, unsigned long long, unsigned>;
+  using Bits = conditional_t<sizeof key == 8, unsigned long long, unsigned>;
   constexpr Bits sign = Bits{1} << (8 * sizeof key - 1);
   Bits bits = 0;
   memcpy(&bits, &key, sizeof key);
@@ -82,7 +84,7 @@ struct RadixRank {
                                   cudaSharedMemBankSizeFourByte, G::y, G::z>;
   using Storage = typename Cub::TempStorage;
 
-  struct AsItIs {
+  struct IdentityDigitExtractor {
     __forceinline__ unsigned Digit(unsigned digit) const { return digit; }
   };
 
@@ -90,19 +92,19 @@ struct RadixRank {
     unsigned digits[S::items];
 #pragma unroll
     for (int i = 0; i < S::items; ++i) digits[i] = (ordered_bits<S>(keys.at[i]) >> S::begin_bit) & ((1U << width) - 1);
-    Cub(storage).RankKeys(digits, ranks, AsItIs{});
+    Cub(storage).RankKeys(digits, ranks, IdentityDigitExtractor{});
   }
 };
 
-/// CUB has no public top-k. This finds the k-th key a byte at a time, by a histogram and a scan, and then gathers those
-/// that are no worse.
-template <class S, bool = given<typename S::Op>>
+/// Top-k by radix selection, since CUB has no public top-k. It finds the k-th key one byte at a time, with a histogram
+/// and a scan for each byte, and then compacts the keys that rank no worse to the front of the tile.
+template <class S, bool = is_given<typename S::Op>>
 struct TopK {
   using T = typename S::T;
   using G = typename S::Group;
   using Bits = decltype(ordered_bits<S>(T{}));
   using Sum = cub::BlockScan<unsigned, G::x, cub::BLOCK_SCAN_WARP_SCANS, G::y, G::z>;
-  static constexpr int bins = (256 + G::threads - 1) / G::threads;  ///< Of each thread.
+  static constexpr int bins = (256 + G::threads - 1) / G::threads;  ///< Histogram bins per thread.
   static constexpr int tile = G::threads * S::items;
 
   struct Storage {
@@ -116,8 +118,9 @@ struct TopK {
     };
   };
 
-  /// The `ties`-th least of the first `count`. `ties` is then how many of those that equal it are wanted.
-  static __forceinline__ Bits find(Storage& storage, const Bits (&bits)[S::items], int count, unsigned& ties) {
+  /// Returns the `ties`-th smallest key of the block, where only the first `count` of this thread's `bits` are valid.
+  /// On return, `ties` is how many keys equal to the result belong to the selection.
+  static __forceinline__ Bits radix_select(Storage& storage, const Bits (&bits)[S::items], int count, unsigned& ties) {
     Bits found = 0;
     for (int shift = 8 * sizeof(T) - 8; shift >= 0; shift -= 8) {
       for (int i = 0; i < bins; ++i) storage.counts[G::rank() * bins + i] = 0;
@@ -144,17 +147,18 @@ struct TopK {
     return found;
   }
 
+  /// Moves each item to its place in the tile through shared memory. A place of -1 drops the item.
   template <class Item>
-  static __forceinline__ void gather(Item (&room)[tile], Item (&items)[S::items], const int (&places)[S::items],
+  static __forceinline__ void gather(Item (&buffer)[tile], Item (&items)[S::items], const int (&places)[S::items],
                                      int k) {
 #pragma unroll
     for (int i = 0; i < S::items; ++i) {
-      if (places[i] >= 0) room[places[i]] = items[i];
+      if (places[i] >= 0) buffer[places[i]] = items[i];
     }
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < S::items; ++i) {
-      if (G::rank() * S::items + i < k) items[i] = room[G::rank() * S::items + i];
+      if (G::rank() * S::items + i < k) items[i] = buffer[G::rank() * S::items + i];
     }
   }
 
@@ -168,9 +172,9 @@ struct TopK {
 #pragma unroll
     for (int i = 0; i < S::items; ++i) bits[i] = ordered_bits<S>(keys[i]) ^ (S::descending ? all : 0);
     unsigned ties = k;
-    const Bits last = find(storage, bits, count, ties);
+    const Bits last = radix_select(storage, bits, count, ties);
 
-    // One scan counts the better keys in its low half, and the ties in its high half.
+    // One scan computes two prefix counts: of the better keys in its low 16 bits, and of the ties in its high 16 bits.
     unsigned own[S::items];
     unsigned before[S::items];
 #pragma unroll
@@ -183,14 +187,14 @@ struct TopK {
       places[i] = chosen ? static_cast<int>((before[i] & 0xFFFF) + ::min(before[i] >> 16, ties)) : -1;
     }
     gather(storage.keys.Alias(), keys, places, k);
-    if constexpr (given<Values>) {
+    if constexpr (is_given<Values>) {
       __syncthreads();
       gather(storage.values.Alias(), values, places, k);
     }
   }
 };
 
-/// An operator's order has no digits.
+/// Radix selection cannot follow the order of a comparison operator, so this sorts the whole tile instead.
 template <class S>
 struct TopK<S, true> {
   using Storage = typename MergeSort<S>::Storage;

@@ -1,4 +1,4 @@
-#include "kernels/ops/reader.hpp"
+#include "kernels/ops/spec_parser.hpp"
 
 #include <algorithm>
 #include <array>
@@ -12,15 +12,16 @@
 namespace preheat::ops {
 namespace {
 
-using Kind = Formula::Kind;
-using Role = Declared::Role;
+using Kind = SizeExpr::Kind;
+using Role = DeclaredParameter::Role;
 
 }  // namespace
 
-Reader::Reader(std::string_view text, std::string_view what, std::vector<Declared>& parameters, Names& names)
+SpecParser::SpecParser(std::string_view text, std::string_view what, std::vector<DeclaredParameter>& parameters,
+                       Names& names)
     : Scanner(text, what), parameters_(parameters), names_(names) {}
 
-void Reader::signature() {
+void SpecParser::signature() {
   parameter(false);
   while (!rest().empty()) {
     const bool arrow = accept("->");
@@ -29,27 +30,27 @@ void Reader::signature() {
   }
 }
 
-std::vector<Formula> Reader::list() {
-  std::vector<Formula> formulas;
+std::vector<SizeExpr> SpecParser::list() {
+  std::vector<SizeExpr> expressions;
   do {
-    formulas.push_back(sum());
+    expressions.push_back(sum());
   } while (accept(","));
   if (!rest().empty()) stop(next(), "expected +, -, *, // or the end");
-  return formulas;
+  return expressions;
 }
 
-void Reader::parameter(bool follows_arrow) {
+void SpecParser::parameter(bool follows_arrow) {
   const std::size_t start = next();
-  Declared declared{std::string(word())};
+  DeclaredParameter declared{std::string(word())};
   if (declared.name.empty()) stop(start, "expected a parameter's name");
-  if (std::ranges::count(parameters_, declared.name, &Declared::name) != 0)
+  if (std::ranges::count(parameters_, declared.name, &DeclaredParameter::name) != 0)
     stop(start, fmt::format("two parameters are named '{}'", declared.name));
   if (parameters_.size() == limits::operator_parameters)
     stop(start, fmt::format("an operator has at most {} parameters", limits::operator_parameters));
   expect(":");
   const Role last = parameters_.empty() ? Role::input : parameters_.back().role;
   if (accept("*")) {
-    // With neither an arrow nor extras to go by, the last is the output.
+    // In a signature with no arrow and no extras, the last tensor is the output.
     const bool is_last = !parameters_.empty() && !contains(rest(), ":");
     declared.role = follows_arrow || last != Role::input || is_last ? Role::output : Role::input;
     tensor(declared);
@@ -62,7 +63,7 @@ void Reader::parameter(bool follows_arrow) {
   parameters_.push_back(std::move(declared));
 }
 
-void Reader::tensor(Declared& declared) {
+void SpecParser::tensor(DeclaredParameter& declared) {
   const std::size_t start = next();
   if (const std::string_view type = word(); type != "T") {
     declared.dtype = find_dtype_by_any_name(type);
@@ -72,29 +73,29 @@ void Reader::tensor(Declared& declared) {
   if (accept("[")) shape(declared);
 }
 
-void Reader::extra(Declared& declared) {
+void SpecParser::extra(DeclaredParameter& declared) {
   declared.role = Role::extra;
   declared.dtype = Dtype::int32;
   const std::size_t start = next();
   if (const std::string_view type = word(); find_dtype_by_any_name(type) != Dtype::int32)
     stop(start, fmt::format("'{}' is '{}'; a scalar must be i32, and a pointer starts with *", declared.name, type));
-  const auto namesake = names_.find(declared.name);
+  // An extra may share its name with a dimension or a constant, and then takes that value. Giving it a different one
+  // would make the name ambiguous.
+  const auto existing = names_.find(declared.name);
   if (accept("=")) {
     const std::size_t place = next();
     declared.sizes.push_back(sum());
-    const Formula& value = declared.sizes[0];
-    const auto parts = [](const Formula& formula) {
-      return std::tuple(formula.kind, formula.value, formula.parameter);
-    };
-    if (namesake != names_.end() && (parts(value) != parts(namesake->second) || !value.operands.empty()))
+    const SizeExpr& value = declared.sizes[0];
+    const auto parts = [](const SizeExpr& expr) { return std::tuple(expr.kind, expr.value, expr.parameter); };
+    if (existing != names_.end() && (parts(value) != parts(existing->second) || !value.operands.empty()))
       stop(place, fmt::format("'{}' stands for another size already; give this extra its own name", declared.name));
     names_.try_emplace(declared.name, value);
-  } else if (namesake != names_.end()) {
-    declared.sizes.push_back(namesake->second);
+  } else if (existing != names_.end()) {
+    declared.sizes.push_back(existing->second);
   }
 }
 
-void Reader::shape(Declared& declared) {
+void SpecParser::shape(DeclaredParameter& declared) {
   declared.has_shape = true;
   declared.has_batch = accept("...");
   const std::size_t start = next();
@@ -104,49 +105,49 @@ void Reader::shape(Declared& declared) {
   }
   if (declared.sizes.size() > limits::operator_rank)
     stop(start, fmt::format("a tensor has at most {} dimensions", limits::operator_rank));
-  // Behind "...", axes count from the end.
-  const auto rebase = [&](Formula& formula) {
-    if (formula.kind == Kind::dimension && formula.parameter == parameters_.size())
-      formula.value -= std::ssize(declared.sizes);
+  // After "..." the rank is not known until the call, so this tensor's axes are changed to count from the end.
+  const auto rebase = [&](SizeExpr& expr) {
+    if (expr.kind == Kind::dimension && expr.parameter == parameters_.size()) expr.value -= std::ssize(declared.sizes);
   };
   if (!declared.has_batch) return;
   std::ranges::for_each(declared.sizes, rebase);
   for (auto& named : names_) rebase(named.second);
 }
 
-Formula Reader::input_size(const Declared& declared) {
+SizeExpr SpecParser::input_size(const DeclaredParameter& declared) {
   const std::string name(leading_identifier(rest()));
-  if (!name.empty()) names_.try_emplace(name, Formula{Kind::dimension, std::ssize(declared.sizes), parameters_.size()});
+  if (!name.empty())
+    names_.try_emplace(name, SizeExpr{Kind::dimension, std::ssize(declared.sizes), parameters_.size()});
   const std::size_t start = next();
-  Formula size = atom();
+  SizeExpr size = atom();
   if (size.kind > Kind::dimension) stop(start, "an input's size must be a name or a number");
   return size;
 }
 
-Formula Reader::sum() {
-  Formula formula = product();
+SizeExpr SpecParser::sum() {
+  SizeExpr expr = product();
   for (std::size_t place = next(); !rest().starts_with("->"); place = next()) {
     const bool adds = accept("+");
     if (!adds && !accept("-")) break;
-    formula = join(adds ? Kind::add : Kind::subtract, std::move(formula), product(), place);
+    expr = make_binary(adds ? Kind::add : Kind::subtract, std::move(expr), product(), place);
   }
-  return formula;
+  return expr;
 }
 
-Formula Reader::product() {
-  Formula formula = atom();
+SizeExpr SpecParser::product() {
+  SizeExpr expr = atom();
   for (std::size_t place = next();; place = next()) {
     const bool divides = accept("//");
-    if (!divides && !accept("*")) return formula;
-    formula = join(divides ? Kind::floor_divide : Kind::multiply, std::move(formula), atom(), place);
+    if (!divides && !accept("*")) return expr;
+    expr = make_binary(divides ? Kind::floor_divide : Kind::multiply, std::move(expr), atom(), place);
   }
 }
 
-Formula Reader::atom() {
+SizeExpr SpecParser::atom() {
   const std::size_t start = next();
-  spend({}, start);
+  count_terms({}, start);
   if (accept("(")) {
-    Formula inner = sum();
+    SizeExpr inner = sum();
     expect(")");
     return inner;
   }
@@ -161,17 +162,19 @@ Formula Reader::atom() {
   if (accept("(")) return call(name, start);
   const auto found = names_.find(name);
   if (found == names_.end())
-    stop(start, fmt::format("'{}' is no dimension of an input, no earlier extra and no whole constant", name));
-  for (const Formula& operand : found->second.operands) spend(operand, start);
+    stop(start,
+         fmt::format("'{}' is unknown; expected a dimension of an input, an earlier extra or an integer constant",
+                     name));
+  for (const SizeExpr& operand : found->second.operands) count_terms(operand, start);
   return found->second;
 }
 
-Formula Reader::call(std::string_view function, std::size_t start) {
-  Formula result;
+SizeExpr SpecParser::call(std::string_view function, std::size_t start) {
+  SizeExpr result;
   if (function == "numel" || function == "sizeof") {
     const std::size_t place = next();
     const std::string_view name = word();
-    const auto tensor = std::ranges::find_if(parameters_, [&](const Declared& declared) {
+    const auto tensor = std::ranges::find_if(parameters_, [&](const DeclaredParameter& declared) {
       return declared.name == name || (name == "T" && function == "sizeof" && !declared.dtype);
     });
     const bool counts = function == "numel";
@@ -183,32 +186,31 @@ Formula Reader::call(std::string_view function, std::size_t start) {
     const auto* kind = std::ranges::find(kinds, function, symbol_of);
     if (kind == kinds.end())
       stop(start, fmt::format("there is no function '{}'; there are cdiv, min, max, numel and sizeof", function));
-    Formula first = sum();
+    SizeExpr first = sum();
     expect(",");
-    result = join(*kind, std::move(first), sum(), start);
+    result = make_binary(*kind, std::move(first), sum(), start);
   }
   expect(")");
   return result;
 }
 
-Formula Reader::join(Kind kind, Formula x, Formula y, std::size_t place) {
+SizeExpr SpecParser::make_binary(Kind kind, SizeExpr x, SizeExpr y, std::size_t place) {
   if (y.kind == Kind::number) {
-    // A divisor of 0 is found now, whatever it divides.
+    // Calculate even if `x` is not a constant, so that a bad divisor is reported now and not at a launch.
     const std::int64_t value =
         at(place, [&] { return calculate(kind, x.kind == Kind::number ? x.value : 0, y.value); });
     if (x.kind == Kind::number) return {Kind::number, value};
   }
-  Formula joined{kind};
+  SizeExpr joined{kind};
   joined.operands.push_back(std::move(x));
   joined.operands.push_back(std::move(y));
   return joined;
 }
 
-// This bounds the depth of each walk too.
-void Reader::spend(const Formula& formula, std::size_t place) {
+void SpecParser::count_terms(const SizeExpr& expr, std::size_t place) {
   if (++terms_ > limits::operator_terms)
     stop(place, fmt::format("it has more than {} terms, with each extra written out", limits::operator_terms));
-  for (const Formula& operand : formula.operands) spend(operand, place);
+  for (const SizeExpr& operand : expr.operands) count_terms(operand, place);
 }
 
 }  // namespace preheat::ops

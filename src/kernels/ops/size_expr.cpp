@@ -1,4 +1,4 @@
-#include "kernels/ops/formula.hpp"
+#include "kernels/ops/size_expr.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,13 +7,13 @@
 
 namespace preheat::ops {
 
-std::string_view symbol_of(Formula::Kind kind) {
+std::string_view symbol_of(SizeExpr::Kind kind) {
   constexpr std::array symbols{"+", "-", "*", "//", "cdiv", "min", "max"};
-  return symbols.at(static_cast<std::size_t>(kind) - static_cast<std::size_t>(Formula::Kind::add));
+  return symbols.at(static_cast<std::size_t>(kind) - static_cast<std::size_t>(SizeExpr::Kind::add));
 }
 
-std::int64_t calculate(Formula::Kind kind, std::int64_t x, std::int64_t y) {
-  using Kind = Formula::Kind;
+std::int64_t calculate(SizeExpr::Kind kind, std::int64_t x, std::int64_t y) {
+  using Kind = SizeExpr::Kind;
   if (kind == Kind::min || kind == Kind::max) return kind == Kind::min ? std::min(x, y) : std::max(x, y);
   std::int64_t result = 0;
   if (kind == Kind::floor_divide || kind == Kind::ceil_divide) {

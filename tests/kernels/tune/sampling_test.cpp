@@ -1,14 +1,14 @@
-#include "kernels/tune/contest.hpp"
+#include "kernels/tune/sampling.hpp"
 
 #include "support/sandbox.hpp"
 
 namespace preheat {
 namespace {
 
-TEST(Contest, DisturbancesDoNotDecideAndOnlyACloseCheapRaceGoesOn) {
+TEST(Sampling, DisturbancesDoNotDecideAndOnlyACloseCheapRaceGoesOn) {
   std::vector<Trial> trials{{"disturbed"}, {"close"}, {"slow"}, {"fails late"}, {"skipped", {}, "it did not compile"}};
   std::vector<int> samples(trials.size());
-  run_contest(trials, [&](std::size_t index) -> std::optional<double> {
+  sample_variants(trials, [&](std::size_t index) -> std::optional<double> {
     const int round = samples[index]++;
     if (index == 0) return round < 2 ? 9 : 1;
     if (index != 3) return index == 1 ? 1.125 : 2;
@@ -22,7 +22,7 @@ TEST(Contest, DisturbancesDoNotDecideAndOnlyACloseCheapRaceGoesOn) {
 
   std::vector<Trial> lengthy{{"a second"}};
   int count = 0;
-  run_contest(lengthy, [&](std::size_t /*index*/) { return ++count, 1000.0; });
+  sample_variants(lengthy, [&](std::size_t /*index*/) { return ++count, 1000.0; });
   EXPECT_EQ(count, 5);
 }
 
