@@ -1,4 +1,4 @@
-"""The README's chart of the headline ratios."""
+"""Draws the README's chart of the headline speed-ups."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def text(x: float, y: float, words: str, fill: str, size: int, anchor: str = "st
 
 
 def draw(headlines: Sequence[Headline], caption: str) -> str:
-    """As SVG. The ratios span three powers of ten, so the scale is logarithmic, and a bar starts at parity."""
+    """Returns the chart as SVG. The ratios span three powers of ten, so bars start at 1x on a logarithmic scale."""
     top = max(1.0, *(math.log10(headline.ratio) for headline in headlines))
     bottom = TOP + LINE * len(headlines)
 

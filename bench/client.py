@@ -32,7 +32,10 @@ def with_cupy() -> Callable[[Variant], object]:
 
 
 def start_the_driver() -> None:
-    """NVRTC would, for its own cache, and any program that launches has."""
+    """Initialises the driver before the timing starts.
+
+    NVRTC would otherwise do so in its first compile, for its own cache, and a program that launches has done it anyway.
+    """
     from cuda.bindings import driver
 
     try:
@@ -42,7 +45,7 @@ def start_the_driver() -> None:
 
 
 def ordinary_cupy() -> float:
-    """Thirty operations, such as a first script has."""
+    """Returns the milliseconds of thirty CuPy operations, such as a beginner's script might have."""
     import cupy as cp
     import numpy
 

@@ -36,7 +36,7 @@ extern "C" __device__ int sort_tile(int* unused, float* keys) {
 }
 """
 
-# What is timed, which gives the kernel's code, and what runs the kernel and checks its result.
+# A pair of functions. The first is timed and returns the kernel's code; the second runs the kernel and checks it.
 Work = tuple[Callable[[], bytes], Callable[[], None]]
 
 
@@ -45,7 +45,7 @@ def random_floats(*shape: int) -> Any:
 
 
 def linked(*units: bytes) -> bytes:
-    """The PTX that nvJitLink makes of some LTO-IR. A plain compile and a PCH must agree in this, not in the LTO-IR."""
+    """Links LTO-IR to PTX. Compiles with and without a PCH must agree in that PTX, though their LTO-IR may differ."""
     from cuda.bindings import nvjitlink
 
     options = ["-arch=sm_{}{}".format(*CAPABILITY), "-lto", "-ptx"]
@@ -59,7 +59,7 @@ def linked(*units: bytes) -> bytes:
 
 
 def instructions(holder: bytes) -> bytes:
-    """The machine code of the cubin inside `holder`. The rest has internal names, which differ from run to run."""
+    """Returns the machine code of the cubin inside `holder`. Its other sections have names that differ on each run."""
     elf = holder[holder.index(b"\x7fELF") :]
     table, entry_size, count = struct.unpack_from("<Q10xHH", elf, 0x28)
     sections = [struct.unpack_from("<8xQ8xQQ", elf, table + index * entry_size) for index in range(count)]
@@ -70,7 +70,7 @@ def instructions(holder: bytes) -> bytes:
 
 
 def started_numba() -> Any:
-    """numba.cuda, after the first compile of a process, in which it builds its tables of types."""
+    """Returns numba.cuda after one small compile, since a process's first compile also builds Numba's type tables."""
     setattr(np, "row_stack", np.vstack)  # noqa: B010 (numba-cuda names it, and NumPy 2.5 has dropped it)
     from numba import cuda
 
@@ -82,7 +82,7 @@ def started_numba() -> Any:
 
 
 def with_numba(variant: int) -> Work:
-    """A kernel that calls a C++ function, which sorts with CUB."""
+    """Builds a kernel that calls a C++ function, which sorts with CUB."""
     cuda, items = started_numba(), 1 + variant
     import cffi
 
@@ -107,7 +107,7 @@ def with_numba(variant: int) -> Work:
 
 
 def with_compute(variant: int) -> Work:
-    """A device-wide reduction, for another type or operator."""
+    """Builds a device-wide reduction. The variant chooses its type and operator."""
     from cuda import compute
 
     dtypes = [np.int32, np.float32, np.int64, np.float64, np.uint32, np.uint64]
@@ -136,7 +136,7 @@ def with_compute(variant: int) -> Work:
 
 
 def with_coop(variant: int) -> Work:
-    """A block-wide radix sort. cuda.coop asks the GPU for its target, so this needs one."""
+    """Builds a block-wide radix sort. cuda.coop asks the GPU for its target, so this needs one."""
     cuda, items = started_numba(), 1 + variant
     from cuda import coop
 
@@ -166,7 +166,7 @@ def with_coop(variant: int) -> Work:
 
 
 def with_matmul(variant: int) -> Work:
-    """cuBLASDx's product of two matrices in shared memory, for another size."""
+    """Builds cuBLASDx's product of two matrices in shared memory. The variant chooses the size."""
     cuda, rows = started_numba(), 16 + 8 * variant
     from nvmath.device import Matmul
     from nvmath.device.cublasdx import compile_blas_execute
@@ -204,7 +204,7 @@ def with_matmul(variant: int) -> Work:
 
 
 def with_fft(variant: int) -> Work:
-    """cuFFTDx's transform of 16 points, for another direction or number of transforms in a block."""
+    """Builds cuFFTDx's 16-point transform. The variant chooses the direction and the transforms per block."""
     cuda, forward, count = started_numba(), variant % 2 == 0, 1 + variant // 2
     from nvmath.device import FFT
     from nvmath.device.cufftdx import compile_fft_execute
@@ -243,7 +243,7 @@ def with_fft(variant: int) -> Work:
 
 
 def with_tilelang(variant: int) -> Work:
-    """A pipelined GEMM, for another size."""
+    """Builds a pipelined GEMM. The variant chooses the size."""
     import tilelang
     import tilelang.language as tl
     from tilelang.contrib import nvrtc

@@ -30,7 +30,10 @@ class Client:
         return [python(), str(PROGRAM), self.work, str(variant)]
 
     def environment(self, base: dict[str, str], scratch: Path, has_gpu: bool) -> dict[str, str]:
-        """`base`, with the client's own caches and NVRTC's empty. It may put files in the folder `scratch`."""
+        """Returns the environment `base`, changed so that neither the client's cache nor NVRTC's can hit.
+
+        It may create files in the folder `scratch`.
+        """
         libraries, modules = [str(TOOLKIT / "lib64")], [str(FOLDER / "coop")] if self.work == "coop" else []
         if not has_gpu and self.work == "compute":  # It links the driver, though it compiles without calling it.
             (scratch / "libcuda.so.1").unlink(missing_ok=True)
@@ -44,7 +47,7 @@ class Client:
         return base | paths | caches | {"CUDA_HOME": str(TOOLKIT)}
 
     def obstacle(self, environment: dict[str, str], has_gpu: bool) -> str:
-        """Why it cannot run here; empty if it can."""
+        """Returns the reason that this client cannot run on this machine, or an empty string if it can."""
         if self.needs_gpu and not has_gpu:
             return "it takes its target from a GPU, and there is none"
         if not (TOOLKIT / "lib64" / "libnvrtc.so.13").exists():

@@ -1,4 +1,4 @@
-"""Unmodified clients of NVRTC, with and without `preheat exec`."""
+"""Benchmarks unmodified clients of NVRTC, with and without `preheat exec`."""
 
 import json
 import subprocess
@@ -24,7 +24,10 @@ class Clients:
         self.include_dirs, self.repeats = include_dirs, repeats
 
     def run(self, preheat: Preheat, served: bool, work: str, first: int, count: int) -> tuple[float, dict[str, Any]]:
-        """In a new process, for which CuPy's cache and NVRTC's own are empty. With the summary, if it is `served`."""
+        """Runs client.py in a new process with empty CuPy and NVRTC caches, under `preheat exec` if `served`.
+
+        Returns the milliseconds, and the summary that `exec` printed, which is empty if it was not used.
+        """
         command = [sys.executable, str(CLIENT), work, str(first), str(count), *self.include_dirs]
         with tempfile.TemporaryDirectory() as folder:
             environment = preheat.environment | {"CUPY_CACHE_DIR": f"{folder}/cupy", "CUDA_CACHE_PATH": f"{folder}/own"}

@@ -1,6 +1,6 @@
-// A running process that uses preheat. For each line of input, "FILE<tab>KERNEL[<tab>NAME<tab>VALUE]...", it compiles
-// for sm_90 and prints the milliseconds, what the PCH did, and its own resident bytes. A NAME is a macro, "--fact" or
-// "--link".
+// A long-running process that uses preheat, driven by ours.py. Each line of input is
+// "FILE<tab>KERNEL[<tab>NAME<tab>VALUE]...", where a NAME is a macro, "--fact" or "--link". For each line, it compiles
+// for sm_90 and prints the milliseconds, the PCH's status, and its own resident memory in bytes.
 #include <unistd.h>
 
 #include <chrono>

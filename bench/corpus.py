@@ -34,7 +34,10 @@ def with_preheat(preheat: Preheat, unit: Unit, output: Path) -> tuple[float, dic
 
 
 def without_module_ids(symbol: str) -> str:
-    """nvcc names what has internal linkage after the file's path and time and its own process, so never twice alike."""
+    """Removes the IDs that nvcc puts in symbols with internal linkage.
+
+    They depend on the file's path and time and on nvcc's process, so no two compiles have the same.
+    """
     while found := re.search(r"([1-9]\d)(?=_INTERNAL_|_GLOBAL__N_)", symbol):
         symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
     return symbol
@@ -46,7 +49,10 @@ def kernels_of(preheat: Preheat, cubin: Path) -> Counter[str]:
 
 
 def measure(nvcc: str, unit: Unit, repeats: int) -> tuple[dict[str, Any], int, float, float]:
-    """preheat's result, the number of kernels, and both times. Each turn starts with an empty cache directory."""
+    """Returns preheat's result, the number of kernels, and the median milliseconds of preheat and of nvcc.
+
+    Each repeat starts with an empty cache directory, and both compilers must produce the same kernels.
+    """
     times = []
     for _ in range(repeats):
         with from_cold() as preheat:
@@ -94,7 +100,7 @@ def new_variant(nvcc: str, repeats: int) -> None:
 
 
 def rows(repeats: int) -> None:
-    """For the table of all benchmarks, which installs nothing."""
+    """Prints the corpus's rows of run.py's table. They are skipped if the corpus is not installed."""
     if not corpus_units.is_installed():
         skip("the corpus", "`make corpus` installs it")
         return

@@ -55,7 +55,7 @@ def flags(words: str, *folders: Path) -> list[str]:
 
 
 def written(name: str, *lines: str) -> Path:
-    """A source of the kind that a project generates for each specialisation."""
+    """Writes a source of the kind that a project generates for each specialisation, and returns its path."""
     path = CORPUS / "generated" / f"{name}.cu"
     path.parent.mkdir(exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in lines))
@@ -74,7 +74,7 @@ def deep_gemm(header: str, kernel: str) -> Unit:
 
 
 def deep_gemm_bf16(columns: int) -> Unit:
-    """DeepGEMM compiles a kernel for each size of a weight."""
+    """Returns DeepGEMM's BF16 GEMM for a weight with this many columns. It compiles a kernel for each size."""
     majors = "cute::UMMA::Major::K, cute::UMMA::Major::K"
     tiling = "1, 128, 128, 64, 128, 128, 128, 5, 128, 256, 1, false, 132"
     arguments = f"{majors}, 0, {columns}, 4096, {tiling}, GemmType::Normal, false, cutlass::bfloat16_t"

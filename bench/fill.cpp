@@ -1,5 +1,5 @@
 // bench-fill FOLDER COUNT: fills FOLDER/cache and FOLDER/k.pack with COUNT entries each, for variants of saxpy.
-// Compiling them all would take an hour, so all but the first hold the first's code.
+// Compiling them all would take an hour, so every entry holds the code of the first variant.
 #include <iostream>
 
 #include <preheat/preheat.hpp>

@@ -20,7 +20,10 @@ Work = Callable[[], Any]
 
 
 def on_the_gpu(sides: Sequence[Work], rounds: int, launches: int = 10) -> list[float]:
-    """Each side's median, in microseconds, from a cold L2 cache. They take turns, since a hot GPU slows down."""
+    """Returns each side's median time in microseconds, with the L2 cache flushed before every launch.
+
+    The sides take turns, because a GPU slows down as it heats up.
+    """
     import torch
 
     flush = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
@@ -83,7 +86,7 @@ def compare(
     shapes: Sequence[Shape] = SHAPES,
     headline: str = "",
 ) -> None:
-    """A `headline` is against the first peer."""
+    """Prints our speed beside each peer's, for each shape. A `headline` charts the ratio to the first peer."""
     ratios: dict[str, list[float]] = {}
     for shape in shapes:
         sides = make(shape)

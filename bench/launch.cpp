@@ -1,5 +1,6 @@
-// Prints the nanoseconds that a checked launch of saxpy takes, those of cuLaunchKernel on the same kernel, those of
-// asking the program for it again, those of a saved operator's launch, and those of a checked launch of its kernel.
+// Measures the host's cost of launching saxpy. It prints five times in nanoseconds: a checked launch, a bare
+// cuLaunchKernel of the same kernel, asking the program for the kernel again, the launch of a saved operator, and a
+// checked launch of that operator's kernel.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -13,7 +14,7 @@
 
 namespace {
 
-/// Few enough that the driver's queue never fills, which would time the GPU.
+/// A round is short enough never to fill the driver's queue, which would make it time the GPU and not the host.
 constexpr int launches = 200;
 constexpr int rounds = 501;
 

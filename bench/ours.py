@@ -1,4 +1,4 @@
-"""preheat, as a command and inside a running process."""
+"""Runs preheat for the benchmarks, both as a command and inside a long-running process."""
 
 import json
 import os
@@ -17,14 +17,14 @@ BIN = ROOT / "build" / "bin"
 
 
 def require(found: object, expected: object) -> None:
-    """A benchmark that took another path than it claims would be worthless."""
+    """Raises unless the two are equal. Benchmarks use it to check that they measured the path that they claim."""
     if found != expected:
         raise RuntimeError(f"expected {expected}, found {found}")
 
 
 @dataclass
 class Process:
-    """A process that stays, and compiles what it is told to."""
+    """A running bench-compile process (compile.cpp), which compiles each request that is written to its input."""
 
     child: "subprocess.Popen[str]"
     resident: int = 0
@@ -51,7 +51,7 @@ class Preheat:
     folder: Path
 
     def command(self, *words: str) -> tuple[float, list[dict[str, Any]]]:
-        """The milliseconds of a whole process, and its results."""
+        """Runs the `preheat` command, and returns the milliseconds of the whole process and its JSON results."""
         start = time.perf_counter()
         done = subprocess.run([BIN / "preheat", *words], env=self.environment, capture_output=True, text=True)
         elapsed = (time.perf_counter() - start) * 1000
@@ -103,7 +103,7 @@ def from_cold() -> Iterator[Preheat]:
 
 @contextmanager
 def on_cores(cores: Iterable[int]) -> Iterator[None]:
-    """Processes started meanwhile get only these cores."""
+    """Restricts this process, and those that it starts within the block, to these cores."""
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cores)
     try:

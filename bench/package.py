@@ -10,7 +10,7 @@ from typing import Any
 from table import figure, row, skip
 from workloads import KERNELS
 
-# As in launch.cpp: few enough that the driver's queue never fills, which would time the GPU.
+# As in launch.cpp, a round is short enough never to fill the driver's queue, which would make it time the GPU.
 LAUNCHES = 200
 ROUNDS = 501
 KERNEL = "saxpy<float, 4>"
@@ -33,7 +33,7 @@ def time_round(launch: Callable[[], object], wait: Callable[[], object]) -> floa
 
 
 def make_sides() -> tuple[dict[str, Callable[[], object]], Callable[[], object]]:
-    """Each way to launch, with all that can be made ahead made ahead; and how to wait for the GPU."""
+    """Returns a function for each library's launch, with all set-up done beforehand, and one that waits for the GPU."""
     import cupy
     import numpy
     import torch

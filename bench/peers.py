@@ -62,7 +62,7 @@ class RawNvrtc:
 
 
 def in_new_process(timed: Callable[..., float], *arguments: object) -> float:
-    """The time that `timed` gives, and nothing else of that process."""
+    """Calls `timed` in a new process and returns its result, which leaves out the time to start that process."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(timed, *arguments).result()
 
@@ -88,7 +88,7 @@ def cupy() -> Peer:
     from cupy import RawModule
 
     def compile_variant(variant: Variant) -> object:
-        source = f"{variant.file.read_text()}\n// {next(serials)}\n"  # Never in its cache.
+        source = f"{variant.file.read_text()}\n// {next(serials)}\n"  # The serial number makes it miss the cache.
         module = RawModule(code=source, options=("-std=c++17", "--no-cache"), name_expressions=[variant.kernel])
         return module.compile()
 
@@ -96,7 +96,7 @@ def cupy() -> Peer:
 
 
 def cupy_from_disk(cache: Path, variant: Variant) -> float:
-    """The kernel is instantiated in the source, which is CuPy's best case. The time includes loading the module."""
+    """Times CuPy with the kernel instantiated in the source, its best case. The time includes loading the module."""
     os.environ.pop("CUPY_CACHE_IN_MEMORY", None)
     os.environ["CUPY_CACHE_DIR"] = str(cache)
     from cupy import RawModule
@@ -109,7 +109,10 @@ def cupy_from_disk(cache: Path, variant: Variant) -> float:
 
 
 def time_threads(library: Path, threads: int, size: int, include_dirs: Sequence[str]) -> tuple[float, float]:
-    """From cold, the first variant makes the PCH and the threads share the rest. Warm, the PCH is there already."""
+    """Returns the cold and the warm milliseconds of a batch on threads that share NVRTC's own PCH.
+
+    In the cold batch, the first variant creates the PCH and the threads then share the rest. The warm batch reuses it.
+    """
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(threads) as pool:
         compile_variant = RawNvrtc(library, include_dirs, ["-pch", f"--pch-dir={folder}"])
         batch = list(islice(variants("merge_sort"), size))

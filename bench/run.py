@@ -181,7 +181,7 @@ class Bench:
             skip("fused kernels", "no CUTLASS headers")
 
     def newest(self) -> None:
-        """The main rows again, in a table of their own, with the newest NVRTC that `make test` has installed."""
+        """Repeats the main rows, in a table of their own, with the newest NVRTC that `make test` has installed."""
         installed = (ROOT / ".deps").glob("cuda-*")
         root = max(installed, key=lambda path: [int(part) for part in path.name[5:].split(".")], default=None)
         if root is None:

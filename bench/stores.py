@@ -15,7 +15,7 @@ from workloads import ARCH, KERNELS, ROOT, Variant, variants
 
 
 def hit(preheat: Preheat, origin: str, variant: Variant) -> float:
-    """The milliseconds inside the library, in a new process."""
+    """Compiles in a new process, checks that `origin` served it, and returns the milliseconds inside the library."""
     result = preheat.command("compile", str(variant.file), "--kernel", variant.kernel, "--arch", ARCH, "--json")[1][0]
     require(result["origin"], origin)
     return float(result["ms"]["total"])

@@ -1,4 +1,4 @@
-"""Taking turns, and printing the rows of the table."""
+"""Times several sides in turn, and prints the rows of the table of results."""
 
 from collections.abc import Iterable
 from statistics import median
@@ -17,7 +17,7 @@ def figure(value: float) -> str:
 def row(
     work: str, against: str, ours: float, theirs: float, unit: str = "ms", cost: bool = False, headline: str = ""
 ) -> float:
-    """With `headline`, it goes into the chart too, under those words."""
+    """Prints a row and returns the speed-up. With `headline`, the row also goes into the chart, under that label."""
     if headline:
         headlines.append(Headline(headline, against, theirs / ours))
     ratio = f"{ours / theirs:.2f}x the time" if cost else f"{theirs / ours:.1f}x faster"
@@ -30,6 +30,9 @@ def skip(work: str, why: str) -> None:
 
 
 def side_by_side(batch: Iterable[Variant], *sides: Peer) -> list[float]:
-    """Each side's median. They take turns on each variant, so that noise falls on all; the first only warms up."""
+    """Returns each side's median time over the batch, leaving out the first variant, which only warms up.
+
+    The sides take turns on each variant, so that noise affects them all alike.
+    """
     times = [[side(variant) for side in sides] for variant in batch]
     return [median(column) for column in zip(*times[1:], strict=True)]

@@ -23,12 +23,12 @@ class Variant:
     defines: dict[str, str] = field(default_factory=dict)
 
     def with_new_preamble(self, serial: int) -> "Variant":
-        """The same work, on a preamble that no PCH fits: a reserved macro is always part of the preamble."""
+        """Returns the same work with a preamble that no PCH fits. A reserved macro is always part of the preamble."""
         return Variant(self.file, self.kernel, self.defines | {"__BENCH_SERIAL": str(serial)})
 
 
 def variants(workload: str) -> Iterator[Variant]:
-    """There are 48 of merge_sort before they repeat. Repeats are compiled afresh, since no side keeps results."""
+    """Yields variants without end. They repeat (after 48 for merge_sort), but no side caches results."""
     file = KERNELS / f"{workload}.cu"
     for items, kind in cycle(product([4, 5, 3, 6, 2, 7, 1, 8], TYPES.get(workload, ["float", "int", "unsigned"]))):
         if workload == "scan_by_macro":

@@ -1,4 +1,4 @@
-# Part of preheat's own build, and also a project of its own, as a user's would be:
+# This folder is part of preheat's build, and can also be built as a separate project, as a user's would be:
 #   cmake -S examples -B out -DCMAKE_PREFIX_PATH=PREFIX    with preheat installed there
 #   cmake -S examples -B out -DPREHEAT_CHECKOUT=FOLDER     with its sources
 cmake_minimum_required(VERSION 3.22)

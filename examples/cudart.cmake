@@ -1,5 +1,5 @@
-# The target `cuda_runtime`, from a toolkit or from NVIDIA's wheels. preheat itself does not need it: the examples
-# allocate memory with it, as users do. Linked statically, it goes where they go.
+# Defines the target `cuda_runtime`, from a toolkit or from NVIDIA's wheels. preheat does not need it, but the examples
+# allocate memory with it, as users do. It is linked statically, so that they can be copied to another machine.
 find_package(Threads REQUIRED)
 list(APPEND cuda_roots $ENV{CUDA_HOME} /usr/local/cuda /opt/cuda)
 find_path(CUDART_INCLUDE_DIR cuda_runtime_api.h HINTS ${cuda_roots} PATH_SUFFIXES include REQUIRED)

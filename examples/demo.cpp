@@ -29,7 +29,7 @@ void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 }
 
-/// Whether `kernel` does to each tile of random numbers what `reference` does.
+/// Launches `kernel` on tiles of random numbers, and returns whether each matches what `reference` makes of it.
 template <class T, class Reference>
 bool agrees(const preheat::Kernel& kernel, int items, Reference reference) {
   const std::ptrdiff_t tile = std::ptrdiff_t{threads} * items;
@@ -83,7 +83,7 @@ void precompile(const preheat::Compiler& compiler, const std::vector<Variant>& v
       print(variant.request.name, compiler.precompile(variant.request), "");
     } catch (const preheat::Error& error) {
       if (error.kind() != preheat::ErrorKind::invalid_argument) throw;
-      std::printf("  %s\n", error.what());  // As with an NVRTC that has no PCH. The demo goes on without.
+      std::printf("  %s\n", error.what());  // This NVRTC may have no PCH support; the demo works without it.
     }
   }
 }

@@ -11,7 +11,7 @@
 int main() try {
   constexpr std::size_t size = 512;
   constexpr std::array<std::int64_t, 2> shape{size, size};
-  const std::vector<std::uint16_t> ones(size * size, 0x3C00);  // In f16.
+  const std::vector<std::uint16_t> ones(size * size, 0x3C00);  // 0x3C00 is 1.0 in f16.
   std::vector<float> results(size * size);
   preheat::ArrayView matrix{.dtype = preheat::Dtype::float16, .shape = shape};
   preheat::ArrayView out{.dtype = preheat::Dtype::float32, .shape = shape};

@@ -1,4 +1,4 @@
-// Links a small kernel to a ready CUB sort, and prints what the optimiser made of the two. Needs no GPU.
+// Links a small kernel to a precompiled CUB sort, and prints the link-time-optimised PTX. Needs no GPU.
 #include <iostream>
 
 #include <preheat/preheat.hpp>

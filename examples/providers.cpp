@@ -1,4 +1,4 @@
-// Builds a kernel over providers, and says what it takes. Needs no GPU.
+// Builds a kernel that calls CUB's primitives as providers, and prints its use of shared memory. Needs no GPU.
 #include <iostream>
 
 #include <preheat/preheat.hpp>

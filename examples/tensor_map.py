@@ -5,7 +5,7 @@ import torch
 import preheat
 
 tile_sums = preheat.Program.from_file("examples/kernels/tile_sums.cu").kernel("tile_sums")
-matrix = torch.rand(64, 256, device="cuda")[:, :128]  # Its rows may have gaps.
+matrix = torch.rand(64, 256, device="cuda")[:, :128]  # The rows need not be adjacent.
 sums = torch.empty(8, 4, device="cuda")
 
 tiles = preheat.TensorMap(matrix, box=(8, 32))

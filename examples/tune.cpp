@@ -1,4 +1,4 @@
-// Finds the fastest way to launch saxpy on this GPU. A second run recalls it. Run it from the repository's root.
+// Finds the fastest way to launch saxpy on this GPU. A second run reuses the answer. Run it from the repository's root.
 #include <cuda_runtime_api.h>
 
 #include <iostream>

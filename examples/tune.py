@@ -1,4 +1,4 @@
-"""Finds the fastest way to launch saxpy on this GPU. A second run recalls it."""
+"""Finds the fastest way to launch saxpy on this GPU. A second run reuses the stored answer."""
 
 import torch
 

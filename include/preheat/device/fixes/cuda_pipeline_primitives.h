@@ -1,4 +1,4 @@
-// This header declares uint64_t by itself, which --long-int64 must forestall.
+// The wrapped header declares uint64_t as unsigned long long, which conflicts with --long-int64.
 #pragma once
 
 #include <__preheat/long_cuda_helpers.h>

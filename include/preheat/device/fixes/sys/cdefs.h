@@ -2,7 +2,7 @@
 // __global__, __shared__ and __align__ are attributes, so the source would compile to a module with no kernel.
 #pragma once
 
-// The wrapped header lies beside this one of glibc's. Asking for itself would find the wrapper.
+// Test for glibc by another of its headers, since __has_include(<sys/cdefs.h>) would find this wrapper.
 #if __has_include(<bits/wordsize.h>)
 #include_next <sys/cdefs.h>
 #undef __attribute__

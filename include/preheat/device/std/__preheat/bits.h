@@ -17,7 +17,7 @@ __device__ constexpr int __count_ones(unsigned long long __x) {
   return __count;
 }
 
-// Bits are counted from 1, and 0 has none.
+// These return the position of a set bit, counted from 1 as by __ffsll, or 0 if no bit is set.
 __device__ constexpr int __lowest_one(unsigned long long __x) {
   if (!__builtin_is_constant_evaluated()) return __ffsll(__x);
   return __x == 0 ? 0 : __count_ones(__x ^ (__x - 1));
