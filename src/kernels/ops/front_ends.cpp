@@ -8,6 +8,7 @@
 #include "cuda/binary/ptx.hpp"
 #include "cuda/driver/arrays.hpp"
 #include "cuda/toolchain/image_choice.hpp"
+#include "cuda/toolchain/toolchain.hpp"
 #include "kernels/ops/contents.hpp"
 #include "util/fields.hpp"
 #include "util/lexer.hpp"
