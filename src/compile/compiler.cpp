@@ -98,7 +98,7 @@ Record Compiler::precompile(Request request) const {
   const Preamble preamble(request, {});
   if (!preamble.no_pch_reason().empty())
     reject("{} has nothing to precompile: {}", request.name, preamble.no_pch_reason());
-  request.source = preamble.as_source(request.source);
+  request.source = preamble.standalone_source(request.source);
   request.kernels.clear();
   request.facts.clear();
   request.reuse_preamble = true;

@@ -135,17 +135,19 @@ class Doctor {
       return;
     }
     PchStore& pch_store = core_.backends.nvrtc().pch_store();
-    pch_store.forget_failure();
+    pch_store.ignore_stored_self_test_failure();
     const PchLocation location = pch_store.location_for({}, compiler_environment());
     if (location.root.empty()) fail(ErrorKind::system, "{}; set PREHEAT_CACHE_DIR or TMPDIR", location.no_pch_reason);
-    const SelfTestResult proof = pch_store.repeat_self_test(location);
-    Finding finding{"pch", proof.pch && proof.names && location.mode == config_.pch ? Health::ok : Health::limited,
-                    fmt::format("mode {}, in {}, with a heap of {}; the self-test {}", to_string(location.mode),
-                                location.root.native(), format_bytes(config_.pch_heap_size),
-                                proof.detail.empty() ? "passed" : "failed: " + proof.detail)};
+    const SelfTestResult self_test = pch_store.rerun_self_test(location);
+    Finding finding{
+        "pch",
+        self_test.pch_works && self_test.names_complete && location.mode == config_.pch ? Health::ok : Health::limited,
+        fmt::format("mode {}, in {}, with a heap of {}; the self-test {}", to_string(location.mode),
+                    location.root.native(), format_bytes(config_.pch_heap_size),
+                    self_test.detail.empty() ? "passed" : "failed: " + self_test.detail)};
     finding.path = location.root;
     if (location.mode != config_.pch) finding.remedy = "set PREHEAT_CACHE_DIR to a private directory on a local disk";
-    if (!proof.pch) finding.remedy = "nothing: preheat does without what failed, and is only slower";
+    if (!self_test.pch_works) finding.remedy = "nothing: preheat does without what failed, and is only slower";
     findings_.push_back(std::move(finding));
   }
 

@@ -11,10 +11,11 @@
 namespace preheat {
 namespace {
 
-/// The first release of NVRTC with -Werror and -Wreorder.
-constexpr int first_with_werror = 13010;
+/// NVRTC has -Werror and -Wreorder from CUDA 13.1 on.
+constexpr int first_release_with_werror = 13010;
 
-/// NVRTC knows diagnostics only by number. One that -Xcudafe calls by name is therefore still shown.
+/// Translates the --diag_suppress and --diag_error options of -Xcudafe. NVRTC knows diagnostics only by number, so one
+/// that is given by name is skipped, and keeps its default severity.
 void add_diagnostic_controls(std::vector<std::string>& words, const Flag& cudafe_options) {
   std::string option;
   for (const std::string& item : cudafe_options.items()) {
@@ -29,6 +30,7 @@ void add_diagnostic_controls(std::vector<std::string>& words, const Flag& cudafe
   }
 }
 
+/// Translates -Werror, leaving out the kinds of warning that are about host code.
 void add_warnings_as_errors(std::vector<std::string>& words, const Flag& werror) {
   for (const std::string& kind : werror.items()) {
     const bool about_host_code = kind == "cross-execution-space-call" || kind == "default-stream-launch" ||
@@ -37,22 +39,24 @@ void add_warnings_as_errors(std::vector<std::string>& words, const Flag& werror)
   }
 }
 
-/// To NVRTC, a comma is part of a file's name, so a list is split only if no file has its whole text for a name.
+/// Translates --pre-include. nvcc takes a list with commas, while to NVRTC a comma is part of a file's name. So the
+/// value is split unless a file has the whole of it as its name.
 void add_pre_includes(std::vector<std::string>& words, const Flag& pre_include, const fs::path& directory) {
   const bool is_one_file = is_file(directory / pre_include.value);
   for (const std::string& file : is_one_file ? std::vector{pre_include.value} : pre_include.items())
     words.push_back("--pre-include=" + file);
 }
 
-void add_translation(std::vector<std::string>& words, const Flag& flag, const Request& request, int release) {
+/// Appends to `words` what NVRTC needs in place of `flag`, which may be nothing.
+void add_translated_flag(std::vector<std::string>& words, const Flag& flag, const Request& request, int release) {
   if (flag.is("--ptxas-options")) {
     for (const std::string& option : assembler_options(flag)) words.push_back("-Xptxas=" + option);
   } else if (flag.is("--pre-include")) {
     add_pre_includes(words, flag, request.directory);
   } else if (flag.is("--Werror")) {
-    if (release >= first_with_werror) add_warnings_as_errors(words, flag);
+    if (release >= first_release_with_werror) add_warnings_as_errors(words, flag);
   } else if (flag.is("--Wreorder")) {
-    if (release >= first_with_werror) words.emplace_back("-Wreorder");
+    if (release >= first_release_with_werror) words.emplace_back("-Wreorder");
   } else if (flag.is("--Wno-deprecated-declarations")) {
     words.emplace_back("--diag-suppress=1215,1444");
   } else if (flag.is("--resource-usage")) {
@@ -60,7 +64,8 @@ void add_translation(std::vector<std::string>& words, const Flag& flag, const Re
   } else if (flag.is("--cudafe-options")) {
     add_diagnostic_controls(words, flag);
   } else if (flag.is("--expt-relaxed-constexpr")) {
-    words.emplace_back("-D__CUDACC_RELAXED_CONSTEXPR__=1");  // NVRTC needs neither option, but sources test these.
+    // NVRTC needs neither this option nor the next, but sources test the macros that nvcc defines for them.
+    words.emplace_back("-D__CUDACC_RELAXED_CONSTEXPR__=1");
   } else if (flag.is("--extended-lambda") || flag.is("--expt-extended-lambda")) {
     words.emplace_back("-D__CUDACC_EXTENDED_LAMBDA__=1");
   } else if (flag.is("--lto")) {
@@ -77,24 +82,25 @@ std::vector<std::string> nvrtc_flags(const Request& request, int release) {
   const std::vector<Flag> flags = parse_flags(request.options.flags);
   const std::vector<Flag> host_flags = host_compiler_flags(flags);
   std::vector<std::string> words;
+  // nvcc preprocesses device code with the host compiler, so that compiler's -D, -U and -include affect it too.
   for (const Flag& flag : host_flags) {
     if (flag.is("--define-macro") || flag.is("--undefine-macro"))
       words.push_back(fmt::format("{}{}", flag.spec->short_name, flag.value));
     if (flag.is("--pre-include")) words.push_back("--pre-include=" + flag.value);
   }
   for (const Flag& flag : flags) {
-    if (flag.spec != nullptr || !forwards_unknown_flags(flags)) add_translation(words, flag, request, release);
+    if (flag.spec != nullptr || !forwards_unknown_flags(flags)) add_translated_flag(words, flag, request, release);
   }
   return words;
 }
 
 bool must_fail_on_warnings(const Options& options, int release) {
-  return release < first_with_werror && std::ranges::any_of(
-                                            parse_flags(options.flags),
-                                            [](const Flag& flag) {
-                                              return flag.is("--Werror") &&
-                                                     std::ranges::count(flag.items(), "all-warnings") != 0;
-                                            });
+  return release < first_release_with_werror && std::ranges::any_of(
+                                                    parse_flags(options.flags),
+                                                    [](const Flag& flag) {
+                                                      return flag.is("--Werror") &&
+                                                             std::ranges::count(flag.items(), "all-warnings") != 0;
+                                                    });
 }
 
 }  // namespace preheat

@@ -1,4 +1,4 @@
-// A request's pass-through flags, which may have been written for nvcc, in NVRTC's terms.
+// Translates a request's pass-through flags, which may have been written for nvcc, into flags that NVRTC accepts.
 #pragma once
 
 #include <string>
@@ -8,11 +8,12 @@
 
 namespace preheat {
 
-/// The flags to give NVRTC of this CUDA release, but for those that name include directories. Flags that bear only on
-/// host code are left out. The caller has made sure that none needs nvcc.
+/// Returns the flags for the NVRTC of the CUDA `release`, such as 13010 for 13.1. It leaves out include directories,
+/// which `search_path` handles, and flags that affect only host code. The caller has made sure that no flag needs nvcc.
 std::vector<std::string> nvrtc_flags(const Request& request, int release);
 
-/// Whether the flags make every warning an error, and NVRTC of this release cannot be told so.
+/// Tells whether the flags make every warning an error, while the NVRTC of this release has no option for that. The
+/// caller must then fail a compile that has warnings.
 bool must_fail_on_warnings(const Options& options, int release);
 
 }  // namespace preheat

@@ -1,4 +1,12 @@
-// The part of a pass that makes a PCH.
+// The part of `PchAttempt` that makes a PCH. The request's own compile writes it, in this order:
+//
+//   1. `compile_and_create_pch` starts a compile of the whole source, with the late macros moved after the preamble.
+//   2. At the preamble's end NVRTC writes the PCH. The worker reports that, and goes on compiling.
+//   3. `handle_creation_report` publishes an entry, and the waiting requests are released. If the report shows that the
+//      compile is of no use, as when the headers read a late macro, the compile is stopped.
+//   4. When the compile ends, `finish_creating_compile` turns its reply into that of a plain compile.
+//
+// If no PCH is written, the worker sends no early report, and step 3 works on the final reply.
 #include <algorithm>
 
 #include <fmt/core.h>
@@ -13,15 +21,17 @@
 namespace preheat {
 namespace {
 
-/// Longer than any preamble takes; past it, the maker is taken to be caught in a loop.
-constexpr Seconds longest_wait{60};
+/// A request waits this long at most for another's PCH. No preamble takes as long, so the other compile is probably
+/// caught in a loop.
+constexpr Seconds max_creation_wait{60};
 
-/// Stopping at the first header that names a late macro saves most of a wasted creation. With many such macros, one
-/// whole run that finds them all is quicker.
-constexpr int most_early_stops = 2;
+/// Stopping at the first header that names a late macro saves most of a wasted creation. But each stop may reveal only
+/// one macro, so after this many the creation runs through the whole preamble and finds them all at once.
+constexpr int max_early_stops = 2;
 
-/// The self-test starts once a creation has taken this long. A preamble that is tiny, or fails at once, is done sooner
-/// and should not share the cores with it; beside a large one, it is over before its verdict is needed.
+/// The self-test starts once a creation has taken this long. A preamble that is tiny, or that fails at once, is done
+/// sooner and should not share the cores with it. Beside a large preamble, the self-test ends before its result is
+/// needed.
 constexpr std::chrono::milliseconds self_test_delay{100};
 
 bool is_about_pch(std::string_view diagnostic) {
@@ -29,7 +39,7 @@ bool is_about_pch(std::string_view diagnostic) {
   return contains(line, "PCH file") || contains(line, "PCH creation") || contains(line, "precompiled header");
 }
 
-/// The first line of the first such diagnostic; empty if there is none.
+/// Returns the first line of the first diagnostic that is about a PCH, or an empty view if there is none.
 std::string_view find_pch_diagnostic(std::string_view log) {
   const std::vector<std::string_view> lines = split(log, '\n');
   const auto found =
@@ -37,8 +47,9 @@ std::string_view find_pch_diagnostic(std::string_view log) {
   return found == lines.end() ? std::string_view() : *found;
 }
 
-/// False if the log cannot be made that of a plain compile: the flags have turned such a warning into an error, or have
-/// asked for brief diagnostics, which no empty line tells apart.
+/// Removes NVRTC's warnings about the PCH from `log`, since a plain compile would not print them. Returns false if that
+/// cannot be done: the flags have turned such a warning into an error, or have asked for brief diagnostics, which have
+/// no empty lines between them.
 bool drop_pch_warnings(std::string& log) {
   const std::string_view diagnostic = find_pch_diagnostic(log);
   if (diagnostic.empty()) return true;
@@ -47,34 +58,36 @@ bool drop_pch_warnings(std::string& log) {
   return find_pch_diagnostic(log).empty();
 }
 
-std::string refusal_in(std::string_view log) {
+std::string find_refusal_reason(std::string_view log) {
   if (const std::string_view diagnostic = find_pch_diagnostic(log); !diagnostic.empty()) return std::string(diagnostic);
   return "NVRTC makes no PCH of this preamble, as when a header uses __DATE__, __TIME__ or #line";
 }
 
 }  // namespace
 
-PchStep PchAttempt::create_or_wait() {
+PchStep PchAttempt::create_pch_or_wait() {
   SingleFlight::Ticket ticket(context_.store.single_flight(),
-                              domain_.creation_of(variant_, std::min(longest_wait, wait_options_.timeout)),
+                              domain_.creation_work(variant_, std::min(max_creation_wait, wait_options_.timeout)),
                               progress_.waiting_since);
   if (ticket.must_wait()) return {PchStep::Next::wait, PchStatus::skipped, unit_.domain() + variant_};
   if (!ticket.leads()) return PchStep::plain(PchStatus::skipped, "another request has long been making its PCH");
   domain_.remove_unfinished(variant_);
-  // Another may have finished between our look and our lock.
-  const PchDomain now(location_.root / unit_.domain());
-  if (now.entries(variant_) != domain_.entries(variant_) || now.read_macros() != domain_.read_macros())
-    return PchStep::again();
-  return create(ticket);
+  // Another request may have finished a creation between our listing of the folder and our election.
+  const PchDomain fresh(location_.root / unit_.domain());
+  if (fresh.entries(variant_) != domain_.entries(variant_) || fresh.read_macros() != domain_.read_macros())
+    return PchStep::retry();
+  return compile_and_create_pch(ticket);
 }
 
-PchStep PchAttempt::create(SingleFlight::Ticket& ticket) {
+PchStep PchAttempt::compile_and_create_pch(SingleFlight::Ticket& ticket) {
   std::optional<Timeline::Phase> phase(std::in_place, context_.report.timeline, "pch_create");
-  Task task = unit_.task(PchAction::create, late_);
+  Task task = unit_.task(PchAction::create, late_macros_);
   task.pch.path = domain_.temporary_path(variant_);
-  task.watched.assign(late_.begin(), late_.end());
-  task.stop_at_watched = progress_.early_stops < most_early_stops;
-  task.scan_includes = !late_.empty() && progress_.read_macros.empty();
+  // The worker searches the headers' text for the late macros. That finds most reads early and cheaply; only the name
+  // table, which comes with the finished PCH, proves that there are no others.
+  task.watched.assign(late_macros_.begin(), late_macros_.end());
+  task.stop_at_watched = progress_.early_stops < max_early_stops;
+  task.scan_includes = !late_macros_.empty() && progress_.read_macros.empty();
   const ScopeExit clean_up([&] { remove_tree(task.pch.path); });
 
   Clock::time_point self_test_at = Clock::now() + self_test_delay;
@@ -88,57 +101,61 @@ PchStep PchAttempt::create(SingleFlight::Ticket& ticket) {
   };
   std::optional<PchStep> step;
   Reply reply = context_.pool.run(location_.group, task, wait_options, [&](Reply& report) {
-    step = conclude_preamble(report, wait_options);
+    step = handle_creation_report(report, wait_options);
     ticket.release();  // The PCH is published, so others may use it while this compile goes on.
     phase.emplace(context_.report.timeline, "compile");
     return step->next == PchStep::Next::finish;
   });
-  if (!step) step = conclude_preamble(reply, wait_options);
-  return step->next == PchStep::Next::finish ? conclude_compile(std::move(*step), std::move(reply)) : std::move(*step);
+  if (!step) step = handle_creation_report(reply, wait_options);
+  return step->next == PchStep::Next::finish ? finish_creating_compile(std::move(*step), std::move(reply))
+                                             : std::move(*step);
 }
 
-PchStep PchAttempt::conclude_preamble(Reply& reply, const WaitOptions& wait_options) {
+PchStep PchAttempt::handle_creation_report(Reply& reply, const WaitOptions& wait_options) {
   const Creation& creation = reply.creation;
   const std::string_view error = first_error(reply.log);
   if (is_compilers_fault(error) && !creation.write_failed && creation.heap_wanted == 0) reply.cause = error;
   if (!reply.cause.empty()) {
     PchStep step = PchStep::plain(PchStatus::fallback, "making the PCH failed: " + reply.cause);
-    step.if_plain_works = [domain = domain_, variant = variant_] { domain.add_strike(variant); };
+    step.if_plain_compile_works = [domain = domain_, variant = variant_] { domain.add_strike(variant); };
     return step;
   }
   if (!creation.watched_found.empty()) {
-    for (const std::string& macro : creation.watched_found) note_read(macro);
+    for (const std::string& macro : creation.watched_found) note_macro_read(macro);
     if (creation.compiled) ++progress_.early_stops;
-    return PchStep::again();
+    return PchStep::retry();
   }
-  if (creation.heap_wanted != 0) return grow_heap(std::max(creation.heap_wanted, location_.group->kind().heap_size));
-  if (creation.write_failed) return write_failed();
+  if (creation.heap_wanted != 0)
+    return retry_with_larger_heap(std::max(creation.heap_wanted, location_.group->kind().heap_size));
+  if (creation.write_failed) return handle_write_failure();
   try {
-    return creation.written ? keep(reply, wait_options) : explain_failure(reply, wait_options);
-  } catch (const Error& trouble) {
-    return PchStep::plain(PchStatus::unavailable, trouble.message());
+    return creation.written ? store_new_pch(reply, wait_options) : store_failure_entry(reply, wait_options);
+  } catch (const Error& failure) {
+    return PchStep::plain(PchStatus::unavailable, failure.message());
   }
 }
 
-PchStep PchAttempt::keep(Reply& reply, const WaitOptions& wait_options) {
+PchStep PchAttempt::store_new_pch(Reply& reply, const WaitOptions& wait_options) {
   Creation& creation = reply.creation;
-  // This compile has used no PCH, so it needs the self-test only to show that it could do without the late macros.
-  if (const auto proof = late_.empty() ? context_.store.known_self_test(location_) : await_self_test(wait_options)) {
-    if (!proof->pch) return after_failed_self_test(*proof);
-    if (!proof->names) creation.names.clear();
+  // This compile has used no PCH, so it waits for the self-test only if it needs the name table, to prove that the late
+  // macros were not read. A cleared table makes every macro count as read.
+  if (const auto self_test =
+          late_macros_.empty() ? context_.store.known_self_test(location_) : await_self_test(wait_options)) {
+    if (!self_test->pch_works) return handle_failed_self_test(*self_test);
+    if (!self_test->names_complete) creation.names.clear();
   }
-  if (learn_read_macros(NameTable(creation.names))) return PchStep::again();
+  if (learn_read_macros(NameTable(creation.names))) return PchStep::retry();
 
   PchEntry entry;
   entry.file = creation.file;
   entry.headers = std::move(creation.headers);
-  entry.offered = unit_.header_names();
+  entry.in_memory_names = unit_.in_memory_header_names();
   entry.log = split_at_pch_line(reply.log).value_or(SplitLog{}).before;
-  entry.maker = unit_.request().name;
+  entry.creator_name = unit_.request().name;
   entry.macro_lines = preamble_.macro_lines();
-  std::erase_if(entry.macro_lines, [&](const auto& macro) { return late_.contains(macro.first); });
+  std::erase_if(entry.macro_lines, [&](const auto& macro) { return late_macros_.contains(macro.first); });
   if (creation.uses_source_name || creation.includes_source || contains(entry.log, unit_.request().name))
-    entry.tied_to = tie();
+    entry.source_identity = source_identity();
   if (creation.includes_source) {
     entry.kind = PchEntryKind::refused;
     entry.reason = "its headers include the source itself";
@@ -153,69 +170,73 @@ PchStep PchAttempt::keep(Reply& reply, const WaitOptions& wait_options) {
     entry.reason =
         fmt::format("its PCH takes {}, more than the cache may (PREHEAT_CACHE_SIZE)", format_bytes(entry.file.size));
   }
-  const std::optional<std::string> id = publish(entry, creation.names);
-  if (!id) return write_failed();
+  const std::optional<std::string> id = try_publish(entry, creation.names);
+  if (!id) return handle_write_failure();
   if (entry.kind != PchEntryKind::ready) return {PchStep::Next::finish, PchStatus::unavailable, entry.reason};
 
-  if (!first_sighting_.empty()) domain_.mark_seen(first_sighting_);
-  evict(location_.root, context_.config.cache_size);
+  if (!speculative_sighting_.empty()) domain_.add_sighting(speculative_sighting_);
+  evict_pch_files(location_.root, context_.config.cache_size);
   context_.report.record.pch_bytes = entry.file.heap_bytes;
-  if (!domain_.holds(*id)) {
+  // Eviction takes speculative entries first, so it may have taken the new one. Its sighting stays.
+  if (!domain_.has_entry(*id)) {
     return {PchStep::Next::finish, PchStatus::skipped,
             "the cache has no room for the PCH of a new preamble; it is kept when that comes again"};
   }
   progress_.made_pch = true;
-  context_.report.record.pch = PchStatus::created;  // Should it time out.
+  // The record is set now, so that it is right even if the rest of the compile times out and throws.
+  context_.report.record.pch = PchStatus::created;
   count(&Counters::pch_creations);
   return {PchStep::Next::finish, PchStatus::created,
-          with_late_macros("made for this request" + (change_.empty() ? "" : ", since " + change_))};
+          mention_late_macros("made for this request" + (stale_reason_.empty() ? "" : ", since " + stale_reason_))};
 }
 
-// The entry that this leaves sends other requests straight to a plain compile, for as long as the headers stay so.
-PchStep PchAttempt::explain_failure(Reply& reply, const WaitOptions& wait_options) {
+PchStep PchAttempt::store_failure_entry(Reply& reply, const WaitOptions& wait_options) {
   Creation& creation = reply.creation;
   const bool broken = !creation.reached_checkpoint || contains(reply.log, "because there were compilation errors");
-  // With no PCH written, the compile ran on to the end. It stands if the preamble never looked for a late macro: no
-  // header named one, and none is among the names on the heap. An error does not wait for the self-test of the latter.
-  bool stands = late_.empty();
-  if (!stands && !creation.names.empty()) {
-    const auto proof = broken ? context_.store.known_self_test(location_) : await_self_test(wait_options);
-    stands = !proof || proof->names;
-    if (stands && learn_read_macros(NameTable(creation.names))) return PchStep::again();
+  // With no PCH written, the compile ran on to the end of the source. Its reply is valid if the preamble never looked
+  // for a late macro: no header's text named one, and none is in the name table. A preamble with an error does not wait
+  // for the self-test, and trusts that table unless the self-test is known to have found it incomplete.
+  bool reply_is_valid = late_macros_.empty();
+  if (!reply_is_valid && !creation.names.empty()) {
+    const auto self_test = broken ? context_.store.known_self_test(location_) : await_self_test(wait_options);
+    reply_is_valid = !self_test || self_test->names_complete;
+    if (reply_is_valid && learn_read_macros(NameTable(creation.names))) return PchStep::retry();
   }
   PchEntry entry;
   entry.kind = broken ? PchEntryKind::broken : PchEntryKind::refused;
-  entry.reason = broken ? "the preamble does not compile" : refusal_in(reply.log);
+  entry.reason = broken ? "the preamble does not compile" : find_refusal_reason(reply.log);
   entry.headers = std::move(creation.headers);
-  entry.offered = unit_.header_names();
-  const bool published = publish(entry).has_value();
-  if (!stands) return published ? PchStep::again() : write_failed();
+  entry.in_memory_names = unit_.in_memory_header_names();
+  const bool published = try_publish(entry).has_value();
+  // The retry finds the entry that was just published, which sends it to a plain compile.
+  if (!reply_is_valid) return published ? PchStep::retry() : handle_write_failure();
   return {PchStep::Next::finish, broken ? PchStatus::skipped : PchStatus::unavailable, entry.reason};
 }
 
-PchStep PchAttempt::conclude_compile(PchStep step, Reply reply) {
+PchStep PchAttempt::finish_creating_compile(PchStep step, Reply reply) {
   const std::string_view error = first_error(reply.log);
   if (is_compilers_fault(error)) reply.cause = error;
   if (!reply.cause.empty())
     return PchStep::plain(PchStatus::fallback, "the compile that made the PCH failed: " + reply.cause);
   if (const std::optional<SplitLog> log = split_at_pch_line(reply.log)) reply.log = log->before + log->after;
+  // If the source has to be compiled again, the new PCH can serve that compile.
   if (reply.creation.incomplete || !drop_pch_warnings(reply.log))
-    return step.status == PchStatus::created ? PchStep::again() : PchStep::plain(step.status, step.reason);
-  if (shows_rewrite(reply)) return PchStep::plain(step.status, step.reason);
+    return step.status == PchStatus::created ? PchStep::retry() : PchStep::plain(step.status, step.reason);
+  if (mentions_rewrite(reply)) return PchStep::plain(step.status, step.reason);
   reply.log = preamble_.restore_log(reply.log, unit_.request().name, {});
   step.reply = std::move(reply);
   return step;
 }
 
-std::optional<std::string> PchAttempt::publish(const PchEntry& entry, const std::string& names) {
+std::optional<std::string> PchAttempt::try_publish(const PchEntry& entry, const std::string& names) {
   try {
-    return domain_.publish(variant_, entry, names, !first_sighting_.empty());
+    return domain_.publish(variant_, entry, names, !speculative_sighting_.empty());
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-PchStep PchAttempt::write_failed() {
+PchStep PchAttempt::handle_write_failure() {
   context_.store.note_write_failure(location_);
   return PchStep::plain(PchStatus::unavailable, "cannot write to " + location_.root.native());
 }

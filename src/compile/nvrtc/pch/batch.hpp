@@ -1,4 +1,4 @@
-// What the requests of one batch know of each other's preambles.
+// Tells which requests of one batch would share a PCH.
 #pragma once
 
 #include <map>
@@ -16,14 +16,16 @@ namespace preheat {
 class PchBatch {
  public:
   void add(const TranslationUnit& unit);
-  /// Tells whether two or more would use the PCH that `unit` would, given the macros that the headers `read`.
-  bool shares_pch(const TranslationUnit& unit, const Names& read);
+  /// Tells whether two or more requests of the batch have the same domain and variant as `unit`. `read` holds the
+  /// movable macros that the headers are known to read.
+  bool shares_pch(const TranslationUnit& unit, const MacroSet& read);
 
  private:
   std::mutex mutex_;
   std::map<std::string, std::vector<std::shared_ptr<const Preamble>>> by_domain_;
-  /// Counts each variant's users once for a domain and a set of read macros, which keeps a large batch linear.
-  std::map<std::pair<std::string, Names>, std::map<std::string, int>> users_;
+  /// For a domain and a set of read macros, holds the number of requests of each variant. Counting them anew at each
+  /// call would take quadratic time in a large batch.
+  std::map<std::pair<std::string, MacroSet>, std::map<std::string, int>> user_counts_;
 };
 
 }  // namespace preheat

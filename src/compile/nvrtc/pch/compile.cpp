@@ -8,10 +8,11 @@
 namespace preheat {
 namespace {
 
-/// Each attempt learns something, so a few suffice, unless headers or entries keep changing under it.
-constexpr int most_attempts = 12;
+/// Each retry follows from something learned, so a few suffice. The limit ends the loop if the headers or the entries
+/// keep changing while it runs.
+constexpr int max_pch_attempts = 12;
 
-/// Repeats `PchAttempt` until one has compiled the unit, or says to wait or to compile it plainly.
+/// Runs attempts until one has compiled the unit, or says to wait or to compile it plainly. It never returns `retry`.
 PchStep try_with_pch(const PchContext& context, const TranslationUnit& unit, PchProgress& progress,
                      const WaitOptions& wait_options) {
   if (context.config.pch == PchMode::off) return PchStep::plain(PchStatus::off, "the settings turn it off");
@@ -21,9 +22,9 @@ PchStep try_with_pch(const PchContext& context, const TranslationUnit& unit, Pch
   }
   if (const std::string& reason = unit.preamble()->no_pch_reason(); !reason.empty())
     return PchStep::plain(PchStatus::skipped, reason);
-  for (int attempt = 0; attempt < most_attempts; ++attempt) {
+  for (int attempt = 0; attempt < max_pch_attempts; ++attempt) {
     PchStep step = PchAttempt(context, unit, progress, wait_options).run();
-    if (step.next != PchStep::Next::again) return step;
+    if (step.next != PchStep::Next::retry) return step;
   }
   return PchStep::plain(PchStatus::unavailable, "its headers or its PCH files keep changing");
 }
@@ -39,6 +40,7 @@ std::variant<Compiled, Wait> compile_unit(const PchContext& context, const Trans
   record.pch_reason = step.reason;
   if (step.next == PchStep::Next::finish) return Compiled{std::move(step.reply), step.cuda_version};
 
+  // No PCH has served, so compile plainly.
   const std::shared_ptr<WorkerGroup> group = context.store.plain_workers(unit.environment());
   const WorkerInfo& nvrtc = await_nvrtc(*group, unit, context.report, wait_options);
   if (!nvrtc.has_pch && step.status != PchStatus::off) {
@@ -48,9 +50,10 @@ std::variant<Compiled, Wait> compile_unit(const PchContext& context, const Trans
   if (step.status == PchStatus::fallback) count(&Counters::pch_fallbacks);
   const Timeline::Phase phase(context.report.timeline, "compile");
   Reply reply = context.pool.run(group, unit.task(PchAction::none, {}), wait_options);
+  // After a failure with a PCH, an ordinary error in the source also shows that the compiler does better without it.
   const bool works =
       reply.outcome == Outcome::compiled || (reply.outcome == Outcome::rejected && step.status == PchStatus::fallback);
-  if (works && step.if_plain_works) step.if_plain_works();
+  if (works && step.if_plain_compile_works) step.if_plain_compile_works();
   return Compiled{std::move(reply), nvrtc.cuda_version};
 }
 

@@ -20,7 +20,8 @@ const WorkerInfo& await_nvrtc(WorkerGroup& group, const TranslationUnit& unit, R
     for (const int capability : info.capabilities) known += fmt::format(" sm_{}", capability);
     record.pch.reset();
     record.pch_reason.clear();
-    reject("{} cannot compile for {}; it knows{}", record.compiler, arch, known);
+    reject("{} cannot compile for {}; use another release of NVRTC, or a target that this one supports:{}",
+           record.compiler, arch, known);
   }
   return info;
 }

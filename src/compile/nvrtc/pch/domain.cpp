@@ -19,50 +19,53 @@ namespace {
 constexpr double hour = 3600;
 constexpr double week = 7 * 24 * hour;
 
-/// Enough to go back and forth between branches; each costs every miss a look at its headers.
+/// A variant keeps this many states of its headers. That is enough to switch between a few branches of a repository,
+/// and each one more would cost every miss another check of its headers.
 constexpr std::size_t entries_per_variant = 4;
 
-/// Speculative PCH files may take a fifth of the cache: a dozen of CUB's size by default.
-constexpr std::uint64_t speculative_share = 5;
+/// Speculative PCH files may take a fifth of the cache, which by default holds a dozen of the size of CUB's.
+constexpr std::uint64_t speculative_share_divisor = 5;
 
-struct FileFacts {
+/// Holds a file's age in seconds and its size in bytes. A missing file is infinitely old.
+struct AgeAndSize {
   double age = std::numeric_limits<double>::infinity();
   std::uint64_t size = 0;
 };
 
-FileFacts facts_of(const fs::path& path) {
+AgeAndSize age_and_size(const fs::path& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return {};
   return {seconds_since(status.st_mtim), static_cast<std::uint64_t>(status.st_size)};
 }
 
-/// The entry goes first, so that none is ever found without its PCH.
+/// Removes an entry's files. The .entry file goes first, so that no reader finds an entry whose PCH is already gone.
 void remove_entry(const std::string& stem) {
   for (const char* extension : {".entry", ".pch", ".names", ".unused"}) ::unlink((stem + extension).c_str());
 }
 
-/// Lists a domain's entries, and removes what nobody will use.
-void sweep(const fs::path& folder, std::vector<Occupant>& stored) {
+/// Appends a domain's entries to `stored`. Removes the sightings and read macros that are a week old, and the strikes,
+/// locks and files with no entry that are an hour old. Removes the folder too if it is old and empty.
+void sweep_domain(const fs::path& folder, std::vector<Occupant>& stored) {
   const std::vector<std::string> names = list_directory(folder);
   for (const std::string& name : names) {
     const fs::path path = folder / name;
     const std::string stem = folder / path.stem();
-    FileFacts facts = facts_of(path);
+    AgeAndSize file = age_and_size(path);
     if (name.ends_with(".entry")) {
-      facts.size += facts_of(stem + ".pch").size + facts_of(stem + ".names").size;
+      file.size += age_and_size(stem + ".pch").size + age_and_size(stem + ".names").size;
       const auto remove = [stem] {
         remove_entry(stem);
         count(&Counters::pch_evictions);
       };
       stored.push_back(
-          {facts.age, facts.size, remove, std::ranges::binary_search(names, path.stem().native() + ".unused")});
+          {file.age, file.size, remove, std::ranges::binary_search(names, path.stem().native() + ".unused")});
     } else if (name.ends_with(".seen") || name.ends_with(".read")) {
-      if (facts.age > week) remove_tree(path);
-    } else if (facts.age > hour && !is_file(stem + ".entry") && (hex_digits(name) == 32 || name.ends_with(".tmp"))) {
+      if (file.age > week) remove_tree(path);
+    } else if (file.age > hour && !is_file(stem + ".entry") && (hex_digits(name) == 32 || name.ends_with(".tmp"))) {
       remove_tree(path);
     }
   }
-  if (facts_of(folder).age > hour) ::rmdir(folder.c_str());
+  if (age_and_size(folder).age > hour) ::rmdir(folder.c_str());
 }
 
 }  // namespace
@@ -78,49 +81,54 @@ std::vector<std::string> PchDomain::stems(std::string_view prefix, std::string_v
   return found;
 }
 
-PchDomain::Mark PchDomain::mark(const std::string& name) const {
+PchDomain::MarkerResult PchDomain::create_marker(const std::string& name) const {
   ::mkdir(folder_.c_str(), 0700);
   const fs::path path = folder_ / name;
-  if (Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return Mark::made;
-  return errno == EEXIST ? Mark::found : Mark::unwritable;
+  if (Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600))) return MarkerResult::created;
+  return errno == EEXIST ? MarkerResult::existed : MarkerResult::unwritable;
 }
 
-Names PchDomain::read_macros() const {
+MacroSet PchDomain::read_macros() const {
   const auto names = stems("", ".read");
   return {names.begin(), names.end()};
 }
 
-void PchDomain::note_read(const std::string& macro) const { mark(macro + ".read"); }
+void PchDomain::note_macro_read(const std::string& macro) const { create_marker(macro + ".read"); }
 
 void PchDomain::forget_read_macros() const {
   for (const std::string& macro : stems("", ".read")) remove_tree(folder_ / (macro + ".read"));
 }
 
-bool PchDomain::seen(const std::string& sighting) const {
+bool PchDomain::has_sighting(const std::string& sighting) const {
   return std::ranges::binary_search(listing_, sighting + ".seen");
 }
 
-PchDomain::Mark PchDomain::mark_seen(const std::string& sighting) const { return mark(sighting + ".seen"); }
+PchDomain::MarkerResult PchDomain::add_sighting(const std::string& sighting) const {
+  return create_marker(sighting + ".seen");
+}
 
 void PchDomain::forget_sightings(const std::string& variant) const {
   for (const std::string& sighting : stems(variant, ".seen")) remove_tree(folder_ / (sighting + ".seen"));
 }
 
 int PchDomain::count_recent(std::string_view prefix, const std::string& suffix) const {
-  return static_cast<int>(std::ranges::count_if(
-      stems(prefix, suffix), [&](const std::string& stem) { return facts_of(folder_ / (stem + suffix)).age < hour; }));
+  return static_cast<int>(std::ranges::count_if(stems(prefix, suffix), [&](const std::string& stem) {
+    return age_and_size(folder_ / (stem + suffix)).age < hour;
+  }));
 }
 
 int PchDomain::recent_sightings() const { return count_recent("", ".seen"); }
 
 int PchDomain::recent_strikes(const std::string& variant) const { return count_recent(variant, ".strike"); }
 
-void PchDomain::add_strike(const std::string& variant) const { mark(variant + "-" + random_name() + ".strike"); }
+void PchDomain::add_strike(const std::string& variant) const {
+  create_marker(variant + "-" + random_name() + ".strike");
+}
 
 std::vector<std::string> PchDomain::entries(const std::string& variant) const {
   std::vector<std::pair<double, std::string>> by_age;
   for (std::string& id : stems(variant, ".entry")) {
-    const double age = facts_of(folder_ / (id + ".entry")).age;
+    const double age = age_and_size(folder_ / (id + ".entry")).age;
     by_age.emplace_back(age, std::move(id));
   }
   std::ranges::sort(by_age);
@@ -147,7 +155,7 @@ void PchDomain::mark_reused(const std::string& id) const {
 
 void PchDomain::remove(const std::string& id) const { remove_entry(folder_ / id); }
 
-SingleFlight::Work PchDomain::creation_of(const std::string& variant, Seconds patience) const {
+SingleFlight::Work PchDomain::creation_work(const std::string& variant, Seconds patience) const {
   ::mkdir(folder_.c_str(), 0700);
   return {variant + ".lock", folder_, patience};
 }
@@ -165,7 +173,8 @@ std::string PchDomain::publish(const std::string& variant, const PchEntry& entry
   std::string id = variant + "-" + random_name();
   const std::string stem = folder_ / id;
   try {
-    if (speculative) mark(id + ".unused");
+    // The .entry file is written last, so that a reader who finds it also finds the others.
+    if (speculative) create_marker(id + ".unused");
     if (entry.kind == PchEntryKind::ready) {
       write_sealed(stem + ".names", names);
       if (::rename(entry.file.path.c_str(), (stem + ".pch").c_str()) != 0) fail_errno("cannot write {}.pch", stem);
@@ -176,12 +185,13 @@ std::string PchDomain::publish(const std::string& variant, const PchEntry& entry
     throw;
   }
   if (!speculative) forget_sightings(variant);
-  // Those that were never reused are the first to go. A speculative entry is one too many rather than push out another.
+  // Make room among the older entries, oldest first: in a first round those that were never reused, and in a second
+  // any. A speculative entry skips the second round, and exceeds the limit rather than push out one that is in use.
   const std::vector<std::string> older = entries(variant);
   std::size_t left = older.size();
   for (const bool reused_too : {false, !speculative}) {
     for (std::size_t i = older.size(); i-- > 0 && left >= entries_per_variant;) {
-      if (!holds(older[i]) || !(reused_too || is_file(folder_ / (older[i] + ".unused")))) continue;
+      if (!has_entry(older[i]) || !(reused_too || is_file(folder_ / (older[i] + ".unused")))) continue;
       remove(older[i]);
       --left;
     }
@@ -189,23 +199,24 @@ std::string PchDomain::publish(const std::string& variant, const PchEntry& entry
   return id;
 }
 
-// The user may have files of their own in a folder called `pch`, so only names of our making are ever removed.
+// The user may have files of their own in a folder called `pch`, so only names of our making are ever touched: those of
+// domains, and those of the folders that a self-test has left behind.
 std::vector<Occupant> pch_occupants(const fs::path& root) {
   std::vector<Occupant> stored;
   for (const std::string& name : list_directory(root)) {
     if (name.size() == 32 && hex_digits(name) == 32) {
-      sweep(root / name, stored);
-    } else if (hex_digits(name) == 16 && name.substr(16) == ".tmp" && facts_of(root / name).age > hour) {
+      sweep_domain(root / name, stored);
+    } else if (hex_digits(name) == 16 && name.substr(16) == ".tmp" && age_and_size(root / name).age > hour) {
       remove_tree(root / name);
     }
   }
   return stored;
 }
 
-void evict(const fs::path& root, std::uint64_t cap) {
+void evict_pch_files(const fs::path& root, std::uint64_t cap) {
   std::vector<Occupant> speculative = pch_occupants(root);
   std::erase_if(speculative, [](const Occupant& entry) { return !entry.speculative; });
-  evict_oldest(std::move(speculative), cap / speculative_share, 1);
+  evict_oldest(std::move(speculative), cap / speculative_share_divisor, 1);
   evict_oldest(pch_occupants(root), cap, 1);
 }
 

@@ -15,23 +15,24 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::ranges::find(words, word) != words.end();
 }
 
-/// How long a header takes to parse, as far as its name tells. A wrong guess costs time and nothing else.
-enum class Weight : std::uint8_t {
+/// Ranks headers by how long they take to parse, as far as their names tell. A wrong guess costs time and nothing else.
+enum class HeaderWeight : std::uint8_t {
   generated,  ///< A small in-memory header that includes nothing. Clients write these anew for each kernel.
-  light,      ///< One of the standard's, or of CUDA's number types.
+  light,      ///< A standard header, or one for CUDA's number types.
   unknown,
-  heavy,  ///< One of a template library.
+  heavy,  ///< A header of a template library, such as CUB or CUTLASS.
 };
 
-/// An in-memory header of this size takes a few milliseconds.
+/// An in-memory header of this size takes only a few milliseconds to parse, so a PCH would gain little from it.
 constexpr std::size_t small_header_bytes = 32 << 10;
 
-Weight weigh(const Directive& include, const Request& request) {
-  if (include.rest.size() < 3 || !leading_identifier(include.rest).empty()) return Weight::unknown;
+HeaderWeight guess_weight(const Directive& include, const Request& request) {
+  if (include.rest.size() < 3 || !leading_identifier(include.rest).empty()) return HeaderWeight::unknown;
   const std::string name = include.rest.substr(1, include.rest.size() - 2);
-  if (const auto held = request.headers.find(name);
-      held != request.headers.end() && held->second.size() < small_header_bytes && !contains(held->second, "include"))
-    return Weight::generated;
+  if (const auto in_memory = request.headers.find(name); in_memory != request.headers.end() &&
+                                                         in_memory->second.size() < small_header_bytes &&
+                                                         !contains(in_memory->second, "include"))
+    return HeaderWeight::generated;
 
   const auto starts_with_any = [&](std::initializer_list<std::string_view> prefixes) {
     return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
@@ -41,14 +42,15 @@ Weight weigh(const Directive& include, const Request& request) {
       is_one_of(name, {"assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h",
                        "string.h", "sys/types.h", "cuda.h", "cuda/std/limits", "cuda/std/type_traits"});
   if (is_standard || starts_with_any({"cuda_fp", "cuda_bf16", "cuda_runtime", "cuda/std/cstd", "cuda/std/climits"}))
-    return Weight::light;
+    return HeaderWeight::light;
   return starts_with_any({"cub/", "cuda/", "thrust/", "cute/", "cutlass/", "cooperative_groups", "Eigen/"})
-             ? Weight::heavy
-             : Weight::unknown;
+             ? HeaderWeight::heavy
+             : HeaderWeight::unknown;
 }
 
-/// Whether a name tells where it stands, or gives what follows internal linkage. The compiler warns of an unused
-/// entity with internal linkage only if the main file declares it.
+/// Tells whether code that uses this name may compile differently in a header than in the main file. Such a name either
+/// reveals its file or line, or can give a declaration internal linkage. The compiler warns of an unused entity with
+/// internal linkage only if the main file declares it.
 bool depends_on_main_file(std::string_view name) {
   return is_one_of(name, {"static", "const", "constexpr", "__shared__", "__global__", "source_location"}) ||
          name.ends_with("FILE__") || name == "__LINE__" || name == "__INCLUDE_LEVEL__" ||
@@ -56,12 +58,15 @@ bool depends_on_main_file(std::string_view name) {
          (name != "static_assert" && contains(lower_case(name), "assert"));
 }
 
-/// Follows the code ahead of the includes, token by token, to learn which `CodeAhead` it needs.
+/// Reads the code ahead of the includes, token by token, to learn which level of `CodeAhead` it needs. It is no parser:
+/// it tracks only brackets and the start of each declaration, and rejects the code when in doubt.
 class CodeReader {
  public:
-  /// `macros` are those of the command line and of the source so far: the code may hide anything behind one.
+  /// Reads the next stretch of code. `macros` are those of the command line and of the source so far. Their bodies are
+  /// checked too, since a macro may expand to anything.
   void read(std::string_view code, const std::map<std::string, std::string>& macros) {
-    for (const char bracket : std::string_view("(){};")) {  // Each character of a literal passes for a token.
+    // The lexer reports the contents of a character literal as tokens, so '{' would upset the count of brackets.
+    for (const char bracket : std::string_view("(){};")) {
       if (contains(code, std::string{'\'', bracket, '\''})) needs_.reset();
     }
     for_each_token(code, [&](std::string_view token) {
@@ -70,12 +75,13 @@ class CodeReader {
     });
   }
 
-  /// Nothing if the code cannot go into a header.
+  /// Returns the level that the code so far needs, or nothing if it cannot go into a header at all.
   [[nodiscard]] std::optional<CodeAhead> needs() const { return needs_; }
-  /// Whether it ends between two declarations at file scope. NVRTC makes a PCH nowhere else.
+  /// Tells whether the code so far ends between two declarations at file scope. NVRTC can make a PCH nowhere else.
   [[nodiscard]] bool is_complete() const { return scopes_.empty() && statement_.empty(); }
 
  private:
+  /// Rejects the code if a macro's body could hide something that matters here, or uses another macro.
   void read_macro(std::string_view text, const std::map<std::string, std::string>& macros) {
     for_each_token(text, [&](std::string_view token) {
       if (depends_on_main_file(token) || is_one_of(token, {"namespace", "{", "}", ";", "#"}) ||
@@ -100,7 +106,8 @@ class CodeReader {
 
   void follow_scopes(std::string_view token, bool outer, bool is_alias) {
     if (token == "{" && outer && (std::ranges::count(statement_, "namespace") != 0 || is_linkage_block())) {
-      if (statement_[statement_.size() - 2] == "namespace") needs_.reset();  // It is unnamed.
+      // An unnamed namespace gives its contents internal linkage.
+      if (statement_[statement_.size() - 2] == "namespace") needs_.reset();
       scopes_.push_back(Scope::name_space);
       statement_.clear();
     } else if (token == "{" || token == "(") {
@@ -115,29 +122,30 @@ class CodeReader {
     }
   }
 
-  /// `extern "C" {`, whose string is no token.
+  /// Tells whether the statement is `extern "C" {`. The lexer skips string literals, so that is two tokens.
   [[nodiscard]] bool is_linkage_block() const { return statement_.size() == 2 && statement_[0] == "extern"; }
 
+  /// An `inner` scope is any bracket that does not belong to a namespace or to `extern "C"`.
   enum class Scope : std::uint8_t { name_space, inner };
   std::vector<Scope> scopes_;
-  std::vector<std::string> statement_;  ///< The tokens of the present declaration, but for those in its brackets.
+  std::vector<std::string> statement_;  ///< The tokens of the current declaration, except those inside its brackets.
   std::optional<CodeAhead> needs_ = CodeAhead::none;
 };
 
-/// Whether a directive does the same in a PCH as in the source, whatever the source's name and layout.
+/// Tells whether a directive does the same in a PCH as in the source, whatever the source's name and layout.
 bool can_be_precompiled(const Directive& directive) {
   const bool known =
       nesting_change(directive) != 0 ||
       is_one_of(directive.keyword, {"include", "define", "undef", "pragma", "elif", "else", "error", "warning"}) ||
       (directive.keyword.empty() && directive.rest.empty());
-  const bool tied =
+  const bool depends_on_place =
       directive.keyword != "define" && (contains(directive.rest, "__LINE__") || contains(directive.rest, "hdrstop"));
-  return known && !tied && !contains(directive.rest, "__BASE_FILE__");
+  return known && !depends_on_place && !contains(directive.rest, "__BASE_FILE__");
 }
 
-/// Whether a #line is a number and perhaps a name. A macro could change with the headers, and the flags of a line
-/// marker make it enter or leave a file.
-bool is_plain_line(const Directive& directive) {
+/// Tells whether a #line consists of a number and perhaps a quoted name. No other form can be replayed after the PCH: a
+/// macro in it could change with the headers, and the flags of a line marker make it enter or leave a file.
+bool is_literal_line_directive(const Directive& directive) {
   const std::string text = directive.keyword == "line" ? directive.rest : directive.keyword + ' ' + directive.rest;
   const std::size_t end = std::min(text.find_first_of(" \t"), text.size());
   const std::string_view name = trim(std::string_view(text).substr(end));
@@ -145,12 +153,15 @@ bool is_plain_line(const Directive& directive) {
          (name.empty() || (name.starts_with('"') && name.find('"', 1) == name.size() - 1));
 }
 
-/// A place where the preamble could end: after an #include, or after the #endif of a group that holds one.
+/// Describes a place where the preamble could end: after an #include, or after the #endif of a conditional that holds
+/// one.
 struct Cut {
-  std::size_t length = 0;
-  Weight weight = Weight::generated;  ///< Of that #include, or of the heaviest in that group.
-  std::size_t open_groups = 0;
-  std::size_t run = 0;  ///< How many stretches of code and #line directives stand ahead of it.
+  std::size_t length = 0;  ///< The number of directives and stretches of code up to this place.
+  /// The weight of that #include, or of the heaviest one in that conditional.
+  HeaderWeight weight = HeaderWeight::generated;
+  std::size_t open_conditionals = 0;
+  /// The number of stretches of code and #line directives ahead of it. Cuts with the same number are in one run.
+  std::size_t run = 0;
 };
 
 /// Goes through the directives and the code in order, and lists the places where the preamble could end.
@@ -173,7 +184,7 @@ class CutFinder {
   bool take_code(std::string_view text) {
     code_.read(text, macros_);
     // Nothing is known of the macros of other headers, and one of them may stand for `static` or for __FILE__.
-    if (std::ranges::any_of(cuts_, [](const Cut& cut) { return cut.weight != Weight::light; }))
+    if (std::ranges::any_of(cuts_, [](const Cut& cut) { return cut.weight != HeaderWeight::light; }))
       allowed_ = std::min(allowed_, CodeAhead::aliases);
     ++run_;
     return code_.needs().value_or(CodeAhead::none) != CodeAhead::none && code_.needs() <= allowed_;
@@ -181,14 +192,14 @@ class CutFinder {
 
   bool take_directive(const Directive& directive) {
     if (sets_line(directive)) {
-      groups_.back().sets_line = true;
+      conditionals_.back().sets_line = true;
       ++run_;
-      return allowed_ != CodeAhead::none && is_plain_line(directive);
+      return allowed_ != CodeAhead::none && is_literal_line_directive(directive);
     }
     if (!can_be_precompiled(directive)) return false;
     if (is_one_of(directive.keyword, {"elif", "else", "endif"})) return end_branch(directive.keyword == "endif");
-    if (nesting_change(directive) > 0) groups_.emplace_back();
-    if (directive.keyword == "include") add_cut(weigh(directive, request_));
+    if (nesting_change(directive) > 0) conditionals_.emplace_back();
+    if (directive.keyword == "include") add_cut(guess_weight(directive, request_));
     if (directive.keyword == "define") {
       const std::string name(leading_identifier(directive.rest));
       macros_[name] += ' ' + directive.rest.substr(name.size());
@@ -198,37 +209,38 @@ class CutFinder {
     return run_ == 0;
   }
 
-  bool end_branch(bool ends_group) {
+  bool end_branch(bool is_endif) {
     // After a branch that holds a #line, the numbering depends on whether that branch was taken.
-    if (groups_.size() == 1 || groups_.back().sets_line) return false;
-    if (!ends_group) return true;
-    const std::optional<Weight> heaviest = groups_.back().heaviest;
-    groups_.pop_back();
+    if (conditionals_.size() == 1 || conditionals_.back().sets_line) return false;
+    if (!is_endif) return true;
+    const std::optional<HeaderWeight> heaviest = conditionals_.back().heaviest;
+    conditionals_.pop_back();
     if (heaviest) add_cut(*heaviest);
     return true;
   }
 
-  void add_cut(Weight weight) {
-    groups_.back().heaviest = std::max(groups_.back().heaviest.value_or(weight), weight);
-    if (code_.is_complete()) cuts_.push_back({length_, weight, groups_.size() - 1, run_});
+  void add_cut(HeaderWeight weight) {
+    conditionals_.back().heaviest = std::max(conditionals_.back().heaviest.value_or(weight), weight);
+    if (code_.is_complete()) cuts_.push_back({length_, weight, conditionals_.size() - 1, run_});
   }
 
-  struct Group {
-    std::optional<Weight> heaviest;
+  struct Conditional {
+    std::optional<HeaderWeight> heaviest;
     bool sets_line = false;
   };
 
   const Request& request_;
   CodeAhead allowed_;
   std::map<std::string, std::string> macros_;
-  std::vector<Group> groups_ = std::vector<Group>(1);  ///< Those that are open, after one that stands for the file.
+  /// The conditionals that are open. The first element is none of them, and stands for the whole file.
+  std::vector<Conditional> conditionals_ = std::vector<Conditional>(1);
   std::vector<Cut> cuts_;
   CodeReader code_;
   std::size_t length_ = 0;
   std::size_t run_ = 0;
 };
 
-/// An upper bound. With too few, the compiler's complaint must quote the source's own #if, and not one of ours.
+/// Returns an upper bound on the number of #endif directives in `text`.
 std::size_t count_endifs(std::string_view text) {
   std::size_t count = 0;
   for (std::size_t at = 0; (at = text.find("endif", at)) != nowhere; ++at) ++count;
@@ -252,16 +264,21 @@ std::vector<Directive> find_preamble(const Request& request, CodeAhead allowed) 
   if (last_include == nowhere) return {};
   std::vector<Directive> directives = directives_and_code(source, allowed == CodeAhead::none ? 0 : last_include);
   std::vector<Cut> cuts = CutFinder(request, allowed).find(directives);
+  // If the source never closes an #if, the compiler's error must quote that #if, and not the one that `Preamble` writes
+  // in its place. So no preamble may end inside it.
   std::erase_if(cuts, [&](const Cut& cut) {
-    return cut.open_groups != 0 && cut.open_groups > count_endifs(source.substr(directives[cut.length - 1].end));
+    return cut.open_conditionals != 0 &&
+           cut.open_conditionals > count_endifs(source.substr(directives[cut.length - 1].end));
   });
   if (cuts.empty()) return {};
 
+  // Start at the first of the heaviest includes, and extend to the later cuts of the same run that lie in no deeper
+  // conditional. Do not extend to a generated header after a costly one, since each kernel would get a PCH of its own.
   const auto heaviest = std::ranges::max_element(cuts, {}, &Cut::weight);
   Cut end = *heaviest;
   for (const Cut& cut : std::span(heaviest, cuts.end())) {
-    const bool varies = cut.weight == Weight::generated && heaviest->weight >= Weight::unknown;
-    if (cut.run == end.run && cut.open_groups <= end.open_groups && !varies) end = cut;
+    const bool varies = cut.weight == HeaderWeight::generated && heaviest->weight >= HeaderWeight::unknown;
+    if (cut.run == end.run && cut.open_conditionals <= end.open_conditionals && !varies) end = cut;
   }
   directives.resize(end.length);
   return directives;

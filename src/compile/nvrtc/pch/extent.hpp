@@ -1,6 +1,7 @@
-// Where a source's preamble ends. A longer one saves more of each compile, and a shorter one is shared by more sources.
-// So it ends with the run of directives that holds the heaviest #include, and takes in what stands ahead of that only
-// if it must: an #if that is still open, such as an include guard, a #line, or some declarations.
+// Finds where a source's preamble ends. A longer preamble saves more of each compile, and a shorter one is shared by
+// more sources. So the preamble ends with the unbroken run of directives that holds the heaviest #include. It takes in
+// whatever stands ahead of that, as far as a PCH can hold it: an #if that is still open (such as an include guard), a
+// #line, or some declarations.
 #pragma once
 
 #include <cstdint>
@@ -12,21 +13,23 @@
 
 namespace preheat {
 
-/// What code may stand in a preamble. It gets into the PCH as part of a header (see `Preamble`), so it must compile the
-/// same there as in the main file, warnings included.
+/// Says what code may stand ahead of an #include in a preamble. Each level allows more than the one before. Such code
+/// gets into the PCH as part of a header (see `Preamble`), so it must compile there as in the main file, warnings
+/// included.
 enum class CodeAhead : std::uint8_t {
-  none,          ///< Nor may #line, which needs that header too.
-  aliases,       ///< `typedef` and `using`, which leave no trace of their file in the result.
-  declarations,  ///< Also types, templates and functions.
+  none,          ///< Allows no code, and no #line either, since that needs the same header.
+  aliases,       ///< Allows `typedef` and `using`, which leave no trace of their file in the result.
+  declarations,  ///< Also allows types, templates and functions.
 };
 
-/// The directives and the code of the preamble; none if there is no preamble. The source of `request` is searched.
+/// Returns the directives and the stretches of code that make up the preamble of the request's source. The list is
+/// empty if there is no preamble.
 std::vector<Directive> find_preamble(const Request& request, CodeAhead allowed);
 
-/// 1 for a directive that opens a conditional group, -1 for #endif, and otherwise 0.
+/// Returns 1 for #if, #ifdef and #ifndef, -1 for #endif, and otherwise 0.
 int nesting_change(const Directive& directive);
 
-/// Whether it is `#line`, or the line marker that a preprocessor writes: `# 12 "name"`.
+/// Tells whether the directive is `#line`, or the line marker that a preprocessor writes: `# 12 "name"`.
 bool sets_line(const Directive& directive);
 
 }  // namespace preheat

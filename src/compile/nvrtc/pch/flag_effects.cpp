@@ -14,11 +14,11 @@ FlagEffects::FlagEffects(const Request& request, const std::string& appended_fla
   const auto is_relative = [](const std::string& path) { return !path.starts_with('/'); };
   for (const Flag& flag : flags) {
     if (flag.has(trait::nvcc_only)) continue;
-    if (rules_out_pch.empty() && flag.has(trait::no_pch)) rules_out_pch = flag.spelling();
+    if (flag_against_pch.empty() && flag.has(trait::no_pch)) flag_against_pch = flag.spelling();
     line_info = line_info || flag.is("--generate-line-info");
     debug = debug || (flag.has(trait::line_tables) && !flag.is("--generate-line-info"));
     lto = lto || flag.is("--dlink-time-opt") || flag.is("--lto") || flag.is("--gen-opt-lto");
-    names_headers = names_headers || (flag.has(trait::path) && std::ranges::any_of(flag.items(), is_relative));
+    has_relative_path = has_relative_path || (flag.has(trait::path) && std::ranges::any_of(flag.items(), is_relative));
   }
 }
 

@@ -14,6 +14,8 @@ namespace preheat {
 namespace {
 
 // State of many kinds for a PCH to carry, and every way there is of reading a macro.
+/// This header gives a PCH many kinds of state to carry, and reads a macro in each way that there is. `inner` is
+/// overloaded again in `test_body`, which catches a PCH that has instantiated `outer` too early.
 constexpr std::string_view test_header = R"(#pragma once
 #include <in_memory.h>
 #define GLUE(a, b) a##b
@@ -39,9 +41,9 @@ namespace { __device__ int calls; }
 template <class F> __device__ __noinline__ auto twice(F f) { ++calls; return f(f(FROM_MEMORY)); }
 )";
 
-constexpr std::string_view preamble = "#include <on_disk.h>\n";
+constexpr std::string_view test_preamble = "#include <on_disk.h>\n";
 
-constexpr std::string_view body = R"(__device__ int inner(Tag) { return 2; }
+constexpr std::string_view test_body = R"(__device__ int inner(Tag) { return 2; }
 struct Square : Shape { float side; __device__ float area() const override { return side * side; } };
 extern "C" __global__ void test(float* out, Square* square) {
   int unused;
@@ -51,18 +53,22 @@ extern "C" __global__ void test(float* out, Square* square) {
 }
 )";
 
-constexpr std::array read_macros{"BY_IFDEF", "BY_DEFINED", "BY_VALUE",    "BY_PASTING", "BY_PASTED_DEFINED",
-                                 "BY_UNDEF", "BY_QUOTING", "FROM_MEMORY", "Q7",         "Q8"};
+/// These are the macros that `test_header` reads. The name table must hold them all.
+constexpr std::array test_read_macros{"BY_IFDEF", "BY_DEFINED", "BY_VALUE",    "BY_PASTING", "BY_PASTED_DEFINED",
+                                      "BY_UNDEF", "BY_QUOTING", "FROM_MEMORY", "Q7",         "Q8"};
 
-bool saw_headers(const HeaderSet& seen) {
+/// Tells whether the worker saw the file and the in-memory header that were read, and the search for the absent header,
+/// and did not report the in-memory header that was never read.
+bool saw_test_headers(const HeaderSet& seen) {
   const auto is_ours = [](const HeaderFile& file) { return file.digest == digest(test_header); };
   return std::ranges::any_of(seen.files, is_ours) && seen.in_memory.contains("in_memory.h") &&
          !seen.in_memory.contains("unread.h") &&
          std::ranges::any_of(seen.absent, [](const std::string& path) { return path.ends_with("/absent.h"); });
 }
 
-/// A worker that was killed, or a full disk, says nothing of the compiler.
-void require_verdict(const Reply& reply) {
+/// Throws if the worker was killed or the disk is full. That says nothing about the compiler, so it must not be stored
+/// as a failure.
+void throw_if_inconclusive(const Reply& reply) {
   if (reply.outcome == Outcome::out_of_memory || reply.creation.write_failed || contains(reply.cause, "vanished") ||
       contains(reply.cause, "want of memory")) {
     fail(ErrorKind::system, "the PCH self-test could not finish: {}",
@@ -75,8 +81,9 @@ void require_verdict(const Reply& reply) {
 SelfTestResult run_self_test(WorkerPool& pool, PchMode mode, const fs::path& scratch,
                              const std::atomic<bool>& cancelled) {
   const WorkerGroupKind kind{mode, default_pch_heap_size / 16, {}};
-  const std::shared_ptr<WorkerGroup> maker = pool.make_unpooled_group(kind);
-  const std::shared_ptr<WorkerGroup> user = mode == PchMode::automatic ? pool.make_unpooled_group(kind) : maker;
+  const std::shared_ptr<WorkerGroup> creator_group = pool.make_unpooled_group(kind);
+  const std::shared_ptr<WorkerGroup> user_group =
+      mode == PchMode::automatic ? pool.make_unpooled_group(kind) : creator_group;
   const WaitOptions wait_options{Seconds(60), &cancelled};
 
   const fs::path folder = scratch / (random_name() + ".tmp");
@@ -90,47 +97,49 @@ SelfTestResult run_self_test(WorkerPool& pool, PchMode mode, const fs::path& scr
   task.headers = {{"in_memory.h", "#define FROM_MEMORY 3.0f\n"}, {"unread.h", "\n"}};
   task.emit = Emit::ptx;
   task.counted = false;
-  const WorkerInfo& info = maker->info(wait_options);
-  if (!info.has_heap || !user->info(wait_options).has_heap)
+  const WorkerInfo& info = creator_group->info(wait_options);
+  if (!info.has_heap || !user_group->info(wait_options).has_heap)
     return {.detail = "there is no room for the PCH heap at its address"};
   task.flags = {fmt::format("-arch=compute_{}", info.capabilities.at(0)), "-std=c++17", "-I" + folder.native()};
-  Creation made;
+  Creation creation;
   const auto keep_creation = [&](Reply& report) {
-    require_verdict(report);
-    made = std::move(report.creation);
+    throw_if_inconclusive(report);
+    creation = std::move(report.creation);
     return true;
   };
   const auto run = [&](const std::shared_ptr<WorkerGroup>& group, PchAction action, std::string source) {
     task.pch_action = action;
     task.source = std::move(source);
     Reply reply = pool.run(group, task, wait_options, keep_creation);
-    require_verdict(reply);
+    throw_if_inconclusive(reply);
     return reply;
   };
 
   task.pch.path = folder / "test.pch";
-  const Reply making =
-      run(maker, PchAction::create,
-          fmt::format("{}#pragma nv_hdrstop\n#include <{}>\n#line 2\n{}", preamble, checkpoint_header, body));
-  const bool went_on = made.written;
-  if (!went_on) made = making.creation;
-  if (!made.written) return {.detail = "NVRTC made no PCH"};
-  if (!saw_headers(made.headers)) return {.detail = "the headers that NVRTC reads cannot be seen"};
+  const Reply creating =
+      run(creator_group, PchAction::create,
+          fmt::format("{}#pragma nv_hdrstop\n#include <{}>\n#line 2\n{}", test_preamble, checkpoint_header, test_body));
+  // The worker normally reports the PCH early and goes on compiling. If it stopped at the preamble's end instead, the
+  // final reply is that report, and there is no code of the creating compile to compare.
+  const bool continued = creation.written;
+  if (!continued) creation = creating.creation;
+  if (!creation.written) return {.detail = "NVRTC made no PCH"};
+  if (!saw_test_headers(creation.headers)) return {.detail = "the headers that NVRTC reads cannot be seen"};
 
-  task.pch = made.file;
-  const std::string source = std::string(preamble).append(body);
-  const Reply hit = run(user, PchAction::use, source);
-  const Reply plain = run(user, PchAction::none, source);
+  task.pch = creation.file;
+  const std::string source = std::string(test_preamble).append(test_body);
+  const Reply hit = run(user_group, PchAction::use, source);
+  const Reply plain = run(user_group, PchAction::none, source);
   const auto log = split_at_pch_line(hit.log);
   if (hit.outcome != Outcome::compiled || !log) return {.detail = "NVRTC would not use the PCH"};
   if (hit.code != plain.code || join_logs(log->before, log->after) != plain.log)
     return {.detail = "a PCH changed the result"};
-  const SplitLog makers_log = split_at_pch_line(making.log).value_or(SplitLog{});
-  if (went_on && (making.code != plain.code || makers_log.before + makers_log.after != plain.log))
+  const SplitLog creator_log = split_at_pch_line(creating.log).value_or(SplitLog{});
+  if (continued && (creating.code != plain.code || creator_log.before + creator_log.after != plain.log))
     return {.detail = "making a PCH changed the result"};
 
-  const NameTable names(made.names);
-  const bool complete = std::ranges::all_of(read_macros, [&](const char* name) { return names.may_hold(name); });
+  const NameTable names(creation.names);
+  const bool complete = std::ranges::all_of(test_read_macros, [&](const char* name) { return names.may_hold(name); });
   return {true, complete, complete ? "" : "a PCH does not show which macros were read"};
 }
 

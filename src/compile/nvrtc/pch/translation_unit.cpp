@@ -14,8 +14,9 @@
 namespace preheat {
 namespace {
 
-/// Tells whether the source has a folder to itself. CuPy puts each source in a new one, where no header can be found.
-bool lies_alone(const Request& request) {
+/// Tells whether the source's folder holds no other file, and no option names that folder. CuPy puts each source in a
+/// new temporary folder, so no two of its compiles would share a PCH if the folder were part of the domain.
+bool is_alone_in_folder(const Request& request) {
   const fs::path source = request.name;
   if (source.is_relative()) return false;
   const std::string folder = source.parent_path();
@@ -30,8 +31,9 @@ bool lies_alone(const Request& request) {
   return !error || error == std::errc::no_such_file_or_directory;
 }
 
-/// Tells whether an #include of `name` may be behind any of the paths that were tried.
-bool was_sought(const HeaderSet& headers, const std::string& name) {
+/// Tells whether the preamble may have tried to include `name`. It compares only the last component of each path that
+/// was read or missed, so it can err only toward yes.
+bool was_looked_up(const HeaderSet& headers, const std::string& name) {
   const std::string file = '/' + name.substr(name.rfind('/') + 1);
   const auto matches = [&](const std::string& path) { return ('/' + path).ends_with(file); };
   return std::ranges::any_of(headers.files, matches, &HeaderFile::path) ||
@@ -55,8 +57,8 @@ TranslationUnit::TranslationUnit(std::shared_ptr<const Request> request, CallSty
   }
   preamble_ = std::make_shared<Preamble>(*request_, appended_flags, style_);
   if (!preamble_->no_pch_reason().empty()) return;
-  lies_alone_ = style_ == CallStyle::verbatim && preamble_->looks_beside_source() && preamble_->looks_only_below() &&
-                preamble_->header_name().empty() && lies_alone(*request_);
+  alone_in_folder_ = style_ == CallStyle::verbatim && preamble_->looks_beside_source() &&
+                     preamble_->looks_only_below() && preamble_->header_name().empty() && is_alone_in_folder(*request_);
   domain_ = make_domain(appended_flags);
 }
 
@@ -67,8 +69,8 @@ std::string TranslationUnit::make_domain(const std::string& appended_flags) cons
   for (const std::string& flag : compiler_flags(request(), style_, toolchain_, {})) {
     if (!acts_after_parsing(flag)) key.add("flag", flag);
   }
-  // A new in-memory header may be found where a search had failed. `find_change` sees that in the paths that were
-  // tried, but with no folder to search there are none.
+  // A new in-memory header may be found where a search had failed. `find_change` normally detects that from the paths
+  // that were tried. With no include directory no path is tried, so the headers' names must be in the domain.
   if (style_ == CallStyle::verbatim && request().options.include_dirs.empty()) {
     for (const auto& header : request().headers) key.add("in-memory header", header.first);
   }
@@ -76,21 +78,22 @@ std::string TranslationUnit::make_domain(const std::string& appended_flags) cons
 
   // Where the search for headers starts is part of the domain only if it matters: most sources can lie anywhere.
   const fs::path beside_source = fs::path(request().name).parent_path();
-  if (lies_alone_) key.add("source directory", "with no headers");
-  const bool beside = preamble_->looks_beside_source() && !lies_alone_;
+  if (alone_in_folder_) key.add("source directory", "with no headers");
+  const bool beside = preamble_->looks_beside_source() && !alone_in_folder_;
   if (beside) key.add("source directory", beside_source.native());
   if ((beside && beside_source.is_relative()) || !request().headers.empty() ||
-      FlagEffects(request(), appended_flags).names_headers ||
+      FlagEffects(request(), appended_flags).has_relative_path ||
       std::ranges::any_of(request().options.include_dirs, &fs::path::is_relative)) {
     key.add("working directory", request().directory.native());
   }
   return key.digest().substr(0, 32);
 }
 
-Task TranslationUnit::task(PchAction action, const Names& late, const HeaderSet* precompiled) const {
+Task TranslationUnit::task(PchAction action, const MacroSet& late, const HeaderSet* precompiled) const {
   Task task = bare_task(request(), style_, measure_pointees_);
-  // nvmath-python offers 130 MB of in-memory headers and reads a tenth. With no #include after the PCH, the others
-  // cannot be read, and only their names need travel. Those in the PCH are still quoted by diagnostics.
+  // nvmath-python passes 130 MB of in-memory headers and reads a tenth of them. If the source has no #include after its
+  // preamble, the unread ones cannot be read any more, so only their names are sent to the worker. Those in the PCH
+  // keep their text, since diagnostics quote it.
   const bool may_read_more = precompiled == nullptr || style_ == CallStyle::managed ||
                              may_read_files(request().source.substr(preamble_->size()));
   for (const auto& [name, text] : request().headers)
@@ -105,31 +108,34 @@ Task TranslationUnit::task(PchAction action, const Names& late, const HeaderSet*
   return task;
 }
 
-std::vector<std::string> TranslationUnit::header_names() const {
+std::vector<std::string> TranslationUnit::in_memory_header_names() const {
   std::vector<std::string> names;
   names.reserve(request().headers.size());
   for (const auto& header : request().headers) names.push_back(header.first);
   return names;
 }
 
-std::string TranslationUnit::find_change(HeaderSet headers, const std::vector<std::string>& offered) const {
+std::string TranslationUnit::find_change(HeaderSet headers, const std::vector<std::string>& in_memory_names) const {
   for (const auto& header : request().headers) {
     const std::string& name = header.first;
-    if (!std::ranges::binary_search(offered, name) && was_sought(headers, name))
+    if (!std::ranges::binary_search(in_memory_names, name) && was_looked_up(headers, name))
       return "the in-memory header " + name + " is new, and would be found first";
   }
-  headers.in_memory.erase(preamble_->header_name());  // What it holds is settled by the variant.
+  // Our own two in-memory headers are not among the request's, and would seem to have vanished. The variant already
+  // covers the text of the one that holds the preamble, and the probe header is compared here.
+  headers.in_memory.erase(preamble_->header_name());
   if (const auto probe = headers.in_memory.find(probe_header_name);
       probe != headers.in_memory.end() && probe->second == digest(probe_header()))
     headers.in_memory.erase(probe);
   return preheat::find_change(headers, request().directory, request().headers);
 }
 
-HeaderSet TranslationUnit::as_own(HeaderSet headers, const std::string& maker) const {
-  if (!lies_alone_) return headers;
-  const std::string theirs = maker.substr(0, maker.rfind('/') + 1);
+HeaderSet TranslationUnit::rebase_absent_paths(HeaderSet headers, const std::string& creator_name) const {
+  if (!alone_in_folder_) return headers;
+  const std::string creator_folder = creator_name.substr(0, creator_name.rfind('/') + 1);
   for (std::string& path : headers.absent) {
-    if (path.starts_with(theirs)) path.replace(0, theirs.size(), request().name, 0, request().name.rfind('/') + 1);
+    if (path.starts_with(creator_folder))
+      path.replace(0, creator_folder.size(), request().name, 0, request().name.rfind('/') + 1);
   }
   return headers;
 }

@@ -230,7 +230,7 @@ TEST_F(PchFaults, ACompilerThatFailedTheSelfTestDropsToProcessMode) {
 
 TEST_F(PchFaults, WithNoProofOfWhichMacrosAreReadNoneIsLeftOut) {
   run_self_test();
-  write_sealed(cached(".proof").at(0), serialise(SelfTestResult{.pch = true, .detail = "no names"}));
+  write_sealed(cached(".proof").at(0), serialise(SelfTestResult{.pch_works = true, .detail = "no names"}));
   for (const int value : {1, 2}) {
     Request request = reused("EXTRA");
     request.options.defines["EXTRA"] = std::to_string(value);
