@@ -34,7 +34,7 @@ class Link {
   /// Runs LTO on just these inputs and stops at the PTX. The reply's code is empty if that fails.
   Reply link_to_ptx(WorkerPool& pool, const WaitOptions& wait_options, std::vector<LinkInput> inputs) const;
   /// Returns the names of the inputs that refer to `symbol`, joined by "and", or an empty string if none is found. The
-  /// linker's own message cannot be used for this, since it often blames the wrong input.
+  /// linker's own message cannot be used for this, since it can blame the wrong input.
   std::string find_users(WorkerPool& pool, const WaitOptions& wait_options, const std::string& symbol) const;
 
   /// Throws if LTO-IR and another kind of input define the same function.

@@ -9,7 +9,7 @@
 //    names. If there is none, a macro or a flag named it, and all of its suffixes count.
 // 3. Each such name is recorded as absent from every search directory of the user's that lacks it, whatever their
 //    order. A quoted name is also recorded as absent from the directory of the user's header that includes it.
-// 4. Each name in a `__has_include` of the user's is looked for in all those directories and the system's.
+// 4. Each name in a `__has_include` of the user's is looked for in the user's search directories and the system's.
 //
 // Recording too many paths only costs a needless miss. Steps 1 to 3 do not notice a new header in a system directory.
 #pragma once
