@@ -37,7 +37,6 @@ target_link_libraries(preheat PRIVATE preheat_internal OpenSSL::Crypto SQLite::S
                       Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS frontends/cli/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(preheat_commands STATIC ${sources})
 target_link_libraries(preheat_commands PUBLIC preheat preheat_internal)
 set_target_properties(preheat_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)  # JSON is slow to parse.
@@ -62,8 +61,9 @@ target_link_libraries(preheat-worker PRIVATE preheat preheat_internal)
 target_link_options(preheat-worker PRIVATE LINKER:--as-needed
                     "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/compile/worker/program/libc_wrappers.exports")
 
-add_executable(preheat-cli frontends/cli/main.cpp)
-set_target_properties(preheat-cli PROPERTIES OUTPUT_NAME preheat)
+file(GLOB sources CONFIGURE_DEPENDS frontends/cli/program/*.cpp)
+add_executable(preheat-cli ${sources})
+set_target_properties(preheat-cli PROPERTIES OUTPUT_NAME preheat UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(preheat-cli PRIVATE PREHEAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(preheat-cli PRIVATE preheat_commands CLI11::CLI11)
 add_dependencies(preheat-cli preheat-worker)

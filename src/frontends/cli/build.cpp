@@ -1,3 +1,4 @@
+// The command `build`, which compiles the jobs of a file in parallel. `pack build` runs its jobs the same way.
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,8 +41,8 @@ class ProgressBar {
   Clock::time_point start_ = Clock::now();
 };
 
-/// Whether the job succeeded.
-bool conclude(const JobLine& line, const Job* job, const Report& report) {
+/// Returns whether the job succeeded. `job` is null for a line that has an error of its own, and was not submitted.
+bool save_and_report(const JobLine& line, const Job* job, const Report& report) {
   try {
     if (line.error) throw Error(*line.error);
     const Artifact artifact = job->get();
@@ -56,14 +57,14 @@ bool conclude(const JobLine& line, const Job* job, const Report& report) {
 
 }  // namespace
 
-std::size_t run_jobs(const Common& common, std::vector<JobLine> lines) {
+std::size_t run_jobs(const CommonFlags& common, std::vector<JobLine> lines) {
   const Compiler compiler(common.settings);
   const ProgressBar progress(lines.size());
   std::vector<Request> requests;
   for (JobLine& line : lines) {
     if (!line.error) requests.push_back(std::move(line.request));
   }
-  std::deque<Job> jobs;  // Each goes once it is reported, and its artifact with it.
+  std::deque<Job> jobs;  // A job is dropped once it is reported, which frees its artifact.
   std::ranges::move(compiler.submit_all(std::move(requests)), std::back_inserter(jobs));
 
   const Report report(common.json);
@@ -74,7 +75,7 @@ std::size_t run_jobs(const Common& common, std::vector<JobLine> lines) {
       progress.draw(reported + static_cast<std::size_t>(std::ranges::count_if(jobs, &Job::done)));
     }
     progress.erase();
-    if (!conclude(line, line.error ? nullptr : &jobs.front(), report)) ++failed;
+    if (!save_and_report(line, line.error ? nullptr : &jobs.front(), report)) ++failed;
     if (!line.error) jobs.pop_front();
     ++reported;
   }
@@ -82,9 +83,9 @@ std::size_t run_jobs(const Common& common, std::vector<JobLine> lines) {
   return failed;
 }
 
-int build(const Common& common) {
+int build(const CommonFlags& common) {
   std::vector<JobLine> jobs = read_jobs(common);
-  if (jobs.empty()) put(stderr, fmt::format("preheat: warning: {} has no jobs", common.file));
+  if (jobs.empty()) print_lines(stderr, fmt::format("preheat: warning: {} has no jobs", common.file));
   return run_jobs(common, std::move(jobs)) == 0 ? exit_done : exit_failed;
 }
 

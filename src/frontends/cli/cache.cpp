@@ -1,4 +1,4 @@
-// `cache` and `explain`.
+// The commands `cache stats`, `cache prune`, `cache verify` and `explain`.
 #include "compile/housekeeping.hpp"
 #include "compile/internal_compiler.hpp"
 #include "frontends/cli/commands.hpp"
@@ -27,6 +27,7 @@ std::string usage_text(const Config& config, const CacheUsage& usage) {
                      format_bytes(config.cache_size));
 }
 
+/// Adds a key's digest and its labelled fields to both forms of the output. `fields` is empty if there is no such key.
 void show_key(const char* name, const std::string& fields, Json& json, std::string& text) {
   json[fmt::format("{}_key", name)] = fields.empty() ? Json() : Json(digest(fields));
   Json& labelled = json[fmt::format("{}_fields", name)] = Json::object();
@@ -39,14 +40,14 @@ void show_key(const char* name, const std::string& fields, Json& json, std::stri
 
 }  // namespace
 
-int cache_stats(const Common& common) {
+int cache_stats(const CommonFlags& common) {
   const Config config(common.settings);
   const CacheUsage usage = measure_cache(config);
-  put_result(common.json, usage_json(config, usage), usage_text(config, usage));
+  print_result(common.json, usage_json(config, usage), usage_text(config, usage));
   return exit_done;
 }
 
-int cache_prune(const Common& common, std::optional<std::uint64_t> size) {
+int cache_prune(const CommonFlags& common, std::optional<std::uint64_t> size) {
   const Config config(common.settings);
   const CacheUsage before = measure_cache(config);
   shrink_cache(config, size.value_or(config.cache_size));
@@ -59,11 +60,11 @@ int cache_prune(const Common& common, std::optional<std::uint64_t> size) {
   Json result = usage_json(config, usage);
   result["removed"] = removed(before.entries, usage.entries);
   result["freed_bytes"] = freed;
-  put_result(common.json, result, fmt::format("freed {}\n{}", format_bytes(freed), usage_text(config, usage)));
+  print_result(common.json, result, fmt::format("freed {}\n{}", format_bytes(freed), usage_text(config, usage)));
   return exit_done;
 }
 
-int cache_verify(const Common& common) {
+int cache_verify(const CommonFlags& common) {
   const Config config(common.settings);
   const std::vector<std::string> damaged = verify_cache(config);
   const std::uint64_t entries = measure_cache(config).entries;
@@ -73,11 +74,11 @@ int cache_verify(const Common& common) {
     result["error"] = fmt::format("{} files were damaged, and will be made again", damaged.size());
     text = fmt::format("{}\n{}; {}", join(damaged, "\n"), result["error"].get<std::string>(), text);
   }
-  put_result(common.json, result, text);
+  print_result(common.json, result, text);
   return damaged.empty() ? exit_done : exit_failed;
 }
 
-int explain(const Common& common) {
+int explain(const CommonFlags& common) {
   const Explanation explanation = InternalCompiler(Compiler(common.settings)).explain(common.request());
   const bool hit = explanation.origin != Origin::compiler;
   Json result{{"ok", true}, {"hit", hit}, {"origin", to_string(explanation.origin)}, {"reason", explanation.reason}};
@@ -86,7 +87,7 @@ int explain(const Common& common) {
   show_key("build", explanation.build_fields, result, text);
   text += hit ? fmt::format("hit: {}", to_string(explanation.origin)) : "miss";
   if (!explanation.reason.empty()) text += (hit ? "; before that, " : ": ") + explanation.reason;
-  put_result(common.json, result, text);
+  print_result(common.json, result, text);
   return exit_done;
 }
 

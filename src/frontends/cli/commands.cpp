@@ -1,4 +1,4 @@
-// The commands that need no more than a call or two.
+// The commands `compile`, `link`, `precompile` and `doctor`, and the helpers that several commands use.
 #include "frontends/cli/commands.hpp"
 
 #include <unistd.h>
@@ -15,7 +15,7 @@
 
 namespace preheat::cli {
 
-Request Common::request() const {
+Request CommonFlags::request() const {
   Request loaded = Request::from_file(file == "-" ? "/dev/stdin" : file);
   Request result = pattern;
   result.source = std::move(loaded.source);
@@ -37,7 +37,8 @@ void check_output(const std::string& output, const std::string& source) {
 
 namespace {
 
-int make(const Common& common, const Request& request, const std::string& output) {
+int compile_and_save(const CommonFlags& common, const Request& request) {
+  const std::string& output = common.output;
   check_output(output, common.file);
   for (const std::string& input : common.inputs) check_output(output, input);
   const Compiler compiler(common.settings);
@@ -56,14 +57,14 @@ int make(const Common& common, const Request& request, const std::string& output
 
 }  // namespace
 
-int compile(const Common& common, const std::string& output) { return make(common, common.request(), output); }
+int compile(const CommonFlags& common) { return compile_and_save(common, common.request()); }
 
-int link(Common common, const std::string& output) {
+int link(CommonFlags common) {
   Request request = common.pattern;
   for (const std::string& input : common.inputs) request.inputs.push_back(Input::from_file(input));
   request.name = common.inputs.front();
   request = normalise(std::move(request));
-  // The first source is the request's own, which --kernel and --fact are asked of.
+  // The first CUDA C++ input becomes the request's source, since --kernel and --fact are evaluated in that.
   const auto source =
       std::ranges::find(request.inputs, Format::source, [](const Input& input) { return recognise(input.bytes); });
   if (source != request.inputs.end()) {
@@ -72,18 +73,19 @@ int link(Common common, const std::string& output) {
     request.inputs.erase(source);
   }
   request.facts = common.facts;
-  // A flag that every link has, so that a lone source is linked too.
+  // With no LTO, no other input and no link flag, the request would be a plain compile. Every link passes -no-cache to
+  // nvJitLink anyway, so adding it here only makes sure that the link happens.
   if (!request.options.lto && request.inputs.empty()) request.options.link_flags.emplace_back("-no-cache");
   common.file = request.name;
-  return make(common, request, output);
+  return compile_and_save(common, request);
 }
 
-int precompile(const Common& common) {
+int precompile(const CommonFlags& common) {
   Report(common.json).precompiled({common.file}, Compiler(common.settings).precompile(common.request()));
   return exit_done;
 }
 
-int doctor(const Common& common) {
+int doctor(const CommonFlags& common) {
   const std::vector<Finding> findings = diagnose(common.settings);
   const bool ok = std::ranges::count(findings, Health::broken, &Finding::health) == 0;
   Report(common.json).findings(findings, ok);

@@ -1,4 +1,5 @@
-// The commands, apart from the parsing of their flags. Each returns the exit status.
+// The work of each subcommand of `preheat`, and the structs that its flags are parsed into. The flags and their help
+// are declared in program/.
 #pragma once
 
 #include <optional>
@@ -21,21 +22,25 @@ constexpr int exit_done = 0;
 constexpr int exit_failed = 1;
 constexpr int exit_usage = 2;
 
-/// What the flags that most commands share have said.
-struct Common {
+/// The values of the flags that several commands share.
+struct CommonFlags {
   Settings settings;
-  Request pattern;  ///< All of a request but its source.
-  bool emit_given = false;
-  std::string file;
+  /// A request with no source yet. Its `options.flags` are the words after "--", which for `exec` and `pack capture`
+  /// are the program to run.
+  Request pattern;
+  bool emit_given = false;  ///< Whether --emit was given, so that `infer_emit` must not choose.
+  std::string all_targets;  ///< The values of every --arch, each followed by a comma.
+  std::string file;         ///< The source, jobs file or pack that the command reads.
+  std::string output;       ///< The -o of `compile`, `link` and `explain`.
   bool json = false;
   std::vector<std::string> facts;
   std::vector<std::string> inputs;  ///< Files to link with.
 
-  /// `pattern`, with the source of `file`.
+  /// Reads `file` and `inputs`, and returns `pattern` completed with them.
   [[nodiscard]] Request request() const;
 };
 
-/// For a request whose `emit` nobody gave: with nvcc, an output that ends in .so means a library.
+/// Chooses `emit` for a request that was given none: with nvcc, an output that ends in .so means a library.
 void infer_emit(Request& request, const std::string& output);
 
 struct RunFlags {
@@ -46,9 +51,9 @@ struct RunFlags {
 
 struct PackFlags {
   std::string output;
-  std::vector<std::string> packs;
+  std::vector<std::string> packs;  ///< The inputs of `pack merge`.
   std::vector<ListedTarget> targets;
-  std::size_t shard = 0;  ///< From 0.
+  std::size_t shard = 0;  ///< Counted from 0, whichever way --shard counted.
   std::size_t shards = 1;
   std::vector<std::filesystem::path> roots;
 };
@@ -71,36 +76,38 @@ struct FuseFlags {
   bool explain = false;
 };
 
-/// Compiles, saves and reports each. Returns how many failed.
-std::size_t run_jobs(const Common& common, std::vector<JobLine> lines);
+/// Compiles the jobs in parallel, and saves and reports each in the order of the file. Returns how many failed.
+std::size_t run_jobs(const CommonFlags& common, std::vector<JobLine> lines);
 
-/// Refuses, before any work, an output that cannot be written or would cost the user their source.
+/// Rejects an output that is a directory or is the same file as `source`. Commands call this before they compile.
 void check_output(const std::string& output, const std::string& source);
 
-int compile(const Common& common, const std::string& output);
-int precompile(const Common& common);
-int build(const Common& common);
-int run(const Common& common, const RunFlags& flags);
-int doctor(const Common& common);
-int link(Common common, const std::string& output);
-int inspect(const Common& common, bool with_sass);
-int explain(const Common& common);
-int make_bundle(const Common& common, CoopFlags flags);
-int fuse(Common common, FuseFlags flags);
-int op_check(const Common& common, OperatorSpec spec);
+// The subcommands. Each prints its result and returns the exit status, or throws an `Error` for the caller to print.
 
-/// Ends as the command did.
-int exec(const Common& common, bool with_summary);
+int compile(const CommonFlags& common);
+int precompile(const CommonFlags& common);
+int build(const CommonFlags& common);
+int run(const CommonFlags& common, const RunFlags& flags);
+int doctor(const CommonFlags& common);
+int link(CommonFlags common);
+int inspect(const CommonFlags& common, bool with_sass);
+int explain(const CommonFlags& common);
+int make_bundle(const CommonFlags& common, CoopFlags flags);
+int fuse(CommonFlags common, FuseFlags flags);
+int op_check(const CommonFlags& common, OperatorSpec spec);
 
-int cache_stats(const Common& common);
-/// With no size, to the limit.
-int cache_prune(const Common& common, std::optional<std::uint64_t> size);
-int cache_verify(const Common& common);
+/// Returns the program's exit status. If a signal killed the program, this process dies of the same signal.
+int exec(const CommonFlags& common, bool with_summary);
 
-int pack_build(Common common, const PackFlags& flags);
-int pack_capture(const Common& common, const PackFlags& flags);
-int pack_merge(const Common& common, const PackFlags& flags);
-int pack_list(const Common& common);
-int pack_verify(const Common& common, const PackFlags& flags);
+int cache_stats(const CommonFlags& common);
+/// Shrinks the cache to `size`, or with no size to the cache's configured limit.
+int cache_prune(const CommonFlags& common, std::optional<std::uint64_t> size);
+int cache_verify(const CommonFlags& common);
+
+int pack_build(CommonFlags common, const PackFlags& flags);
+int pack_capture(const CommonFlags& common, const PackFlags& flags);
+int pack_merge(const CommonFlags& common, const PackFlags& flags);
+int pack_list(const CommonFlags& common);
+int pack_verify(const CommonFlags& common, const PackFlags& flags);
 
 }  // namespace preheat::cli

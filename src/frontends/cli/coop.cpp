@@ -1,4 +1,4 @@
-// `coop`.
+// The command `coop`, which compiles CUB's primitives into a bundle of LTO-IR and writes its header.
 #include <preheat/bundle.hpp>
 
 #include "frontends/cli/commands.hpp"
@@ -10,10 +10,10 @@
 
 namespace preheat::cli {
 
-int make_bundle(const Common& common, CoopFlags flags) {
+int make_bundle(const CommonFlags& common, CoopFlags flags) {
   if (flags.list) {
     const std::string table = coop::describe_catalogue();
-    put_result(common.json, {{"ok", true}, {"table", table}}, table);
+    print_result(common.json, {{"ok", true}, {"table", table}}, table);
     return exit_done;
   }
   for (const std::string& output : {flags.output, flags.header}) check_output(output, common.file);

@@ -1,4 +1,4 @@
-// The command that runs a client of NVRTC.
+// The command `exec`, which runs a program with the NVRTC shim preloaded and reports what the shim served.
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -6,7 +6,7 @@
 
 #include "frontends/cli/commands.hpp"
 #include "frontends/cli/output.hpp"
-#include "frontends/shim/run.hpp"
+#include "frontends/shim/interception.hpp"
 #include "util/config.hpp"
 #include "util/foreground.hpp"
 #include "util/subprocess.hpp"
@@ -33,38 +33,40 @@ Json summary_json(const shim::Summary& summary, int status) {
           {"warnings", summary.warnings}};
 }
 
-int run_and_report(const Common& common, bool with_summary) {
-  const shim::Run run;
-  run.set_variables();
+int run_and_report(const CommonFlags& common, bool with_summary) {
+  const shim::Interception interception;
+  interception.set_variables();
   const int status = run_in_foreground(common.pattern.options.flags);
 
-  shim::Summary summary = run.summary();
-  if (!run.has_journal()) {
+  shim::Summary summary = interception.summary();
+  if (!interception.has_journal()) {
     summary.warnings.emplace_back("nothing was counted, since no temporary file can be written; set TMPDIR");
   } else if (status == 0 && summary.libraries.empty() && summary.warnings.empty()) {
     summary.warnings.emplace_back(
-        "no process of the command was seen to load NVRTC. One that has it linked in, or is started without "
-        "LD_PRELOAD, "
-        "gets round the shim");
+        "no process of the command was seen to load NVRTC. `exec` cannot intercept one that has NVRTC linked in "
+        "statically, or that is started without LD_PRELOAD");
   }
   if (common.json) {
     Json result = summary_json(summary, status);
     if (status != 0) result["error"] = common.pattern.options.flags.front() + " " + describe_exit(status);
-    put_json(result);
+    print_json(result);
     return status;
   }
-  if (with_summary) put(stderr, summary.describe());
+  if (with_summary) print_lines(stderr, summary.describe());
   for (const std::string& warning : summary.warnings) host().on_warning(warning);
   return status;
 }
 
 }  // namespace
 
-int exec(const Common& common, bool with_summary) {
-  const Config settings_are_checked(common.settings);  // Here a wrong one is an error; in the command, only a warning.
+int exec(const CommonFlags& common, bool with_summary) {
+  // A wrong setting is an error here. Inside the program, the shim could only warn of it and pass every compile on.
+  const Config settings_are_checked(common.settings);
   const int status = run_and_report(common, with_summary);
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
-  const rlimit no_core_file{0, 0};  // The command's is the one that is wanted.
+  // Die of the same signal, so that a shell sees what it would without us, but do not overwrite the program's core
+  // file.
+  const rlimit no_core_file{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core_file);
   std::signal(WTERMSIG(status), SIG_DFL);
   std::raise(WTERMSIG(status));

@@ -1,4 +1,4 @@
-// `fuse`.
+// The command `fuse`, which schedules and compiles a fusion for inputs that are only described.
 #include <preheat/pack.hpp>
 
 #include "frontends/cli/commands.hpp"
@@ -10,7 +10,7 @@
 
 namespace preheat::cli {
 
-int fuse(Common common, FuseFlags flags) {
+int fuse(CommonFlags common, FuseFlags flags) {
   check_output(flags.output, {});
   std::vector<std::string> names;
   std::vector<fusion::InputDescription> described;
@@ -25,7 +25,7 @@ int fuse(Common common, FuseFlags flags) {
   for (const fusion::InputDescription& each : described) inputs.push_back(each.input());
 
   flags.options.arch = common.pattern.options.arch;
-  if (!flags.pack.empty()) common.settings.pack_mode = PackMode::off;  // An older pack may be outdated.
+  if (!flags.pack.empty()) common.settings.pack_mode = PackMode::off;  // Do not copy stale code from an old pack.
   const Fusion fusion(Graph::parse(flags.expression, names), flags.options, Compiler(common.settings));
   const FusionPlan plan = fusion.explain(inputs);
   const Report report(common.json);

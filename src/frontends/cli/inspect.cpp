@@ -1,3 +1,4 @@
+// The command `inspect`, which lists the kernels of compiled code, or of a source that it compiles first.
 #include <preheat/compiler.hpp>
 #include <preheat/inspect.hpp>
 
@@ -66,7 +67,7 @@ std::string as_text(const std::string& file, const Inspection& code) {
 
 }  // namespace
 
-int inspect(const Common& common, bool with_sass) {
+int inspect(const CommonFlags& common, bool with_sass) {
   const Compiler compiler(common.settings);
   Request request = common.request();
   if (request.source.empty()) reject("{} is empty", common.file);
@@ -86,7 +87,7 @@ int inspect(const Common& common, bool with_sass) {
     result["sass"] = sass;
     text += "\n" + sass;
   }
-  put_result(common.json, result, text);
+  print_result(common.json, result, text);
   return exit_done;
 }
 

@@ -10,7 +10,7 @@
 namespace preheat::cli {
 namespace {
 
-/// The length of the JSON object at `at`; 0 if there is none.
+/// Returns the length of the JSON object that starts at offset `at`, or 0 if no valid one does.
 std::size_t object_length(std::istringstream& stream, std::size_t at) {
   stream.clear();
   stream.seekg(static_cast<std::streamoff>(at));

@@ -1,3 +1,4 @@
+// Splitting a jobs file into the texts of its jobs, before any is parsed.
 #pragma once
 
 #include <string>
@@ -13,7 +14,8 @@ struct JobText {
 };
 
 /// Finds the jobs of a file: JSON objects that stand one after another or in an array, each on one line or on several.
-/// A line that starts no JSON value is taken for one job, so that its error leaves the others to be built.
+/// Lines that start with # or // are comments. Any other line that starts no valid object counts as one job, so that
+/// it fails by itself and the others are still built. The results point into `text`.
 std::vector<JobText> split_jobs(const std::string& text);
 
 }  // namespace preheat::cli

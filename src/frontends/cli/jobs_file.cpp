@@ -19,8 +19,8 @@ namespace {
 
 using nlohmann::json;
 
-/// All of a batch's sources are in memory at once.
-constexpr std::uint64_t most_source_bytes = std::uint64_t{4} << 30;
+/// Each job holds its own copy of its source, and all jobs are in memory at once, so their sum needs a bound.
+constexpr std::uint64_t max_batch_source_bytes = std::uint64_t{4} << 30;
 
 std::string text_of(const json& value, std::string_view field) {
   if (!value.is_string()) reject("\"{}\" is {}; expected a string", field, value.dump());
@@ -37,7 +37,7 @@ std::vector<std::string> texts_of(const json& value, std::string_view field) {
   return texts;
 }
 
-/// A list of words, or one string of them as a shell would split it.
+/// Reads "flags", which is a list of words, or one string that is split as a shell would split it.
 std::vector<std::string> flags_of(const json& value) {
   return value.is_string() ? split_command_line(text_of(value, "flags")) : texts_of(value, "flags");
 }
@@ -55,8 +55,9 @@ void add_defines(Options& options, const json& value) {
   }
 }
 
+/// Parses one job. It rejects a repeated key, of which the JSON library would silently keep one value.
 json parse_line(std::string_view line) {
-  std::vector<std::set<std::string>> keys;  // Of each object that is open.
+  std::vector<std::set<std::string>> keys;  // The keys seen so far in each object that is still open.
   const auto check = [&](int depth, json::parse_event_t event, const json& parsed) {
     if (depth > 8) reject("this line is nested too deeply");
     if (event == json::parse_event_t::object_start) keys.emplace_back();
@@ -77,9 +78,12 @@ json parse_line(std::string_view line) {
   }
 }
 
-class Reader {
+/// Turns the texts of one file's jobs into requests. It reads each source once, and remembers the outputs so far, so
+/// that no job overwrites another's output or source.
+class JobReader {
  public:
-  explicit Reader(const Common& common) : path_(common.file), base_(fs::path(path_).parent_path()), common_(common) {}
+  explicit JobReader(const CommonFlags& common)
+      : path_(common.file), base_(fs::path(path_).parent_path()), common_(common) {}
 
   void read(std::string_view line, JobLine& job) {
     Request& request = job.request = common_.pattern;
@@ -97,8 +101,8 @@ class Reader {
     request.source = source_of(job.subject.file);
   }
 
-  /// Once all lines are read: refuses a job whose output is the source of another.
-  void protect_sources(std::vector<JobLine>& jobs) const {
+  /// Fails each job whose output is another job's source. Call it once all jobs are read.
+  void reject_overwritten_sources(std::vector<JobLine>& jobs) const {
     std::set<fs::path> sources;
     for (const auto& source : sources_) sources.insert(real_path(source.first));
     for (JobLine& job : jobs) {
@@ -155,6 +159,7 @@ class Reader {
     return path.empty() ? path : (base_ / path).native();
   }
 
+  /// Rejects an output that an earlier job writes too, unless it is a device such as /dev/null.
   void claim_output(const Subject& subject) {
     if (subject.output.empty()) return;
     check_output(subject.output, subject.file);
@@ -170,29 +175,29 @@ class Reader {
     if (found == sources_.end())
       found = sources_.emplace(file, is_input ? Input::from_file(file).bytes : Request::from_file(file).source).first;
     source_bytes_ += found->second.size();
-    if (source_bytes_ > most_source_bytes)
-      reject("the sources so far pass the limit of {} for a batch", format_bytes(most_source_bytes));
+    if (source_bytes_ > max_batch_source_bytes)
+      reject("the sources so far pass the limit of {} for a batch", format_bytes(max_batch_source_bytes));
     return found->second;
   }
 
   std::string path_;
   fs::path base_;
-  const Common& common_;
-  std::map<std::string, std::string> sources_;
-  std::map<fs::path, int> outputs_;
+  const CommonFlags& common_;
+  std::map<std::string, std::string> sources_;  ///< The contents of each file that has been read.
+  std::map<fs::path, int> outputs_;             ///< The line of the job that writes each output.
   std::uint64_t source_bytes_ = 0;
 };
 
 }  // namespace
 
-std::vector<JobLine> read_jobs(const Common& common) {
+std::vector<JobLine> read_jobs(const CommonFlags& common) {
   const std::string& path = common.file;
   const std::string text = decode_text(read_file(path == "-" ? "/dev/stdin" : path, limits::source_bytes), path);
   const std::vector<JobText> lines = split_jobs(text);
   if (lines.size() > limits::batch_requests)
     reject("{} has {} jobs; the limit is {}", path, lines.size(), limits::batch_requests);
 
-  Reader reader(common);
+  JobReader reader(common);
   std::vector<JobLine> jobs;
   for (const auto& [line_number, line] : lines) {
     JobLine& job = jobs.emplace_back();
@@ -203,7 +208,7 @@ std::vector<JobLine> read_jobs(const Common& common) {
       job.error = error;
     }
   }
-  reader.protect_sources(jobs);
+  reader.reject_overwritten_sources(jobs);
   return jobs;
 }
 

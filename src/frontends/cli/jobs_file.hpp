@@ -1,3 +1,4 @@
+// Reading the jobs file of `build` and `pack build`. docs/command-line.md gives its format.
 #pragma once
 
 #include <optional>
@@ -18,9 +19,10 @@ struct JobLine {
   std::optional<Error> error;
 };
 
-struct Common;
+struct CommonFlags;
 
-/// The jobs of `common.file`. A line's own fields win over the flags. Throws only if the file as a whole is unusable.
-std::vector<JobLine> read_jobs(const Common& common);
+/// Reads the jobs of `common.file`, and their sources. A job's own fields win over the command's flags. A faulty job
+/// gets its `error` set; this throws only if the file as a whole is unusable.
+std::vector<JobLine> read_jobs(const CommonFlags& common);
 
 }  // namespace preheat::cli

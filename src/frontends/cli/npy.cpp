@@ -21,7 +21,7 @@ std::uint64_t size_in_bytes(const NpyArray& array, const std::string& what) {
   return size;
 }
 
-/// What follows `'key':` in the header.
+/// Returns the rest of the header after `'key':`.
 std::string_view value_of(std::string_view header, std::string_view key, const std::string& what) {
   const std::size_t at = header.find(fmt::format("'{}':", key));
   if (at == std::string_view::npos) reject("{} is damaged: its header has no '{}'", what, key);
@@ -87,6 +87,7 @@ std::string NpyArray::serialise() const {
   for (const std::uint64_t extent : shape) extents += fmt::format("{},", extent);
   std::string header = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}), }}",
                                    item_size == 1 || kind == 'V' ? '|' : '<', kind, item_size, extents);
+  // The format pads the header so that the data starts at a multiple of 64. Ten bytes come before the header.
   header.append(63 - ((header.size() + 10) % 64), ' ').append("\n");
   return std::string(magic).append(
              {1, 0, static_cast<char>(header.size() & 255), static_cast<char>(header.size() >> 8)}) +

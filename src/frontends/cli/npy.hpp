@@ -9,20 +9,21 @@
 
 namespace preheat::cli {
 
+/// An array in host memory, as `run` loads and saves it.
 struct NpyArray {
   char kind = 0;  ///< NumPy's letter: b, i, u, f, c, or V for bytes that it has no type for, such as bfloat16.
   std::uint32_t item_size = 0;
   std::vector<std::uint64_t> shape;
   std::string data;  ///< In C order, little-endian.
 
-  /// Zeros.
+  /// Returns an array of zeros.
   static NpyArray make(char kind, std::uint32_t item_size, std::vector<std::uint64_t> shape);
-  /// `what` names the file in errors.
+  /// Parses the contents of a file. `what` names the file in errors.
   static NpyArray parse(std::string bytes, const std::string& what);
   static NpyArray load(const fs::path& path);
 
   [[nodiscard]] std::string serialise() const;
-  /// Such as "float32".
+  /// Returns the name of the element type for messages, such as "float32".
   [[nodiscard]] std::string dtype() const;
 };
 

@@ -1,4 +1,4 @@
-// `op check`.
+// The command `op check`, which checks a kernel's PTX against the contract of docs/operators.md.
 #include <fmt/core.h>
 
 #include "cuda/binary/ptx.hpp"
@@ -8,13 +8,13 @@
 
 namespace preheat::cli {
 
-int op_check(const Common& common, OperatorSpec spec) {
+int op_check(const CommonFlags& common, OperatorSpec spec) {
   spec.name = common.file;
   spec.arch = common.pattern.options.arch;
   const ops::CheckReport verdict = ops::check_kernel(spec, common.request().source, Compiler(common.settings));
   const std::string isa = format_ptx_isa(verdict.ptx_info.isa);
   const std::string driver = format_cuda_version(verdict.driver);
-  put_result(
+  print_result(
       common.json,
       {{"ok", true},
        {"file", common.file},

@@ -1,4 +1,4 @@
-// The commands that write a pack.
+// The commands that write a pack: `pack build`, `pack capture` and `pack merge`.
 #include <algorithm>
 
 #include "cache/pack/pack_entries.hpp"
@@ -8,7 +8,7 @@
 #include "frontends/cli/commands.hpp"
 #include "frontends/cli/jobs_file.hpp"
 #include "frontends/cli/output.hpp"
-#include "frontends/shim/run.hpp"
+#include "frontends/shim/interception.hpp"
 #include "util/config.hpp"
 #include "util/environment.hpp"
 #include "util/fail.hpp"
@@ -20,20 +20,20 @@
 namespace preheat::cli {
 namespace {
 
-int report_written(const Common& common, const std::string& pack, std::size_t entries) {
+int report_written(const CommonFlags& common, const std::string& pack, std::size_t entries) {
   const std::uint64_t bytes = fs::file_size(pack);
-  put_result(common.json, {{"ok", true}, {"pack", pack}, {"entries", entries}, {"bytes", bytes}},
-             fmt::format("{}: {} entries, {}", pack, entries, format_bytes(bytes)));
+  print_result(common.json, {{"ok", true}, {"pack", pack}, {"entries", entries}, {"bytes", bytes}},
+               fmt::format("{}: {} entries, {}", pack, entries, format_bytes(bytes)));
   return exit_done;
 }
 
-/// A job with its targets named, and with no flag left that would name others.
+/// A job and the targets to build it for. If `targets` is empty, the job is built once, as it stands.
 struct TargetedJob {
   JobLine line;
   std::vector<ListedTarget> targets;
 };
 
-/// The targets of a job are those of its own field, or else the command's, or else those of its -gencode flags.
+/// Finds a job's targets: those of its "arch" field, or else the command's, or else those of its -gencode flags.
 TargetedJob with_targets(JobLine line, const PackFlags& flags) {
   std::string& arch = line.request.options.arch;
   if (line.error) return {std::move(line), {}};
@@ -49,7 +49,8 @@ TargetedJob with_targets(JobLine line, const PackFlags& flags) {
   return {std::move(line), std::move(targets)};
 }
 
-/// Each job for each of its targets. Target by target, so that a shard needs few PCH files.
+/// Returns one job for each line and each of its targets. A PCH serves one target, so the jobs are ordered by target:
+/// a shard is a contiguous range of them, and then has few PCH files to make.
 std::vector<JobLine> for_all_targets(const std::vector<JobLine>& lines, const PackFlags& flags) {
   std::vector<JobLine> jobs;
   std::vector<TargetedJob> targeted;
@@ -75,11 +76,11 @@ std::vector<JobLine> for_all_targets(const std::vector<JobLine>& lines, const Pa
 
 }  // namespace
 
-int pack_build(Common common, const PackFlags& flags) {
+int pack_build(CommonFlags common, const PackFlags& flags) {
   const fs::path anchor = fs::canonical(fs::absolute(common.file).parent_path());
   const auto capture = std::make_shared<Capture>(flags.output, anchor);
   const std::shared_ptr<void> scope = enter_scope({.capture = capture});
-  common.settings.pack_mode = PackMode::off;  // An older pack may be outdated.
+  common.settings.pack_mode = PackMode::off;  // Do not copy stale code from an old pack.
 
   std::vector<JobLine> jobs = for_all_targets(read_jobs(common), flags);
   if (jobs.empty()) reject("{} has no jobs", common.file);
@@ -91,19 +92,20 @@ int pack_build(Common common, const PackFlags& flags) {
   return report_written(common, flags.output, capture->finish());
 }
 
-int pack_capture(const Common& common, const PackFlags& flags) {
+int pack_capture(const CommonFlags& common, const PackFlags& flags) {
   const std::vector<std::string>& command = common.pattern.options.flags;
   Capture capture(flags.output);
-  // Beside the pack, where the other machines of a job are likeliest to reach it.
+  // The command's processes leave their results in a spool directory. It lies beside the pack and not in /tmp, since
+  // the processes may run on other machines, which are likelier to share that file system.
   const fs::path spool = temporary_beside(capture.path());
   if (::mkdir(spool.c_str(), 0700) != 0) fail_errno("cannot write beside {}", flags.output);
   const ScopeExit clean_up([&] { remove_tree(spool); });
   ::setenv(spools_variable, fmt::format("{}\n{}", spool.native(), environment_variable(spools_variable)).c_str(), 1);
 
-  const shim::Run run;
-  run.set_variables();
+  const shim::Interception interception;
+  interception.set_variables();
   const int status = run_in_foreground(command);
-  const shim::Summary summary = run.summary();
+  const shim::Summary summary = interception.summary();
   for (const std::string& warning : summary.warnings) host().on_warning(warning);
   for (const auto& [reason, count] : summary.reasons)
     host().on_warning(fmt::format("the pack lacks {} of NVRTC's compiles, since {}", count, reason));
@@ -111,11 +113,11 @@ int pack_capture(const Common& common, const PackFlags& flags) {
   capture.add_spool(spool);
   const std::size_t entries = capture.finish();
   if (entries == 0 && summary.reasons.empty())
-    put(stderr, "preheat: warning: the command asked preheat for no kernel, so the pack is empty");
+    print_lines(stderr, "preheat: warning: the command asked preheat for no kernel, so the pack is empty");
   return report_written(common, flags.output, entries);
 }
 
-int pack_merge(const Common& common, const PackFlags& flags) {
+int pack_merge(const CommonFlags& common, const PackFlags& flags) {
   PackWriter writer(flags.output);
   for (const std::string& input : flags.packs) {
     const PackFile pack(input);

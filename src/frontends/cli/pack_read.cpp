@@ -1,4 +1,4 @@
-// The commands that read a pack.
+// The commands that read a pack: `pack list` and `pack verify`.
 #include "cache/pack/pack_audit.hpp"
 #include "cache/pack/pack_entries.hpp"
 #include "cuda/toolchain/toolchain.hpp"
@@ -28,7 +28,9 @@ std::string entry_text(const PackEntry& entry) {
   return text;
 }
 
-std::vector<HeaderFolder> toolchain_at_hand(const Settings& settings) {
+/// Returns the toolchain's include directories, or none on a machine with no toolchain, where a pack can still be
+/// verified.
+std::vector<HeaderFolder> toolchain_headers(const Settings& settings) {
   const Config config(settings);
   try {
     return Toolchain::find(config).include_dirs;
@@ -39,36 +41,36 @@ std::vector<HeaderFolder> toolchain_at_hand(const Settings& settings) {
 
 }  // namespace
 
-int pack_list(const Common& common) {
+int pack_list(const CommonFlags& common) {
   const PackFile pack(common.file);
   for_each_entry(pack, [&](const PackEntry& entry, const PackFile::Images& /*images*/, std::size_t /*index*/) {
-    put_result(common.json, entry_json(entry), entry_text(entry));
+    print_result(common.json, entry_json(entry), entry_text(entry));
   });
   for (const TuningRecord& record : pack.tunings()) {
     const std::string problem = record.key_field("problem");
     const std::string device = record.key_field("device");
     const std::string& winner = record.trials[record.winner].name;
-    put_result(common.json,
-               {{"ok", true},
-                {"key", record.key()},
-                {"tuning", problem},
-                {"device", device},
-                {"winner", winner},
-                {"ms", record.best_ms()}},
-               fmt::format("{:.12}  tuning of {} on {}: {} wins, in {} ms", record.key(), problem, device, winner,
-                           record.best_ms()));
+    print_result(common.json,
+                 {{"ok", true},
+                  {"key", record.key()},
+                  {"tuning", problem},
+                  {"device", device},
+                  {"winner", winner},
+                  {"ms", record.best_ms()}},
+                 fmt::format("{:.12}  tuning of {} on {}: {} wins, in {} ms", record.key(), problem, device, winner,
+                             record.best_ms()));
   }
   return exit_done;
 }
 
-int pack_verify(const Common& common, const PackFlags& flags) {
+int pack_verify(const CommonFlags& common, const PackFlags& flags) {
   const PackFile pack(common.file);
   pack.check_structure();
   for (const fs::path& root : flags.roots) {
     if (!is_folder(root)) reject("--root is {}, which is not a directory", root.native());
   }
   const std::vector<fs::path> usual{fs::canonical(common.file).parent_path(), fs::current_path()};
-  PackAudit audit(flags.roots.empty() ? usual : flags.roots, !flags.roots.empty(), toolchain_at_hand(common.settings));
+  PackAudit audit(flags.roots.empty() ? usual : flags.roots, !flags.roots.empty(), toolchain_headers(common.settings));
 
   Json outdated = Json::array();
   std::size_t entries = 0;
@@ -94,7 +96,7 @@ int pack_verify(const Common& common, const PackFlags& flags) {
   text += fmt::format("{} is whole; of its {} entries, {} are outdated", common.file, entries, outdated.size());
   if (unchecked != 0)
     text += fmt::format(", and {} have headers that are not at hand (--root names their tree)", unchecked);
-  put_result(common.json, result, text);
+  print_result(common.json, result, text);
   return outdated.empty() ? exit_done : exit_failed;
 }
 

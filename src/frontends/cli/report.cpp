@@ -13,6 +13,7 @@
 namespace preheat::cli {
 namespace {
 
+/// Returns the fields that the result of every compile has, whether it succeeded or not.
 Json to_json(bool ok, const Subject& subject, const Record& record, const std::string& log) {
   Json result{{"ok", ok}};
   if (subject.line != 0) result["line"] = subject.line;
@@ -82,10 +83,10 @@ void Report::success(const Subject& subject, const Artifact& artifact) const {
     for (const auto& [expression, fact] : artifact.facts()) {
       result["facts"][expression] = fact.negative ? Json(static_cast<std::int64_t>(fact.bits)) : Json(fact.bits);
     }
-    put_json(result);
+    print_json(result);
     return;
   }
-  put(stderr, artifact.log());
+  print_lines(stderr, artifact.log());
   std::string text = fmt::format("{}{}{}: {}", subject.file, subject.output.empty() ? "" : " -> ", subject.output,
                                  summarise(artifact));
   for (const auto& [expression, symbol] : artifact.kernels())
@@ -96,7 +97,7 @@ void Report::success(const Subject& subject, const Artifact& artifact) const {
                     fact.negative ? std::to_string(static_cast<std::int64_t>(fact.bits)) : std::to_string(fact.bits));
   }
   for (const std::string& array : subject.written) text += "\n  wrote " + array;
-  put(subject.output == "-" ? stderr : stdout, text);
+  print_lines(subject.output == "-" ? stderr : stdout, text);
 }
 
 void Report::bundle(const Subject& subject, const Bundle& bundle) const {
@@ -117,8 +118,8 @@ void Report::bundle(const Subject& subject, const Bundle& bundle) const {
                                     {"scratch_offset", provider.scratch_offset}});
     text += fmt::format("\n  {} is {}, and needs {} bytes", provider.name, provider.symbol, provider.scratch_bytes);
   }
-  if (!json_) put(stderr, artifact.log());
-  put_result(json_, result, text);
+  if (!json_) print_lines(stderr, artifact.log());
+  print_result(json_, result, text);
 }
 
 void Report::fusion(const Graph& graph, const FusionPlan& plan, const FusionWork& work) const {
@@ -132,7 +133,7 @@ void Report::fusion(const Graph& graph, const FusionPlan& plan, const FusionWork
   result["outputs"] = types;
   std::string text = fmt::format("{} -> {}\n{}", to_string(graph), join(types, ", "), to_string(plan));
   if (const std::optional<Artifact>& artifact = work.artifact) {
-    if (!json_) put(stderr, artifact->log());
+    if (!json_) print_lines(stderr, artifact->log());
     text += fmt::format("\n{}{}{}", work.output, work.output.empty() ? "" : ": ", summarise(*artifact));
   }
   if (work.kernels != 0) {
@@ -140,32 +141,32 @@ void Report::fusion(const Graph& graph, const FusionPlan& plan, const FusionWork
     if (!work.pack.empty()) result["pack"] = work.pack;
     text += fmt::format("\n{}{}{} kernels serve all sizes", work.pack, work.pack.empty() ? "" : ": ", work.kernels);
   }
-  put_result(json_, result, text);
+  print_result(json_, result, text);
 }
 
 void Report::refusal(const Graph& graph, const FusionPlan& plan, const Error& error) const {
   if (!json_) return failure({}, error);
   Json result = to_json({}, error);
   add_plan(result, graph, plan);
-  put_json(result);
+  print_json(result);
 }
 
 void Report::precompiled(const Subject& subject, const Record& record) const {
   if (json_) {
-    put_json(to_json(true, subject, record, {}));
+    print_json(to_json(true, subject, record, {}));
   } else {
-    put(stdout, fmt::format("{}: {}, {}", subject.file, format_bytes(record.pch_bytes), summarise(record)));
+    print_lines(stdout, fmt::format("{}: {}, {}", subject.file, format_bytes(record.pch_bytes), summarise(record)));
   }
 }
 
 void Report::failure(const Subject& subject, const Error& error) const {
   if (json_) {
-    put_json(to_json(subject, error));
+    print_json(to_json(subject, error));
     return;
   }
-  put(stderr, error.log());
-  put(stderr,
-      fmt::format("preheat: {}{}", subject.line != 0 ? fmt::format("line {}: ", subject.line) : "", error.message()));
+  print_lines(stderr, error.log());
+  print_lines(stderr, fmt::format("preheat: {}{}", subject.line != 0 ? fmt::format("line {}: ", subject.line) : "",
+                                  error.message()));
 }
 
 void Report::findings(std::span<const Finding> findings, bool ok) const {
@@ -178,10 +179,10 @@ void Report::findings(std::span<const Finding> findings, bool ok) const {
                                 {"path", finding.path}});
     if (finding.health == Health::broken) result["error"] = finding.detail;
     if (json_) continue;
-    put(stdout, fmt::format("{:<8}{:<14}{}", to_string(finding.health), finding.subject, finding.detail));
-    if (!finding.remedy.empty()) put(stdout, fmt::format("{:<22}to mend: {}", "", finding.remedy));
+    print_lines(stdout, fmt::format("{:<8}{:<14}{}", to_string(finding.health), finding.subject, finding.detail));
+    if (!finding.remedy.empty()) print_lines(stdout, fmt::format("{:<22}to mend: {}", "", finding.remedy));
   }
-  if (json_) put_json(result);
+  if (json_) print_json(result);
 }
 
 void finish_output() {

@@ -15,23 +15,25 @@
 
 namespace preheat::cli {
 
-/// What a result is about.
+/// The files that a result is about, which are printed with it.
 struct Subject {
   std::string file{};
   std::string output{};
-  int line = 0;                        ///< In a jobs file.
-  std::vector<std::string> written{};  ///< The arrays of a launch.
+  int line = 0;                        ///< The job's line in a jobs file, or 0.
+  std::vector<std::string> written{};  ///< The arrays that `run` saved.
 };
 
-/// What was done for a fusion that an executor took.
+/// What `fuse` compiled and wrote, for a fusion that an executor accepted.
 struct FusionWork {
-  std::vector<ArrayType> types;  ///< Of its outputs.
+  std::vector<ArrayType> types;  ///< The type of each output.
   std::string output;
   std::string pack;
   std::optional<Artifact> artifact{};
-  std::size_t kernels = 0;  ///< Of all sizes, if those were compiled.
+  std::size_t kernels = 0;  ///< How many kernels --all or --pack compiled; 0 without those.
 };
 
+/// Prints each kind of result. As text, results go to standard output, and logs and errors to standard error. As JSON,
+/// everything goes to standard output, with one line for each result.
 class Report {
  public:
   explicit Report(bool json) : json_(json) {}

@@ -1,28 +1,28 @@
-// What `preheat.accelerate` stands on.
+// Binds `shim::Interception`, which `preheat.accelerate` uses to put the NVRTC shim into this process and its children.
 #include <nanobind/stl/pair.h>
 
 #include "frontends/python/binding.hpp"
-#include "frontends/shim/run.hpp"
+#include "frontends/shim/interception.hpp"
 
 namespace preheat::python {
 
 void bind_shim(nb::module_& module) {
   // Paths and variables need not be UTF-8.
-  nb::class_<shim::Run>(module, "Run")
+  nb::class_<shim::Interception>(module, "Interception")
       .def(nb::init<>())
       .def("variables",
-           [](const shim::Run& self) {
+           [](const shim::Interception& self) {
              std::map<std::string, nb::bytes> variables;
              for (const auto& [name, value] : self.variables()) variables.emplace(name, to_bytes(value));
              return variables;
            })
-      .def("join",
-           [](const shim::Run& self) {
+      .def("intercept_this_process",
+           [](const shim::Interception& self) {
              std::vector<nb::bytes> paths;
-             for (const std::string& path : self.join()) paths.push_back(to_bytes(path));
+             for (const std::string& path : self.intercept_this_process()) paths.push_back(to_bytes(path));
              return paths;
            })
-      .def("summary", [](const shim::Run& self) {
+      .def("summary", [](const shim::Interception& self) {
         const shim::Summary summary = self.summary();
         std::vector<nb::str> warnings;
         warnings.reserve(summary.warnings.size());

@@ -1,6 +1,9 @@
-// What the processes of a command tell whoever runs it: lines of "EVENT MICROSECONDS TEXT", each appended with one
-// write as it happens, so that a process which is killed has still been counted. The hook uses this, so it needs no C++
-// runtime.
+// The journal is a temporary file through which the processes under `preheat exec` report what the shim did.
+// `Interception` makes the file and sums it up.
+//
+// Each line reads "EVENT MICROSECONDS TEXT", and is appended with one `write` when the event happens. So processes need
+// no lock, and one that is killed has still been counted, which it would not be if it reported at exit. The hook
+// includes this file, so nothing here may need the C++ runtime library.
 #pragma once
 
 #include <fcntl.h>
@@ -16,20 +19,23 @@
 
 namespace preheat::shim {
 
-/// Names the journals, one on each line: runs may nest.
+/// This environment variable lists the paths of the journals, one on each line. There are several if one `exec` runs
+/// inside another, and each of them gets every event.
 constexpr const char* journals_variable = "PREHEAT_EXEC_JOURNALS";
 
+/// The first character of a line. The first four each count one call of `nvrtcCompileProgram`, with its duration.
 enum class Event : char {
-  diverted = 'd',  ///< A process loaded this NVRTC.
-  compiled = 'c',  ///< With this `PchStatus`.
-  hit = 'h',       ///< From this `Origin`.
-  refused = 'r',   ///< A pack was required, and had no such compile.
-  passed = 'p',    ///< For this reason.
-  escaped = 'e',   ///< An NVRTC could not be diverted; the text says why.
-  large = 'l',     ///< This program is large enough to have NVRTC inside it.
+  compiled = 'c',         ///< preheat compiled it. The text is the `PchStatus`, or empty if that is unknown.
+  hit = 'h',              ///< A pack or a cache had it. The text is the `Origin`.
+  pack_miss = 'r',        ///< It failed, since a pack was required and did not have it.
+  passed_through = 'p',   ///< The real library compiled it. The text is the reason.
+  intercepted = 'd',      ///< An NVRTC was redirected to the shim. The text gives its release and path.
+  not_intercepted = 'e',  ///< Some calls of NVRTC cannot reach the shim. The text is the reason.
+  large_program = 'l',    ///< A program is large enough to have NVRTC linked in statically. The text is its path.
 };
 
-inline void record(Event event, const char* text, std::uint64_t microseconds = 0) {
+/// Appends a line to every journal. It ignores failures, which must not disturb the program that is being served.
+inline void append_to_journal(Event event, const char* text, std::uint64_t microseconds = 0) {
   std::array<char, 2 * PATH_MAX> line{};
   std::snprintf(line.data(), line.size() - 1, "%c %ju %s", static_cast<char>(event), std::uintmax_t{microseconds},
                 text);
@@ -42,8 +48,8 @@ inline void record(Event event, const char* text, std::uint64_t microseconds = 0
     const std::size_t length = std::strcspn(next, "\n");
     std::snprintf(path.data(), path.size(), "%.*s", static_cast<int>(length), next);
     next += length + (next[length] == '\n' ? 1 : 0);
-    const int fd =
-        ::open(path.data(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW);  // It is gone once its run is over.
+    // There is no O_CREAT, so a process that outlives its `exec` does not bring the deleted journal back.
+    const int fd = ::open(path.data(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0) continue;
     [[maybe_unused]] const ssize_t written = ::write(fd, line.data(), size + 1);
     ::close(fd);

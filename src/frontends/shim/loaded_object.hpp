@@ -1,4 +1,5 @@
-// A program or shared library as the loader has mapped it. The hook uses this, so it needs no C++ runtime.
+// Reading the ELF objects that the dynamic loader has mapped into this process. The hook includes this file, so nothing
+// here may need the C++ runtime library.
 #pragma once
 
 #include <link.h>
@@ -12,7 +13,8 @@
 
 namespace preheat::shim {
 
-/// Valid for as long as the object stays loaded, as it does within `for_each_object`.
+/// A view of the program or of one shared library: its segments and its dynamic section. It is valid for as long as
+/// the object stays loaded, which is certain only within `for_each_object`.
 class LoadedObject {
  public:
   explicit LoadedObject(const dl_phdr_info& info) : info_(info) {
@@ -26,15 +28,16 @@ class LoadedObject {
     return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
   }
 
-  /// Empty for the program.
+  /// The path is empty for the program itself.
   [[nodiscard]] const char* path() const { return info_.dlpi_name; }
   [[nodiscard]] std::uintptr_t base() const { return info_.dlpi_addr; }
   [[nodiscard]] std::span<const ElfW(Phdr)> segments() const { return {info_.dlpi_phdr, info_.dlpi_phnum}; }
-  /// How many objects the process has loaded so far, and unloaded.
+  /// These count the objects that the whole process has loaded and unloaded so far, so a change shows a `dlopen` or
+  /// a `dlclose`.
   [[nodiscard]] std::uint64_t loads() const { return info_.dlpi_adds; }
   [[nodiscard]] std::uint64_t unloads() const { return info_.dlpi_subs; }
 
-  /// Of the dynamic section; 0 if it has no such entry.
+  /// Returns the value of the dynamic section's entry with this tag, or 0 if there is none.
   [[nodiscard]] std::uintptr_t value(ElfW(Sxword) tag) const {
     for (const ElfW(Dyn)* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
       if (entry->d_tag == tag) return entry->d_un.d_val;
@@ -42,7 +45,8 @@ class LoadedObject {
     return 0;
   }
 
-  /// Likewise, of an entry that is an address. The loader has added the base to some of those.
+  /// Returns the table that the entry with this tag points at, or null. The loader adds the base to some such entries
+  /// and leaves others as offsets, so a value below the base is taken for an offset.
   template <class T>
   [[nodiscard]] T* table(ElfW(Sxword) tag) const {
     const std::uintptr_t address = value(tag);
@@ -52,6 +56,7 @@ class LoadedObject {
   [[nodiscard]] const char* string(std::size_t offset) const { return table<const char>(DT_STRTAB) + offset; }
   [[nodiscard]] const char* soname() const { return value(DT_SONAME) != 0 ? string(value(DT_SONAME)) : ""; }
 
+  /// Returns whether the object links `library`, that is, has a DT_NEEDED entry for it.
   [[nodiscard]] bool needs(const char* library) const {
     for (const ElfW(Dyn)* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
       if (entry->d_tag == DT_NEEDED && std::strcmp(string(entry->d_un.d_val), library) == 0) return true;
@@ -59,7 +64,8 @@ class LoadedObject {
     return false;
   }
 
-  /// As are "libnvrtc.alt.so.13", and the "libnvrtc-1a2b3c4d.so.12" of a repaired wheel.
+  /// Returns whether the soname is that of an NVRTC, or of a shim. Only the start is compared, so as to match also
+  /// "libnvrtc.alt.so.13", and the "libnvrtc-1a2b3c4d.so.12" that auditwheel makes.
   [[nodiscard]] bool is_named_nvrtc() const {
     return std::strncmp(soname(), "libnvrtc", std::strlen("libnvrtc")) == 0 &&
            std::strstr(soname(), "builtins") == nullptr;
@@ -70,36 +76,40 @@ class LoadedObject {
   const ElfW(Dyn) * dynamic_ = nullptr;
 };
 
-/// Keeps `fork` and walks over the loaded objects apart: a child would inherit the walker's lock, and hang on it. Each
-/// waits for the other only so long, since the other may be waiting for a lock that this one holds.
-class ForkGate {
+/// While one of these lives, a `fork` in another thread waits; and while a `fork` is under way, making one waits.
+///
+/// `dl_iterate_phdr` holds a lock of the loader's. A child that is forked meanwhile inherits that lock with no thread
+/// to release it, and would hang in its first `dlsym`, where the hook walks the objects again. A mutex could deadlock
+/// here, since either side may hold a lock that the other is waiting for. So each side polls, and goes ahead after a
+/// second.
+class ForkGuard {
  public:
-  ForkGate() {
+  ForkGuard() {
     static std::atomic<bool> registered{false};
-    if (!registered.exchange(true)) ::pthread_atfork(close, reopen, reset);
-    for (int pauses = 0; ++walkers_, forks_ != 0 && !forking_here_ && pauses < most_pauses; ++pauses) {
+    if (!registered.exchange(true)) ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    for (int pauses = 0; ++walkers_, forks_ != 0 && !forking_here_ && pauses < max_pauses; ++pauses) {
       --walkers_;
       ::usleep(pause_us);
     }
   }
-  ForkGate(const ForkGate&) = delete;
-  ForkGate& operator=(const ForkGate&) = delete;
-  ~ForkGate() { --walkers_; }
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+  ~ForkGuard() { --walkers_; }
 
  private:
   static constexpr int pause_us = 50;
-  static constexpr int most_pauses = 20'000;
+  static constexpr int max_pauses = 20'000;
 
-  static void close() {
+  static void before_fork() {
     forking_here_ = true;
     ++forks_;
-    for (int pauses = 0; walkers_ != 0 && pauses < most_pauses; ++pauses) ::usleep(pause_us);
+    for (int pauses = 0; walkers_ != 0 && pauses < max_pauses; ++pauses) ::usleep(pause_us);
   }
-  static void reopen() {
+  static void after_fork_in_parent() {
     forking_here_ = false;
     --forks_;
   }
-  static void reset() {
+  static void after_fork_in_child() {
     forking_here_ = false;
     forks_ = walkers_ = 0;
   }
@@ -118,7 +128,7 @@ void for_each_object(Visit visit) {
   const auto step = [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
     return (*static_cast<Visit*>(context))(LoadedObject(*info)) ? 0 : 1;
   };
-  const ForkGate gate;
+  const ForkGuard guard;
   ::dl_iterate_phdr(step, &visit);
 }
 

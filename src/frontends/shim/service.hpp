@@ -1,12 +1,18 @@
-// How a program's calls of NVRTC come to be served. docs/exec.md gives the user's view.
+// How another program's calls of NVRTC reach preheat, and the C interface between the three libraries that do it.
+// docs/exec.md gives the user's view.
 //
-//   libpreheat-hook.so      is preloaded. Whatever a program opens, it enters by `dlsym`; there the hook sees that an
-//                           NVRTC has been loaded, and calls
-//   libpreheat-service.so   which holds the library, and points that NVRTC's exported symbols at
-//   libnvrtc.so.12 or .13   the shim, which calls the service, or else the real functions.
+//   libpreheat-hook.so      (stubs/hook.cpp) is preloaded into every process of the command, and wraps `dlsym`. When it
+//                           sees that the process has loaded an NVRTC, it loads the service.
+//   libpreheat-service.so   (service/) holds preheat itself. It redirects that NVRTC: it rewrites the library's dynamic
+//                           symbol table, and the references that are bound already, so that they lead to the shim.
+//   libnvrtc.so.12 or .13   (stubs/nvrtc.cpp) is the shim, which has NVRTC's functions. Each calls the service, which
+//                           answers from preheat's compile or passes the call through to the real function.
 //
-// So the program finds and loads its own NVRTC in its own way, and all that it learns from that stays true: the
-// release, the path, and which functions there are. Its program handles are the real library's, too.
+// The obvious ways fail. Preloading NVRTC's symbols does not affect `dlopen` followed by `dlsym`, which is how most
+// clients come by them. A replacement library on LD_LIBRARY_PATH does not affect a `dlopen` of a full path, and
+// misleads clients that find the rest of CUDA from NVRTC's path. With redirection the program finds and loads its own
+// NVRTC in its own way, so all that it learns from that stays true: the release, the path, and which functions exist.
+// Its `nvrtcProgram` handles are the real library's too, so any call can be passed through.
 #pragma once
 
 #include <cstddef>
@@ -17,16 +23,20 @@ namespace preheat::shim {
 constexpr const char* hook_file = "libpreheat-hook.so";
 constexpr const char* service_file = "libpreheat-service.so";
 
-/// One real NVRTC.
+/// One real NVRTC library. Only the service sees its definition.
 class Nvrtc;
+/// An `nvrtcProgram`.
 using Handle = struct NvrtcProgram*;
+/// The callback of `nvrtcSetFlowCallback`, which returns 1 to cancel the compile.
 using FlowCallback = int (*)(void*, void*);
-/// An argument or a result of a function that we do not know. Those of NVRTC's are all integers and pointers.
+/// An argument or the result of a function whose prototype we do not know. NVRTC's functions take and return only
+/// integers and pointers, so passing on eight words is right for any that has up to eight parameters.
 using Word = std::intptr_t;
 
+/// The outputs that preheat can give in answer to `nvrtcGetCUBIN` and its like.
 enum class Output : std::uint8_t { cubin, ptx, ltoir, log };
 
-/// Values of `nvrtcResult`.
+/// The values of `nvrtcResult` that the shim uses.
 namespace result {
 constexpr int success = 0;
 constexpr int out_of_memory = 1;
@@ -40,20 +50,26 @@ constexpr int cancelled = 16;
 
 }  // namespace preheat::shim
 
-// The service's functions. In each, `function` names the real one, for what is passed on.
+// The service exports the functions named `preheat_shim_*`. A parameter `function` is the name of the real function to
+// call if the call is passed through.
 extern "C" {
 
-/// Diverts each NVRTC that is loaded. Given the hook's `dlsym`, it also makes all loaded code call that.
-/// `caller` is in the code whose call of `dlsym` led here, if one did.
-void preheat_shim_divert(void* hooked_dlsym, const void* caller) noexcept;
-/// Tells `visit` the path of each program or library that still holds the address of a real `nvrtcCompileProgram`.
-void preheat_shim_find_bound(void (*visit)(void* context, const char* path), void* context) noexcept;
+/// Redirects each loaded NVRTC that is not redirected yet. `hooked_dlsym` is null if the hook was preloaded; otherwise
+/// it is the hook's `dlsym`, which all loaded code is then patched to call. `caller` is the return address of the call
+/// of `dlsym` that led here, or null.
+void preheat_shim_redirect(void* hooked_dlsym, const void* caller) noexcept;
+/// Calls `visit` with the path of each program or library that still holds the address of a real
+/// `nvrtcCompileProgram`, and so compiles without preheat.
+void preheat_shim_list_unredirected(void (*visit)(void* context, const char* path), void* context) noexcept;
 
-/// The NVRTC behind the shim that holds `address`. For a shim that a program has loaded by itself, one is looked for.
-preheat::shim::Nvrtc* preheat_shim_behind(const void* address, int major) noexcept;
-/// Null if it has none.
-void* preheat_shim_real(preheat::shim::Nvrtc* nvrtc, const char* function) noexcept;
+/// Returns the real NVRTC that a shim stands for; `address` is any fixed address inside that shim. If the program has
+/// loaded the shim by itself, this looks for an NVRTC of the `major` version. It never returns null: if there is no
+/// NVRTC, it warns and returns one that has no functions.
+preheat::shim::Nvrtc* preheat_shim_find_nvrtc(const void* address, int major) noexcept;
+/// Returns the address of the real library's function, or null if it has none of this name.
+void* preheat_shim_real_function(preheat::shim::Nvrtc* nvrtc, const char* function) noexcept;
 
+// These implement the NVRTC functions of similar names, and return an `nvrtcResult`.
 int preheat_shim_create(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle* handle, const char* source,
                         const char* name, int headers, const char* const* texts, const char* const* names) noexcept;
 int preheat_shim_destroy(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle* handle) noexcept;
@@ -62,19 +78,22 @@ int preheat_shim_set_callback(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle
                               preheat::shim::FlowCallback callback, void* payload) noexcept;
 int preheat_shim_compile(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle, int count,
                          const char* const* options) noexcept;
-int preheat_shim_size(preheat::shim::Nvrtc* nvrtc, const char* function, preheat::shim::Output output,
-                      preheat::shim::Handle handle, std::size_t* size) noexcept;
-int preheat_shim_copy(preheat::shim::Nvrtc* nvrtc, const char* function, preheat::shim::Output output,
-                      preheat::shim::Handle handle, char* bytes) noexcept;
-int preheat_shim_lowered(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle, const char* expression,
-                         const char** name) noexcept;
+int preheat_shim_output_size(preheat::shim::Nvrtc* nvrtc, const char* function, preheat::shim::Output output,
+                             preheat::shim::Handle handle, std::size_t* size) noexcept;
+int preheat_shim_copy_output(preheat::shim::Nvrtc* nvrtc, const char* function, preheat::shim::Output output,
+                             preheat::shim::Handle handle, char* bytes) noexcept;
+int preheat_shim_lowered_name(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle, const char* expression,
+                              const char** name) noexcept;
 int preheat_shim_pch_status(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle) noexcept;
 int preheat_shim_pch_bytes(preheat::shim::Nvrtc* nvrtc, preheat::shim::Handle handle, std::size_t* size) noexcept;
-/// Calls a function that we do not know, with eight arguments, once any program among them is wholly the real one's.
-preheat::shim::Word preheat_shim_unknown(preheat::shim::Nvrtc* nvrtc, const char* function,
-                                         const preheat::shim::Word* arguments) noexcept;
 
-/// The hook's: for a process that was not started with it. False if something else stands in for `dlsym`.
+/// Calls a real function that preheat does not know, with eight `arguments`. The function may need what a compile
+/// leaves in the real program, so if preheat has served that program, the real library first compiles it too.
+preheat::shim::Word preheat_shim_call_unknown(preheat::shim::Nvrtc* nvrtc, const char* function,
+                                              const preheat::shim::Word* arguments) noexcept;
+
+/// The hook exports this one. It installs the hook in a process that was started without it, for
+/// `preheat.accelerate`. Returns false if another preloaded library wraps `dlsym`.
 bool preheat_hook_install() noexcept;
 
 }  // extern "C"

@@ -169,8 +169,8 @@ def test_a_function_newer_than_the_shim_finds_the_real_program_compiled(preheat,
     ("missing", "words"),
     [
         ("libpreheat-hook.so", "NVRTC was not served: found no libpreheat-hook.so"),
-        ("libpreheat-service.so", "got round the shim: the shim could not be loaded"),
-        ("nvrtc/libnvrtc.so.13", "got round the shim: NVRTC 13.0 at"),
+        ("libpreheat-service.so", "could not be intercepted: the shim could not be loaded"),
+        ("nvrtc/libnvrtc.so.13", "could not be intercepted: NVRTC 13.0 at"),
     ],
 )
 def test_with_a_part_missing_the_program_still_runs(preheat, copy, missing, words):
@@ -187,7 +187,10 @@ def test_a_program_with_the_compiler_inside_it_is_named(preheat):
     for name in ["carry", "large"]:
         plainly(preheat, "cc", f"{name}.c", "-o", name)
     _, errors = preheat.text("exec", "--", "sh", "-c", "./large && ./carry")
-    assert errors == f"preheat: warning: a client got round the shim: {preheat.folder}/carry has NVRTC linked into it\n"
+    assert (
+        errors
+        == f"preheat: warning: a client could not be intercepted: {preheat.folder}/carry has NVRTC linked into it\n"
+    )
 
 
 def test_many_threads_load_and_compile_at_once(caching):

@@ -16,16 +16,16 @@ class _Acceleration:
     """There is one for the process."""
 
     def __init__(self) -> None:
-        self.run: _native.Run | None = None
+        self.run: _native.Interception | None = None
         self.summary = False
         self.pid = 0
 
     def join(self) -> list[bytes]:
         if self.run is None:
-            self.run, self.pid = _native.Run(), os.getpid()
+            self.run, self.pid = _native.Interception(), os.getpid()
             atexit.register(self.finish)
         os.environb.update({name.encode(): value for name, value in self.run.variables().items()})
-        return self.run.join()
+        return self.run.intercept_this_process()
 
     def finish(self) -> None:
         run, self.run = self.run, None

@@ -1,4 +1,5 @@
-// NVRTC's calls, each handed to the program that it is about, or else to the real library.
+// The service's side of NVRTC's functions. Each looks up the `Program` that belongs to the handle, and answers from
+// that if preheat has served its compile. Every other call goes to the real library, which also judges wrong arguments.
 #include <algorithm>
 #include <memory>
 
@@ -11,30 +12,33 @@ using namespace preheat::shim;
 
 namespace {
 
-/// Guarded by `process_mutex`. Never destroyed: programs compile while they exit.
+/// Returns the table of live programs, which `process_mutex` guards. It is never destroyed, since a client may compile
+/// while its process exits.
 std::map<Handle, std::unique_ptr<Program>>& programs() {
   static auto* const all = new std::map<Handle, std::unique_ptr<Program>>;
   return *all;
 }
 
-/// Null for a handle that is none, or was made before the diversion.
+/// Returns null for a handle that is invalid, or that was created before its NVRTC was redirected.
 Program* find_program(Handle handle) {
   const std::scoped_lock lock(preheat::process_mutex());
   const auto found = programs().find(handle);
   return found != programs().end() ? found->second.get() : nullptr;
 }
 
-/// The program, if its results are ours to give. What a null argument gets is for the real library to say.
+/// Returns the program if preheat has served its compile, and null if the real library must answer. If one of the
+/// `arguments` is null, the program falls back to the real library, so that the client gets exactly its error.
 template <class... Pointers>
 const Program* find_served(Handle handle, Pointers... arguments) {
   Program* program = find_program(handle);
   if (program == nullptr || !program->served()) return nullptr;
   if (((arguments != nullptr) && ...)) return program;
-  program->hand_over("a function was given a null pointer");
+  program->fall_back_to_nvrtc("a function was given a null pointer");
   return nullptr;
 }
 
-/// All that is left to be thrown here is want of memory.
+/// Keeps exceptions from crossing NVRTC's C interface. `Program` handles preheat's own errors, so what is left is a
+/// failed allocation.
 template <class Call>
 int guarded(Call call) noexcept {
   try {
@@ -86,12 +90,14 @@ int preheat_shim_set_callback(Nvrtc* nvrtc, Handle handle, FlowCallback callback
 int preheat_shim_compile(Nvrtc* nvrtc, Handle handle, int count, const char* const* options) noexcept {
   return guarded([&] {
     Program* program = find_program(handle);
-    return program != nullptr ? program->compile(count, options)
-                              : pass_through(*nvrtc, handle, count, options, "the shim did not see the program made");
+    return program != nullptr
+               ? program->compile(count, options)
+               : pass_through(*nvrtc, handle, count, options, "the program was created before NVRTC was intercepted");
   });
 }
 
-int preheat_shim_size(Nvrtc* nvrtc, const char* function, Output output, Handle handle, std::size_t* size) noexcept {
+int preheat_shim_output_size(Nvrtc* nvrtc, const char* function, Output output, Handle handle,
+                             std::size_t* size) noexcept {
   return guarded([&] {
     const Program* program = find_served(handle, size);
     if (program == nullptr) return nvrtc->call(function, handle, size);
@@ -100,9 +106,10 @@ int preheat_shim_size(Nvrtc* nvrtc, const char* function, Output output, Handle 
   });
 }
 
-int preheat_shim_copy(Nvrtc* nvrtc, const char* function, Output output, Handle handle, char* bytes) noexcept {
+int preheat_shim_copy_output(Nvrtc* nvrtc, const char* function, Output output, Handle handle, char* bytes) noexcept {
   return guarded([&] {
-    // An empty vector's data is null, and the real program has no such output either.
+    // A client that sized a vector for an empty output passes null. The real program lacks that output too, so it can
+    // answer without the compile that `find_served` would force on it.
     const Program* known = find_program(handle);
     const bool is_empty = known != nullptr && known->served() && known->output(output).empty();
     const Program* program = is_empty ? nullptr : find_served(handle, bytes);
@@ -112,7 +119,7 @@ int preheat_shim_copy(Nvrtc* nvrtc, const char* function, Output output, Handle 
   });
 }
 
-int preheat_shim_lowered(Nvrtc* nvrtc, Handle handle, const char* expression, const char** name) noexcept {
+int preheat_shim_lowered_name(Nvrtc* nvrtc, Handle handle, const char* expression, const char** name) noexcept {
   return guarded([&] {
     const Program* program = find_served(handle, expression, name);
     return program != nullptr ? program->lowered_name(expression, name)
@@ -120,7 +127,8 @@ int preheat_shim_lowered(Nvrtc* nvrtc, Handle handle, const char* expression, co
   });
 }
 
-// Unless we have made a PCH for the program, the real one has the right answers: it has attempted none.
+// The real program answers these two unless preheat has made a PCH for it. Its answer is right for a served compile
+// as well: that no PCH was attempted.
 int preheat_shim_pch_status(Nvrtc* nvrtc, Handle handle) noexcept {
   const Program* program = find_program(handle);
   if (program != nullptr && program->created_pch_bytes() != 0) return result::success;
@@ -134,13 +142,13 @@ int preheat_shim_pch_bytes(Nvrtc* nvrtc, Handle handle, std::size_t* size) noexc
   return status;
 }
 
-Word preheat_shim_unknown(Nvrtc* nvrtc, const char* function, const Word* arguments) noexcept {
+Word preheat_shim_call_unknown(Nvrtc* nvrtc, const char* function, const Word* arguments) noexcept {
   const auto real = reinterpret_cast<Word (*)(Word, Word, Word, Word, Word, Word, Word, Word)>(nvrtc->find(function));
   if (real == nullptr) return result::internal_error;
-  // Each of NVRTC's functions that has a program has it first.
+  // Every function of NVRTC that takes a program takes it as its first argument.
   if (Program* program = find_program(LoadedObject::at<NvrtcProgram>(static_cast<std::uintptr_t>(arguments[0])))) {
     guarded([&] {
-      program->hand_over(fmt::format("the program called {}, which preheat does not know", function));
+      program->fall_back_to_nvrtc(fmt::format("the program called {}, which preheat does not know", function));
       return result::success;
     });
   }

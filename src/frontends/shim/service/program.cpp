@@ -19,21 +19,25 @@
 namespace preheat::shim {
 namespace {
 
-/// Small beside any compile.
+/// How often the client's flow callback is asked while a worker compiles. This is short beside any compile, so
+/// cancelling is prompt.
 constexpr Seconds callback_interval{0.002};
 
-// Flow callbacks, which say whether to cancel.
-int always(void* /*payload*/, void* /*reserved*/) { return 1; }
-int never(void* /*payload*/, void* /*reserved*/) { return 0; }
+// Flow callbacks with a fixed answer, which make the real library repeat what the client decided.
+int always_cancel(void* /*payload*/, void* /*reserved*/) { return 1; }
+int never_cancel(void* /*payload*/, void* /*reserved*/) { return 0; }
 
-bool names_own_process(const Request& request) {
+/// Returns whether the request mentions a path such as /proc/self/fd/3, which would be another file in a worker.
+bool has_process_relative_path(const Request& request) {
   std::string text = request.source + request.name + join(request.options.flags, " ");
   for (const fs::path& folder : request.options.include_dirs) text += folder;
   return std::ranges::any_of(std::array{"/proc/self", "/proc/thread-self", "/dev/fd", "/dev/stdin"},
                              [&](const char* path) { return contains(text, path); });
 }
 
-/// Then this thread may hold the loader's lock, which ours need for libcurl and to look up a host.
+/// Returns whether the dynamic loader is on this thread's stack, as it is in a library's constructor. The thread may
+/// then hold the loader's lock. Our threads need that lock to load libcurl and to resolve a host's name, so waiting for
+/// a remote cache would deadlock.
 bool is_called_by_loader() {
   std::array<void*, 128> frames{};
   const int depth = ::backtrace(frames.data(), frames.size());
@@ -43,16 +47,16 @@ bool is_called_by_loader() {
   });
 }
 
-void record_since(Clock::time_point start, Event event, std::string_view text) {
+void journal_call(Clock::time_point start, Event event, std::string_view text) {
   const auto spent = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
-  record(event, std::string(text).c_str(), static_cast<std::uint64_t>(spent.count()));
+  append_to_journal(event, std::string(text).c_str(), static_cast<std::uint64_t>(spent.count()));
 }
 
-void record_served(Clock::time_point start, const Record& served) {
+void journal_served(Clock::time_point start, const Record& served) {
   if (served.origin == Origin::compiler) {
-    record_since(start, Event::compiled, served.pch ? to_string(*served.pch) : "");
+    journal_call(start, Event::compiled, served.pch ? to_string(*served.pch) : "");
   } else {
-    record_since(start, Event::hit, to_string(served.origin));
+    journal_call(start, Event::hit, to_string(served.origin));
   }
 }
 
@@ -65,7 +69,7 @@ Program::Program(Nvrtc& nvrtc, Handle handle, const char* source, const char* na
   request_.name = name != nullptr && *name != '\0' ? name : "default_program";
   for (std::size_t i = 0; i < header_names.size(); ++i) {
     if (header_names[i] == nullptr || header_texts[i] == nullptr) {
-      obstacle_ = "an in-memory header is null";
+      pass_through_reason_ = "an in-memory header is null";
     } else {
       request_.headers.emplace(header_names[i], header_texts[i]);  // NVRTC has refused a name given twice.
     }
@@ -73,7 +77,7 @@ Program::Program(Nvrtc& nvrtc, Handle handle, const char* source, const char* na
 }
 
 int Program::add_name(const char* expression) {
-  if (real_is_behind_ && expression != nullptr) return result::no_names_after_compilation;
+  if (real_compile_skipped_ && expression != nullptr) return result::no_names_after_compilation;
   const int status = nvrtc_.call("nvrtcAddNameExpression", handle_, expression);
   if (status == result::success) request_.kernels.emplace_back(expression);
   return status;
@@ -87,48 +91,52 @@ void Program::set_callback(FlowCallback callback, void* payload) {
 int Program::compile(int count, const char* const* options) {
   const std::span given(options, options != nullptr ? static_cast<std::size_t>(std::max(count, 0)) : 0);
   if (std::ssize(given) != count || std::ranges::count(given, nullptr) != 0)
-    hand_over("the options are no list of strings");
-  if (!obstacle_.empty()) {
-    hand_over(obstacle_);
+    fall_back_to_nvrtc("an option is null, or their count is negative");
+  if (!pass_through_reason_.empty()) {
+    fall_back_to_nvrtc(pass_through_reason_);
     served_ = false;
-    return pass_through(nvrtc_, handle_, count, options, obstacle_);
+    return pass_through(nvrtc_, handle_, count, options, pass_through_reason_);
   }
-  obstacle_ = "a program was compiled a second time";
+  pass_through_reason_ = "a program was compiled a second time";  // Only the first compile is served.
   options_.assign(given.begin(), given.end());
 
   const Clock::time_point start = Clock::now();
-  if (cancelled()) {  // NVRTC asks only once the source is parsed, so an error in that would come first.
-    const int status = compile_for_real(always);
-    record_since(start, Event::passed, "the program cancelled it before it began");
+  // NVRTC first asks the callback once it has parsed the source, so a syntax error wins over a cancellation. Only the
+  // real library can tell which of the two this compile ends with.
+  if (cancelled()) {
+    const int status = compile_with_nvrtc(always_cancel);
+    journal_call(start, Event::passed_through, "the program cancelled it before it began");
     return status;
   }
   try {
     if (const std::optional<Artifact> artifact = serve()) {
       result_ = contents_of(*artifact);
-      record_served(start, artifact->record());
+      journal_served(start, artifact->record());
     } else {
       result_ = {.status = result::cancelled};
-      record_since(start, Event::compiled, "");
+      journal_call(start, Event::compiled, "");
     }
   } catch (const Error& error) {
+    // A required pack that lacks the request fails the compile. On any other error the real library compiles.
     if (error.kind() != ErrorKind::pack) {
       const bool our_fault = error.kind() != ErrorKind::invalid_argument && error.kind() != ErrorKind::cancelled;
       if (our_fault) warn_once(error.message() + "; NVRTC compiles in the program's own process instead");
       return pass_through(nvrtc_, handle_, count, options, error.message());
     }
     result_ = {.log = fmt::format("preheat: error: {}\n", error.message()), .status = result::compilation};
-    record_since(start, Event::refused, "");
+    journal_call(start, Event::pack_miss, "");
   }
-  served_ = real_is_behind_ = true;
+  served_ = real_compile_skipped_ = true;
   return result_.status;
 }
 
 std::optional<Artifact> Program::serve() {
   Request request = std::move(request_);
   take_nvrtc_options(request, options_, nvrtc_.release());
-  if (environment_variable("PREHEAT_TIMEOUT").empty()) request.timeout = limits::timeout;  // NVRTC has none.
+  // NVRTC has no time-out, so take the longest unless the user has set one.
+  if (environment_variable("PREHEAT_TIMEOUT").empty()) request.timeout = limits::timeout;
 
-  if (names_own_process(request)) reject("it names a file by a path that leads elsewhere in another process");
+  if (has_process_relative_path(request)) reject("it names a file by a path that leads elsewhere in another process");
   if (!environment_variable("PREHEAT_REMOTE").empty() && is_called_by_loader())
     reject("it came from a library's constructor, where no server can be reached");
 
@@ -149,22 +157,22 @@ std::optional<Artifact> Program::serve() {
   return artifact;
 }
 
-int Program::compile_for_real(FlowCallback stand_in) {
+int Program::compile_with_nvrtc(FlowCallback replacement_callback) {
   std::vector<const char*> options(options_.size());
   std::ranges::transform(options_, options.begin(), [](const std::string& option) { return option.c_str(); });
-  if (callback_ != nullptr) nvrtc_.call("nvrtcSetFlowCallback", handle_, stand_in, payload_);
+  if (callback_ != nullptr) nvrtc_.call("nvrtcSetFlowCallback", handle_, replacement_callback, payload_);
   const int status = nvrtc_.call("nvrtcCompileProgram", handle_, static_cast<int>(options.size()), options.data());
   if (callback_ != nullptr) nvrtc_.call("nvrtcSetFlowCallback", handle_, callback_, payload_);
   return status;
 }
 
-void Program::hand_over(std::string reason) {
-  if (std::exchange(real_is_behind_, false)) {
+void Program::fall_back_to_nvrtc(std::string reason) {
+  if (std::exchange(real_compile_skipped_, false)) {
     const Clock::time_point start = Clock::now();
-    compile_for_real(result_.status == result::cancelled ? always : never);
-    record_since(start, Event::passed, reason);
+    compile_with_nvrtc(result_.status == result::cancelled ? always_cancel : never_cancel);
+    journal_call(start, Event::passed_through, reason);
   }
-  if (obstacle_.empty()) obstacle_ = std::move(reason);
+  if (pass_through_reason_.empty()) pass_through_reason_ = std::move(reason);
 }
 
 std::string_view Program::output(Output output) const {
@@ -189,7 +197,7 @@ int Program::lowered_name(const char* expression, const char** name) const {
 int pass_through(const Nvrtc& nvrtc, Handle handle, int count, const char* const* options, const std::string& reason) {
   const Clock::time_point start = Clock::now();
   const int status = nvrtc.call("nvrtcCompileProgram", handle, count, options);
-  record_since(start, Event::passed, reason);
+  journal_call(start, Event::passed_through, reason);
   if (status == result::success && lower_case(trim(environment_variable("PREHEAT_PACK_MODE"))) == "required")
     warn_once("a pack is required, yet NVRTC has compiled, since " + reason);
   return status;

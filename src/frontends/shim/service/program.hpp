@@ -1,3 +1,4 @@
+// The state that the shim keeps for each `nvrtcProgram`, and the choice between serving its compile and passing it on.
 #pragma once
 
 #include <optional>
@@ -10,34 +11,42 @@
 
 namespace preheat::shim {
 
-/// What the shim keeps beside one of the real library's programs. That one is given all that this one is, but for a
-/// compile that we serve; so it can take over at any time. Like it, this is for one thread at a time.
+/// The shadow of one real `nvrtcProgram`. It collects the source, headers and name expressions into a `Request`, and
+/// holds the results once preheat has served the compile.
+///
+/// The real program gets every call too, except for a compile that preheat serves. So it is never more than that one
+/// compile behind, and `fall_back_to_nvrtc` can let it take over at any time, for whatever preheat cannot answer
+/// exactly as NVRTC would. Like an `nvrtcProgram`, this is for one thread at a time.
 class Program {
  public:
   Program(Nvrtc& nvrtc, Handle handle, const char* source, const char* name, std::span<const char* const> header_texts,
           std::span<const char* const> header_names);
 
+  // These implement nvrtcAddNameExpression, nvrtcSetFlowCallback and nvrtcCompileProgram.
   int add_name(const char* expression);
   void set_callback(FlowCallback callback, void* payload);
   int compile(int count, const char* const* options);
 
-  /// Whether the results are ours to give.
+  /// Returns whether preheat served the latest compile, so that its results come from here and not from NVRTC.
   [[nodiscard]] bool served() const { return served_; }
-  /// As NVRTC gives it, so text has a final NUL.
+  /// Returns an output of a served compile in the form that NVRTC gives it: PTX and the log end with a NUL.
   [[nodiscard]] std::string_view output(Output output) const;
   int lowered_name(const char* expression, const char** name) const;
-  /// The heap that its PCH needed, if the client asked for a PCH with `-pch` and this compile made one; otherwise 0.
+  /// Returns the heap size of the PCH if the client passed `-pch` and this compile made one, and otherwise 0.
   [[nodiscard]] std::size_t created_pch_bytes() const { return served_ ? created_pch_bytes_ : 0; }
 
-  /// Brings the real program to where this one is, by compiling it if need be, and leaves any later compile to it.
-  void hand_over(std::string reason);
+  /// Runs on the real program the compile that it has skipped, if there is one, and passes every later compile through.
+  /// The `reason` goes into the summary.
+  void fall_back_to_nvrtc(std::string reason);
 
  private:
-  /// Nothing if the client cancelled it. Throws if the compile is one for the real library.
+  /// Gets the result from preheat, or nothing if the client's callback cancels the compile. Throws if preheat cannot
+  /// serve it; the message is then the reason for passing it through.
   std::optional<Artifact> serve();
   [[nodiscard]] bool cancelled() const { return callback_ != nullptr && callback_(payload_, nullptr) != 0; }
-  /// With `stand_in` for the client's callback.
-  int compile_for_real(FlowCallback stand_in);
+  /// Compiles the real program with the saved options. The client's flow callback, if there is one, has been asked
+  /// already, so NVRTC asks `replacement_callback` in its place.
+  int compile_with_nvrtc(FlowCallback replacement_callback);
 
   Nvrtc& nvrtc_;
   Handle handle_;
@@ -45,15 +54,16 @@ class Program {
   std::vector<std::string> options_;
   FlowCallback callback_ = nullptr;
   void* payload_ = nullptr;
-  std::string obstacle_;  ///< Why its next compile is the real library's; empty if it is not.
+  std::string pass_through_reason_;  ///< Why the next compile must be passed through; empty if preheat may serve it.
 
-  Artifact::Contents result_;  ///< It outlives `served_`, since the client holds pointers to its names.
+  /// The served result. It is kept even after a second compile, since the client holds pointers to its lowered names.
+  Artifact::Contents result_;
   std::size_t created_pch_bytes_ = 0;
   bool served_ = false;
-  bool real_is_behind_ = false;
+  bool real_compile_skipped_ = false;  ///< Preheat has served a compile that the real program has not done.
 };
 
-/// Has the real library compile, and notes why.
+/// Lets the real library compile, writes the `reason` to the journal, and returns the `nvrtcResult`.
 int pass_through(const Nvrtc& nvrtc, Handle handle, int count, const char* const* options, const std::string& reason);
 
 }  // namespace preheat::shim

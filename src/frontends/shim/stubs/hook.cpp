@@ -1,5 +1,11 @@
-// libpreheat-hook.so: notices that NVRTC has been loaded. See frontends/shim/service.hpp. It is in every process of a
-// command, so until then it only looks.
+// libpreheat-hook.so notices that the process has loaded an NVRTC, and then loads the service to redirect it.
+// frontends/shim/service.hpp shows how the parts fit.
+//
+// It checks at two moments: at start-up, for a program that links NVRTC, and on each call of `dlsym`, since code that
+// was opened with `dlopen` is entered that way. Wrapping `dlopen` itself would not do: that searches the RUNPATH of its
+// caller, which would then be this library and not the program.
+//
+// It is preloaded into every process of a command, shells included, so it needs no library but libc.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -14,24 +20,31 @@ namespace {
 
 using Dlsym = void* (*)(void*, const char*);
 
-/// NVRTC alone has more code than this.
-constexpr std::uint64_t large_program = 32 << 20;
+/// NVRTC alone is larger than this, so a smaller program cannot have it linked in statically.
+constexpr std::uint64_t large_program_bytes = 32 << 20;
 
-std::atomic<bool> started{false};  // Sanitizers and allocators call `dlsym` before anything is set up.
+/// This is false until our constructor has run. Sanitizers and allocators call `dlsym` earlier, and are only passed on.
+std::atomic<bool> started{false};
+/// Whether `preheat_hook_install` installed the hook, in place of LD_PRELOAD. Then the loader does not bind `dlsym` to
+/// it, and the service must patch every object that is loaded.
 std::atomic<bool> installed_late{false};
 std::atomic<bool> service_failed{false};
+/// The loader's count of loaded objects at the last check. While that stands still, a check ends at the first object.
 std::atomic<std::uint64_t> loads_seen{0};
-thread_local bool looking = false;
+/// This prevents recursion, since the service calls `dlsym` too.
+thread_local bool checking = false;
 std::array<char, PATH_MAX> service_path;
 
+/// Returns libc's `dlsym`. It is found with `dlvsym`, since a call of `dlsym` would come back here. The versions are
+/// those of glibc 2.34 and later, and of older releases on x86-64 and on aarch64.
 Dlsym libc_dlsym() {
   for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
     if (void* found = ::dlvsym(RTLD_NEXT, "dlsym", version)) return reinterpret_cast<Dlsym>(found);
   }
-  std::abort();  // The program could not have been loaded.
+  std::abort();  // Every glibc has one of those versions.
 }
 
-/// Another preloaded library's, or else the C library's.
+/// Returns the `dlsym` to pass calls on to: that of a library which is preloaded after this one, or else libc's.
 [[gnu::noinline]] Dlsym next_dlsym() {
   static std::atomic<Dlsym> next{nullptr};
   if (next == nullptr) next = reinterpret_cast<Dlsym>(libc_dlsym()(RTLD_NEXT, "dlsym"));
@@ -43,48 +56,55 @@ void* hooked_dlsym(void* handle, const char* name) noexcept;
 void call_service(const void* caller) {
   void* service = service_failed ? nullptr : ::dlopen(service_path.data(), RTLD_NOW | RTLD_LOCAL);
   if (service != nullptr) {
-    const auto divert = reinterpret_cast<decltype(&preheat_shim_divert)>(libc_dlsym()(service, "preheat_shim_divert"));
-    if (divert != nullptr) divert(installed_late ? reinterpret_cast<void*>(&hooked_dlsym) : nullptr, caller);
+    const auto redirect =
+        reinterpret_cast<decltype(&preheat_shim_redirect)>(libc_dlsym()(service, "preheat_shim_redirect"));
+    if (redirect != nullptr) redirect(installed_late ? reinterpret_cast<void*>(&hooked_dlsym) : nullptr, caller);
   } else if (!service_failed.exchange(true)) {
     std::array<char, PATH_MAX> text{};
     std::snprintf(text.data(), text.size(), "the shim could not be loaded: %s", ::dlerror());
-    record(Event::escaped, text.data());
+    append_to_journal(Event::not_intercepted, text.data());
   }
 }
 
-[[gnu::noinline]] void look_at_new_objects(const void* caller = nullptr) {
-  if (!started || looking) return;
-  looking = true;
+/// Calls the service if objects have been loaded since the last check, and there may be something to redirect or patch.
+[[gnu::noinline]] void check_new_objects(const void* caller = nullptr) {
+  if (!started || checking) return;
+  checking = true;
   const int saved_errno = errno;
   std::uint64_t loads = 0;
-  bool wanted = false;
+  bool needs_service = false;
   for_each_object([&](const LoadedObject& object) {
     loads = object.loads();
-    wanted = loads != loads_seen && (installed_late || object.is_named_nvrtc());
-    return loads != loads_seen && !wanted;
+    needs_service = loads != loads_seen && (installed_late || object.is_named_nvrtc());
+    return loads != loads_seen && !needs_service;
   });
-  if (wanted) call_service(caller);
-  loads_seen = loads;  // Only now, so that no other thread gets ahead of the service.
+  if (needs_service) call_service(caller);
+  // This comes after the service, or another thread could skip its check and look up a function that is not yet
+  // redirected.
+  loads_seen = loads;
   errno = saved_errno;
-  looking = false;
+  checking = false;
 }
 
-// RTLD_NEXT and RTLD_DEFAULT go by the address that `dlsym` returns to, so this must end in a jump and not in a call.
-// Hence the -O2 of this file, and a test.
+// The real `dlsym` resolves RTLD_NEXT and RTLD_DEFAULT relative to its caller, which it knows by its return address. So
+// this must end in a tail call, which leaves the program's return address in place. That is why this file is always
+// compiled with -O2 and the two helpers are not inlined. tests/frontends/shim/test_loading.py checks the result.
 void* hooked_dlsym(void* handle, const char* name) noexcept {
-  look_at_new_objects(__builtin_return_address(0));
+  check_new_objects(__builtin_return_address(0));
   return next_dlsym()(handle, name);
 }
 
-void note_if_large() {
+/// A statically linked NVRTC cannot be intercepted, and the user should be told. Searching each program for one would
+/// slow every start, so this only notes the large ones, and `Interception::summary` searches those.
+void report_if_large() {
   std::uint64_t bytes = 0;
   for_each_object([&](const LoadedObject& program) {
     for (const ElfW(Phdr) & segment : program.segments()) bytes += segment.p_type == PT_LOAD ? segment.p_filesz : 0;
     return false;
   });
   std::array<char, PATH_MAX> path{};
-  if (bytes > large_program && ::readlink("/proc/self/exe", path.data(), path.size() - 1) > 0)
-    record(Event::large, path.data());
+  if (bytes > large_program_bytes && ::readlink("/proc/self/exe", path.data(), path.size() - 1) > 0)
+    append_to_journal(Event::large_program, path.data());
 }
 
 [[gnu::constructor]] void start() {
@@ -92,9 +112,9 @@ void note_if_large() {
   ::dladdr(reinterpret_cast<void*>(&start), &own);
   const auto folder = static_cast<int>(std::strlen(own.dli_fname) - std::strlen(hook_file));
   std::snprintf(service_path.data(), service_path.size(), "%.*s%s", folder, own.dli_fname, service_file);
-  note_if_large();
+  report_if_large();
   started = true;
-  look_at_new_objects();
+  check_new_objects();
 }
 
 }  // namespace
@@ -112,6 +132,6 @@ extern "C" [[gnu::visibility("default")]] bool preheat_hook_install() noexcept {
   if (in_use != reinterpret_cast<void*>(libc_dlsym())) return false;
   installed_late = true;
   loads_seen = 0;
-  look_at_new_objects();
+  check_new_objects();
   return true;
 }

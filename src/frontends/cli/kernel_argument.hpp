@@ -1,3 +1,4 @@
+// The kernel's arguments as `preheat run` takes them on the command line.
 #pragma once
 
 #include <cstdint>
@@ -14,16 +15,18 @@
 namespace preheat::cli {
 
 /// One of `run`'s arguments: a number, "FILE.npy", or "FILE.npy=SHAPE" for a new array of zeros.
-class Operand {
+class KernelArgument {
  public:
-  /// Touches no GPU. `place` names the parameter in errors.
-  Operand(const std::string& text, const Parameter& parameter, const std::string& place);
+  /// Parses `text` for `parameter`, and loads its file if it has one. This needs no GPU. `place` names the parameter
+  /// in errors.
+  KernelArgument(const std::string& text, const Parameter& parameter, const std::string& place);
 
-  /// Puts an array on the device.
+  /// Copies the array to the device. It does nothing for a number.
   void upload();
   [[nodiscard]] Argument argument() const;
-  /// Where an array that the kernel may write is to be saved; empty for all else.
+  /// Returns the path to save the array at. It is empty for a number, and for an array that the kernel only reads.
   [[nodiscard]] std::string destination(bool in_place) const;
+  /// Copies the array back from the device, and writes it as a .npy file.
   void save(const std::string& path);
 
  private:
@@ -37,7 +40,7 @@ class Operand {
   bool writable_ = false;
 };
 
-/// Such as "128", "16,16" or "16x16". `what` names it in errors.
+/// Parses a list of sizes such as "128", "16,16" or "16x16". `what` names it in errors.
 std::vector<std::uint64_t> parse_extents(std::string text, std::string_view what);
 
 }  // namespace preheat::cli

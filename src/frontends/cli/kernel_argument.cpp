@@ -1,4 +1,4 @@
-#include "frontends/cli/operand.hpp"
+#include "frontends/cli/kernel_argument.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -17,7 +17,7 @@ std::optional<T> parse_as(std::string_view text) {
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-/// NumPy's type for the elements that a parameter points to. A vector such as float4 is so many of its scalar.
+/// NumPy's type for the elements that a parameter points to. A vector type counts as its scalar: float4 as float32.
 struct NumpyType {
   explicit NumpyType(const Parameter& parameter)
       : kind(numpy_kind_of(pointee_dtype(parameter))),
@@ -27,7 +27,8 @@ struct NumpyType {
   std::uint32_t size;
 };
 
-bool suits(const NpyArray& array, const Parameter& parameter) {
+/// Returns whether the pointer `parameter` may point at the elements of `array`. A `void*` takes any.
+bool matches_parameter(const NpyArray& array, const Parameter& parameter) {
   const NumpyType wanted(parameter);
   if (parameter.pointee_size == 0) return true;
   if (array.data.size() % parameter.pointee_size != 0) return false;
@@ -54,7 +55,7 @@ std::vector<std::uint64_t> parse_extents(std::string text, std::string_view what
   return extents;
 }
 
-Operand::Operand(const std::string& text, const Parameter& parameter, const std::string& place) {
+KernelArgument::KernelArgument(const std::string& text, const Parameter& parameter, const std::string& place) {
   const std::string_view number = text.starts_with('+') ? std::string_view(text).substr(1) : text;
   if (parameter.kind == TypeKind::pointer) {
     value_ = nullptr;
@@ -72,7 +73,7 @@ Operand::Operand(const std::string& text, const Parameter& parameter, const std:
   }
 }
 
-void Operand::parse_array(const std::string& text, const Parameter& parameter, const std::string& place) {
+void KernelArgument::parse_array(const std::string& text, const Parameter& parameter, const std::string& place) {
   if (parse_as<double>(text)) reject("{} must be {}: give a .npy file, not the number {}", place, parameter.type, text);
   const std::size_t shape = text.rfind(".npy=");
   is_new_ = shape != std::string::npos && !is_file(text);
@@ -85,28 +86,28 @@ void Operand::parse_array(const std::string& text, const Parameter& parameter, c
   } else {
     array_ = NpyArray::load(path_);
   }
-  if (!suits(*array_, parameter)) {
+  if (!matches_parameter(*array_, parameter)) {
     reject("{} must be {}, and {} holds {} of {}", place, parameter.type, path_,
            array_->data.size() / array_->item_size, array_->dtype());
   }
 }
 
-void Operand::upload() {
+void KernelArgument::upload() {
   if (!array_) return;
   buffer_ = std::make_unique<DeviceBuffer>(std::as_bytes(std::span(array_->data)));
   value_ = reinterpret_cast<void*>(buffer_->address());  // NOLINT(performance-no-int-to-ptr)
 }
 
-Argument Operand::argument() const {
+Argument KernelArgument::argument() const {
   return std::visit([](const auto& value) { return Argument::of(value); }, value_);
 }
 
-std::string Operand::destination(bool in_place) const {
+std::string KernelArgument::destination(bool in_place) const {
   if (!writable_) return {};
   return in_place || is_new_ ? path_ : fs::path(path_).replace_extension(".out.npy").native();
 }
 
-void Operand::save(const std::string& path) {
+void KernelArgument::save(const std::string& path) {
   if (!array_) return;
   buffer_->copy_to(std::as_writable_bytes(std::span(array_->data)));
   write_output(path, array_->serialise());

@@ -1,4 +1,4 @@
-#include "frontends/shim/service/bindings.hpp"
+#include "frontends/shim/service/elf_patching.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,7 +15,9 @@ using Symbol = ElfW(Sym);
 
 std::uintptr_t page_of(std::uintptr_t address) { return address & -static_cast<std::uintptr_t>(::getpagesize()); }
 
-/// The table's length stands only in its hash tables.
+/// Returns the dynamic symbol table. The dynamic section does not give its length, so that comes from a hash table.
+/// DT_HASH states it. In DT_GNU_HASH the last symbol ends the chain of the highest bucket, and a set low bit marks the
+/// end of a chain.
 std::span<Symbol> symbols_of(const LoadedObject& object) {
   auto* symbols = object.table<Symbol>(DT_SYMTAB);
   if (const auto* hash = object.table<const std::uint32_t>(DT_HASH)) return {symbols, hash[1]};
@@ -33,7 +35,8 @@ bool is_own_function(const Symbol& symbol) {
   return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
 }
 
-/// As the loader left it.
+/// Returns the protection that the loader gave the page of `address`. RELRO pages are read-only after relocation,
+/// although their segment is writable.
 int protection_of(const LoadedObject& object, std::uintptr_t address) {
   int protection = PROT_NONE;
   for (const ElfW(Phdr) & segment : object.segments()) {
@@ -48,7 +51,8 @@ int protection_of(const LoadedObject& object, std::uintptr_t address) {
   return protection;
 }
 
-/// Calls `write` with `memory`, which lies in one segment, open to that. False if it could not be opened.
+/// Makes `memory`, which lies in one segment, writable, calls `write`, and restores the protection. Returns false,
+/// without calling `write`, if `mprotect` fails.
 bool with_writable(const LoadedObject& object, std::span<const std::byte> memory, const std::function<void()>& write) {
   const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
   const int protection = protection_of(object, begin);
@@ -66,7 +70,7 @@ void store(const LoadedObject& object, void*& variable, void* value) {
   with_writable(object, std::as_bytes(std::span(&variable, 1)), [&] { std::atomic_ref<void*>(variable).store(value); });
 }
 
-/// As pointers; none unless it is a segment of data.
+/// Returns the words of a writable segment as pointers, and nothing for any other segment.
 std::span<void*> variables_in(const LoadedObject& object, const ElfW(Phdr) & segment) {
   if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) return {};
   const std::uintptr_t begin = (object.base() + segment.p_vaddr) / sizeof(void*) * sizeof(void*);
@@ -90,11 +94,12 @@ void replace_exports(const LoadedObject& object, const Addresses& replacements) 
     for (Symbol& symbol : symbols) {
       const auto found = replacements.find(std::string_view(object.string(symbol.st_name)));
       if (found == replacements.end() || !is_own_function(symbol)) continue;
-      // The loader adds the base again, so the difference may well wrap around.
+      // A symbol's value is an offset from its own object's base. For an address below that base the subtraction wraps
+      // around, and so does the loader's addition.
       std::atomic_ref(symbol.st_value).store(reinterpret_cast<std::uintptr_t>(found->second) - object.base());
     }
   });
-  if (!done) fail_errno("its table of symbols may not be changed");
+  if (!done) fail_errno("cannot make its dynamic symbol table writable");
 }
 
 void replace_imports(const LoadedObject& object, const std::function<void*(std::string_view, void*)>& choose) {
@@ -103,7 +108,7 @@ void replace_imports(const LoadedObject& object, const std::function<void*(std::
   const auto relocations = [&](ElfW(Sxword) table, ElfW(Sxword) size) {
     return std::span(object.table<const ElfW(Rela)>(table), object.value(size) / sizeof(ElfW(Rela)));
   };
-  // Those that name no symbol come first, and are most.
+  // The first DT_RELACOUNT relocations are relative ones. They name no symbol and are the great majority, so skip them.
   for (const auto& table :
        {relocations(DT_RELA, DT_RELASZ).subspan(object.value(DT_RELACOUNT)), relocations(DT_JMPREL, DT_PLTRELSZ)}) {
     for (const ElfW(Rela) & relocation : table) {
@@ -121,7 +126,7 @@ bool stores_address(const LoadedObject& object, const void* address) {
   });
 }
 
-void replace_stored(const LoadedObject& object, const std::map<void*, void*>& replacements) {
+void replace_stored_addresses(const LoadedObject& object, const std::map<void*, void*>& replacements) {
   const void* lowest = replacements.begin()->first;
   const void* highest = replacements.rbegin()->first;
   for (const ElfW(Phdr) & segment : object.segments()) {

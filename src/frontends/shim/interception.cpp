@@ -1,4 +1,4 @@
-#include "frontends/shim/run.hpp"
+#include "frontends/shim/interception.hpp"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -21,12 +21,12 @@
 namespace preheat::shim {
 namespace {
 
-/// Some 40 bytes a compile.
-constexpr std::uint64_t largest_journal = 1 << 30;
+/// A compile adds some 40 bytes, so this allows for tens of millions.
+constexpr std::uint64_t max_journal_bytes = 1 << 30;
 
-/// Whether it holds a name that only the compiler has, and none of its clients. The name is spelled in two parts, so
-/// that this code is not taken for the compiler.
-bool has_nvrtc_inside(const std::string& program) {
+/// Returns whether the file `program` has NVRTC linked in statically. It searches for a string that NVRTC holds and its
+/// clients do not. That string is put together at run time, or preheat's own programs would hold it too.
+bool has_static_nvrtc(const std::string& program) {
   const std::string mark = fmt::format("__nv_nvrtc_{}_header.h", "builtin");
   constexpr std::size_t piece = 4 << 20;
   const Fd fd(::open(program.c_str(), O_RDONLY | O_CLOEXEC));
@@ -59,14 +59,15 @@ std::string Summary::describe() const {
   return text;
 }
 
-Run::Run()
-    : hook_(find_own_file(fs::path("lib/preheat") / hook_file, fs::path("shim") / hook_file)), owner_(::getpid()) {
+Interception::Interception()
+    : hook_(find_own_file(fs::path("lib/preheat") / hook_file, fs::path("shim") / hook_file)), owner_pid_(::getpid()) {
   std::error_code ignored;
   hook_ = fs::canonical(hook_, ignored);
   if (hook_.empty()) {
-    obstacle_ = fmt::format("found no {} for the preheat in {}; install it again", hook_file, own_directory().native());
+    hook_error_ =
+        fmt::format("found no {} for the preheat in {}; install it again", hook_file, own_directory().native());
   } else if (hook_.native().find_first_of(":;$") != nowhere) {
-    obstacle_ =
+    hook_error_ =
         fmt::format("the loader cannot preload {}; install preheat on a path with no ':', ';' or '$'", hook_.native());
   }
   for (const fs::path& folder : {temporary_directory(), fs::path("/dev/shm")}) {
@@ -75,20 +76,21 @@ Run::Run()
   }
 }
 
-Run::~Run() {
-  if (::getpid() == owner_) ::unlink(journal_.c_str());
+Interception::~Interception() {
+  if (::getpid() == owner_pid_) ::unlink(journal_.c_str());
 }
 
-std::map<std::string, std::string> Run::variables() const {
+std::map<std::string, std::string> Interception::variables() const {
   std::map<std::string, std::string> variables;
   const auto prepend = [&](const char* name, const std::string& item, char separator) {
     const std::string others = environment_variable(name);
     if (!contains(others, item)) variables[name] = others.empty() ? item : item + separator + others;
   };
   if (has_journal()) prepend(journals_variable, journal_, '\n');
-  if (!obstacle_.empty()) return variables;
+  if (!hook_error_.empty()) return variables;
 
-  // LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not. That is why the shims have a folder of their own.
+  // The loader splits LD_PRELOAD at spaces, but not LD_LIBRARY_PATH. So a hook whose path has a space is preloaded by
+  // name. The shims lie in a subfolder, or that LD_LIBRARY_PATH would make the program load one in NVRTC's place.
   const bool has_space = contains(hook_.native(), " ");
   if (has_space) prepend("LD_LIBRARY_PATH", hook_.parent_path(), ':');
   prepend("LD_PRELOAD", has_space ? hook_file : hook_.c_str(), ':');
@@ -97,12 +99,12 @@ std::map<std::string, std::string> Run::variables() const {
   return variables;
 }
 
-void Run::set_variables() const {
+void Interception::set_variables() const {
   for (const auto& [name, value] : variables()) ::setenv(name.c_str(), value.c_str(), 1);
 }
 
-std::vector<std::string> Run::join() const {
-  if (!obstacle_.empty()) fail(ErrorKind::toolchain, "{}", obstacle_);
+std::vector<std::string> Interception::intercept_this_process() const {
+  if (!hook_error_.empty()) fail(ErrorKind::toolchain, "{}", hook_error_);
   set_variables();
   const auto open = [](const fs::path& path) {
     void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -110,24 +112,25 @@ std::vector<std::string> Run::join() const {
     return library;
   };
   decltype(&preheat_hook_install) install = nullptr;
-  decltype(&preheat_shim_find_bound) find_bound = nullptr;
-  if (!find_symbol(open(hook_.parent_path() / service_file), "preheat_shim_find_bound", find_bound) ||
+  decltype(&preheat_shim_list_unredirected) list_unredirected = nullptr;
+  if (!find_symbol(open(hook_.parent_path() / service_file), "preheat_shim_list_unredirected", list_unredirected) ||
       !find_symbol(open(hook_), "preheat_hook_install", install)) {
-    fail(ErrorKind::toolchain, "the shim in {} is not this preheat's", hook_.parent_path().native());
+    fail(ErrorKind::toolchain, "the shim in {} belongs to another release of preheat; install preheat again",
+         hook_.parent_path().native());
   }
   if (!install())
-    fail(ErrorKind::toolchain,
-         "a preloaded library stands in for dlsym; start the program with `preheat exec` instead");
-  std::vector<std::string> bound;
-  find_bound([](void* list, const char* path) { static_cast<std::vector<std::string>*>(list)->emplace_back(path); },
-             &bound);
-  return bound;
+    fail(ErrorKind::toolchain, "another preloaded library wraps dlsym; start the program with `preheat exec` instead");
+  std::vector<std::string> unredirected;
+  list_unredirected(
+      [](void* list, const char* path) { static_cast<std::vector<std::string>*>(list)->emplace_back(path); },
+      &unredirected);
+  return unredirected;
 }
 
-Summary Run::summary() const {
+Summary Interception::summary() const {
   Summary summary;
-  std::map<Event, std::set<std::string>> noted;
-  const std::string journal = is_file(journal_) ? read_file(journal_, largest_journal) : "";
+  std::map<Event, std::set<std::string>> texts_by_event;
+  const std::string journal = is_file(journal_) ? read_file(journal_, max_journal_bytes) : "";
   for (const std::string_view line : split(journal, '\n')) {
     const std::size_t gap = line.find(' ', 2);
     if (gap == nowhere) continue;
@@ -147,24 +150,25 @@ Summary Run::summary() const {
         add(summary.hits);
         ++summary.origins[text];
         break;
-      case Event::passed:
+      case Event::passed_through:
         add(summary.passed);
         ++summary.reasons[text];
         break;
-      case Event::refused:
+      case Event::pack_miss:
         add(summary.refused);
         break;
       default:
-        noted[event].insert(text);
+        texts_by_event[event].insert(text);
     }
   }
-  summary.libraries.assign(noted[Event::diverted].begin(), noted[Event::diverted].end());
-  if (!obstacle_.empty()) summary.warnings.push_back("NVRTC was not served: " + obstacle_);
-  for (const std::string& why : noted[Event::escaped])
-    summary.warnings.push_back("a client got round the shim: " + why);
-  for (const std::string& program : noted[Event::large]) {
-    if (has_nvrtc_inside(program))
-      summary.warnings.push_back(fmt::format("a client got round the shim: {} has NVRTC linked into it", program));
+  summary.libraries.assign(texts_by_event[Event::intercepted].begin(), texts_by_event[Event::intercepted].end());
+  if (!hook_error_.empty()) summary.warnings.push_back("NVRTC was not served: " + hook_error_);
+  for (const std::string& why : texts_by_event[Event::not_intercepted])
+    summary.warnings.push_back("a client could not be intercepted: " + why);
+  for (const std::string& program : texts_by_event[Event::large_program]) {
+    if (has_static_nvrtc(program))
+      summary.warnings.push_back(
+          fmt::format("a client could not be intercepted: {} has NVRTC linked into it", program));
   }
   return summary;
 }

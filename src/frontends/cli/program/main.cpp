@@ -1,0 +1,25 @@
+// The `preheat` command. This folder declares each subcommand's flags and help, and the folder above does the work.
+// Every file here includes CLI11, which is slow to compile, so the build makes one translation unit of them.
+#include <csignal>
+#include <cstdio>
+
+#include "frontends/cli/program/command_line.hpp"
+#include "frontends/cli/program/declarations.hpp"
+
+int main(int argc, char** argv) {
+  using namespace preheat::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file-size limit is then a write error, which is reported.
+  try {
+    CommandLine line;
+    // `preheat --help` lists the subcommands in this order.
+    for (const auto declare :
+         {declare_exec, declare_compile, declare_build, declare_run, declare_link, declare_inspect, declare_coop,
+          declare_fuse, declare_op, declare_precompile, declare_explain, declare_cache, declare_pack, declare_doctor}) {
+      declare(line);
+    }
+    return line.execute({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "preheat: %s\n", error.what());
+    return exit_failed;
+  }
+}
