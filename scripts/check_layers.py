@@ -6,6 +6,7 @@ others. In Python it is a module.
 
 import ast
 import graphlib
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -77,7 +78,7 @@ def circle_faults(uses: Uses) -> Iterator[str]:
         graphlib.TopologicalSorter(uses).prepare()
     except graphlib.CycleError as error:
         circle = error.args[1][::-1]
-        steps = (f"{user} uses {used} ({uses[user][used]})" for user, used in zip(circle, circle[1:], strict=False))
+        steps = (f"{user} uses {used} ({uses[user][used]})" for user, used in itertools.pairwise(circle))
         yield "a circle: " + ", ".join(steps)
 
 
