@@ -52,6 +52,7 @@ class Bundle:
         return self._made_from
 
     def __setstate__(self, made_from: tuple[Any, ...]) -> None:
+        """`made_from` is (specs, name, scratch, a request that holds the source, inputs and options, compiler)."""
         self._made_from = made_from
         self._native = _native.Bundle(*made_from)
         self.artifact: Artifact = self._native.artifact
@@ -62,20 +63,23 @@ class Bundle:
         self.block: tuple[int, ...] = tuple(self._native.block)
 
     def attach(self, request: Request) -> Request:
-        """A copy with the header in memory, and linked with the providers. `Program.linked_with` does this too."""
+        """Returns a copy of `request` that can include the header and is linked with the providers.
+
+        `Program.linked_with` does the same for a program.
+        """
         return self._native.attach(request)
 
     def for_numba(self) -> ModuleType:
-        """The providers as functions that a `@cuda.jit` kernel can call, with `scratch()` to allocate their scratch."""
+        """Returns the providers as functions for a `@cuda.jit` kernel, with `scratch()` to allocate their scratch."""
         from ._for_numba import functions
 
-        return self._module(functions(self, self._made_from[3].inputs))
+        return self._module(functions(self._native, self._made_from[3].inputs))
 
     def for_cute(self) -> ModuleType:
-        """The same for a `@cute.kernel`."""
+        """Returns the providers as functions for a `@cute.kernel`, with `scratch()` to allocate their scratch."""
         from ._for_cute import functions
 
-        return self._module(functions(self, _native.inline_ptx(self._native, self._made_from[4])))
+        return self._module(functions(self._native, _native.inline_ptx(self._native, self._made_from[4])))
 
     def _module(self, functions: Mapping[str, Callable[..., Any]]) -> ModuleType:
         module = ModuleType(self._made_from[1])

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cutlass
 from cutlass import cute
 from cutlass._mlir.dialects import llvm
 
 from ._errors import invalid
-from ._native import InlinePtx, Operand, Provider, operands_of
-
-if TYPE_CHECKING:
-    from ._bundle import Bundle
+from ._native import Bundle, InlinePtx, Operand, Provider, operands_of
 
 
 def _number_type(operand: Operand) -> Any:
@@ -21,6 +18,7 @@ def _number_type(operand: Operand) -> Any:
 
 
 def _register_type(kind: Any) -> Any:
+    """Returns the MLIR type in which an item passes. The narrowest operand of inline PTX is an integer of 16 bits."""
     return cutlass.Int16.mlir_type if kind.width <= 16 else kind.mlir_type
 
 
@@ -46,7 +44,7 @@ def _generic_address(pointer: Any) -> Any:
 
 
 def _registers(provider: Provider, operand: Operand, given: Any) -> list[Any]:
-    """Checks an argument, and gives the inputs that it makes."""
+    """Checks one argument of a provider, and returns the values that it passes into the inline assembly."""
     kind = _number_type(operand)
 
     def require(fits: bool, wanted: str) -> None:
@@ -58,22 +56,24 @@ def _registers(provider: Provider, operand: Operand, given: Any) -> list[Any]:
         require(fits and cute.size(given) == operand.count, f"a tensor of {operand.count} {kind.__name__}")
         return [] if operand.role == "output" else [_to_register(kind, given[i]) for i in range(operand.count)]
     if operand.role in ("source", "target"):
-        # A pointer's type has no sign.
+        # MLIR's integers have no sign, so a pointer to Int32 cannot be told from one to Uint32.
         require(
             isinstance(given, cute.Pointer) and given.dtype.mlir_type == kind.mlir_type, f"a pointer to {kind.__name__}"
         )
         return [_generic_address(given)]
     is_float = isinstance(given, float | cutlass.Float)
     require(not isinstance(given, cute.Tensor | cute.Pointer) and not (is_float and kind.is_integer), kind.__name__)
+    # The provider takes an `int`. Clamp a wider count, which would otherwise wrap around.
     if operand.role == "integer" and (isinstance(given, int) or getattr(given, "width", 32) > 32):
         given = cutlass.max(cutlass.min(cutlass.Int64(given), cutlass.Int64(2**31 - 1)), cutlass.Int64(1 - 2**31))
     return [_to_register(kind, given)]
 
 
 def _function(provider: Provider, assembly: InlinePtx) -> Callable[..., Any]:
+    """Returns a function that emits the provider's inline assembly when CuTe DSL traces a call of it."""
     operands = operands_of(provider)
     taken = [operand for operand in operands if operand.role != "result"]
-    # Each output: its operand, and its place in that.
+    # The outputs of the assembly in order, each as an operand and an index into it.
     outputs = [
         (operand, i) for operand in operands if operand.role in ("items", "output") for i in range(operand.count)
     ]
@@ -103,8 +103,10 @@ def _function(provider: Provider, assembly: InlinePtx) -> Callable[..., Any]:
 
 
 def functions(bundle: Bundle, assemblies: Iterable[InlinePtx]) -> dict[str, Callable[..., Any]]:
+    """Returns the contents of `Bundle.for_cute`: a function for each provider, and `scratch`."""
+
     def scratch() -> Any:
         return cute.arch.alloc_smem(cutlass.Uint8, max(bundle.scratch_bytes, 1), bundle.scratch_align)
 
-    pairs = zip(bundle.providers.values(), assemblies, strict=True)
+    pairs = zip(bundle.providers, assemblies, strict=True)
     return {"scratch": scratch, **{provider.name: _function(provider, assembly) for provider, assembly in pairs}}

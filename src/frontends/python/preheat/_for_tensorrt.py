@@ -11,16 +11,14 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from types import GenericAlias
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._errors import invalid, make_error
-
-if TYPE_CHECKING:
-    from ._operator import Operator
+from ._native import Operator
 
 _lock = threading.Lock()
 
-_TWINS = {
+_TENSORRT_DTYPES = {
     "float32": "FLOAT",
     "float16": "HALF",
     "bfloat16": "BF16",
@@ -31,10 +29,11 @@ _TWINS = {
     "uint8": "UINT8",
     "bool": "BOOL",
 }
-_DTYPES = {twin: dtype for dtype, twin in _TWINS.items()}
+_PREHEAT_DTYPES = {name: dtype for dtype, name in _TENSORRT_DTYPES.items()}
 
 
 def _import_tensorrt() -> tuple[Any, Any]:
+    """Returns the modules `tensorrt` and `tensorrt.plugin`, or raises if this TensorRT cannot run the plugin."""
     no_rtx = "TensorRT-RTX has no Python plugins; an operator needs TensorRT itself"
     if not importlib.util.find_spec("tensorrt"):
         raise make_error(
@@ -52,11 +51,11 @@ def _import_tensorrt() -> tuple[Any, Any]:
 
 
 def _dtypes(inputs: Sequence[Any]) -> list[str]:
-    return [_DTYPES.get(each.dtype.name, each.dtype.name) for each in inputs]
+    return [_PREHEAT_DTYPES.get(each.dtype.name, each.dtype.name) for each in inputs]
 
 
 def _symbolic(op: Operator, trtp: Any, inputs: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
-    """The launch, and what turns each of its sizes into an expression."""
+    """Plans the launch on TensorRT's symbolic sizes. Also returns a function that makes a size a `ShapeExpr`."""
     shapes = [list(each.shape_expr) for each in inputs]
     # When it asks only for dtypes, TensorRT has no builder of expressions, or a dead one from a build that failed.
     is_fake = any(size.is_fake for shape in shapes for size in shape)
@@ -70,43 +69,49 @@ def _symbolic(op: Operator, trtp: Any, inputs: Sequence[Any]) -> tuple[Any, Call
         # A plugin cannot state a constraint, so that is checked only at the ends of the profile.
         return None if symbol == "==" else symbols[symbol](lift(a), lift(b))
 
-    return op._native.symbolic(_dtypes(inputs), shapes, apply), lift
+    return op.symbolic(_dtypes(inputs), shapes, apply), lift
 
 
-def _functions(op: Operator, trt: Any, trtp: Any) -> tuple[Any, Any]:
-    """For `register` and `aot_impl`."""
+def _plugin_functions(op: Operator, trt: Any, trtp: Any) -> tuple[Any, Any]:
+    """Returns the shape function for `tensorrt.plugin.register`, and the kernel's description for `aot_impl`."""
 
     def describe(*inputs: Any) -> Any:
         launch, lift = _symbolic(op, trtp, inputs)
         return tuple(
-            trtp.from_shape_expr(tuple(map(lift, shape)), getattr(trt.DataType, _TWINS[dtype]))
+            trtp.from_shape_expr(tuple(map(lift, shape)), getattr(trt.DataType, _TENSORRT_DTYPES[dtype]))
             for dtype, shape in zip(launch.output_dtypes, launch.output_shapes, strict=True)
         )
 
     def implement(*arguments: Any) -> Any:
         inputs = arguments[: len(op.inputs)]
-        for end in ("min", "max"):  # An engine checks nothing, and an extra that overflows would wrap.
+        # A built engine checks nothing, and an int32 argument that overflowed would wrap around. So check both ends of
+        # the optimisation profile now.
+        for end in ("min", "max"):
             shapes = [getattr(each.shape, end) if each.shape.is_dynamic else each.shape for each in inputs]
-            op.plan(*(f"{t}[{','.join(map(str, shape))}]" for t, shape in zip(_dtypes(inputs), shapes, strict=True)))
+            typed = zip(_dtypes(inputs), shapes, strict=True)
+            op.plan(tuple(f"{dtype}[{','.join(map(str, shape))}]" for dtype, shape in typed))
         launch, _ = _symbolic(op, trtp, inputs)
         sizes = trtp.KernelLaunchParams(*launch.grid, *launch.block, launch.shared_bytes)
         return launch.entry, launch.ptx, sizes, trtp.SymIntExprs.from_tuple(tuple(map(trtp.SymInt32, launch.extras)))
 
-    def signed(function: Any, parameters: dict[str, Any], result: Any) -> Any:
+    def with_signature(function: Any, parameters: dict[str, Any], result: Any) -> Any:
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         listed = [inspect.Parameter(name, kind, annotation=annotation) for name, annotation in parameters.items()]
         function.__signature__ = inspect.Signature(listed, return_annotation=result)
         return function
 
-    # The kernel's own names may be keywords of Python, such as `in`.
+    # TensorRT reads the functions' signatures. The inputs are numbered, since the kernel's own names may be keywords
+    # of Python, such as `in`.
     inputs = {f"input{i}": trtp.TensorDesc for i in range(len(op.inputs))}
     outputs = GenericAlias(tuple, (trtp.TensorDesc,) * len(op.outputs))
     kernel = GenericAlias(tuple, (str, str, trtp.KernelLaunchParams, trtp.SymIntExprs))
-    return signed(describe, inputs, outputs), signed(implement, inputs | {"outputs": outputs, "tactic": int}, kernel)
+    return with_signature(describe, inputs, outputs), with_signature(
+        implement, inputs | {"outputs": outputs, "tactic": int}, kernel
+    )
 
 
 def _unregister(name: str, trt: Any, trtp: Any) -> None:
-    """TensorRT has no public way."""
+    """Undoes a registration that failed halfway. TensorRT has no public function for this, so it edits its tables."""
     space, short = name.split("::")
     tables = sys.modules[trtp.register.__module__]
     tables.QDP_REGISTRY.pop(name, None)
@@ -117,21 +122,25 @@ def _unregister(name: str, trt: Any, trtp: Any) -> None:
         delattr(getattr(trtp.op, space), short)
 
 
-def register(op: Operator) -> Callable[..., Any]:
+def register(op: Operator, register_torch: Callable[[], object]) -> Callable[..., Any]:
+    """Registers the operator as a plugin, unless the same one is registered already, and returns the plugin.
+
+    `register_torch` is called only if Torch-TensorRT is installed, whose converter needs an operator of PyTorch.
+    """
     trt, trtp = _import_tensorrt()
     space, short = op.name.split("::")
-    saved = op._native.to_bytes()
+    saved = op.to_bytes()
     with _lock:
         plugin: Callable[..., Any] | None = getattr(getattr(trtp.op, space, None), short, None)
         if plugin is not None:
             if getattr(plugin, "_preheat_operator", None) != saved:
                 raise invalid(f"TensorRT already has another plugin named '{op.name}'")
             return plugin
-        describe, implement = _functions(op, trt, trtp)
+        describe, implement = _plugin_functions(op, trt, trtp)
         converters = None
         if importlib.util.find_spec("torch_tensorrt"):
             converters = importlib.import_module("torch_tensorrt.dynamo.conversion.plugins")
-            op.register_torch()
+            register_torch()
         try:
             trtp.register(op.name)(describe)
             trtp.aot_impl(op.name)(implement)

@@ -6,20 +6,18 @@ import keyword
 import operator
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from ._errors import invalid
-
-if TYPE_CHECKING:
-    from ._fusion import Fusion
-    from ._operator import Operator
+from ._native import Fusion, Graph, Operator
 
 _lock = threading.Lock()
-_registered: dict[str, object] = {}  # What each name stands for.
+_registered: dict[str, object] = {}  # The `identity` of what was registered under each name.
 
-# None of these asks for a size's value, which would tie a compiled graph to that value.
+# The arithmetic on symbolic sizes that the native module asks for. None of these reads a size's value, which would
+# make `torch.compile` specialise its graph on that value.
 _SYMBOLS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -47,7 +45,11 @@ def _define(
     run: Callable[..., Any],
     output_types: Callable[..., Iterable[tuple[str, Sequence[Any]]]],
 ) -> Any:
-    """`parameters` gives the type of each in a schema, and `output_types` the dtype and shape of each output."""
+    """Defines the custom operator `name` with its fake implementation, and returns it from `torch.ops`.
+
+    Defining a name again does nothing if the `identity` is equal, and is an error otherwise. `parameters` maps each
+    parameter to its type in the schema, and `output_types` returns the dtype and the shape of each output.
+    """
 
     def real(*inputs: Any) -> Any:
         # DLPack refuses a tensor that requires a gradient, as a module's parameters do.
@@ -78,42 +80,45 @@ def _define(
     return getattr(getattr(torch.ops, space), short)
 
 
-def register_operator(op: Operator) -> Callable[..., Any]:
-    alignment = op._native.alignment
+def register_operator(op: Operator, call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call` launches the operator. It is given contiguous tensors, aligned as the operator's spec promises."""
+    alignment = op.alignment
 
     def prepared(tensor: Any) -> Any:
         tensor = tensor.contiguous()
         return tensor.clone() if alignment and tensor.data_ptr() % alignment else tensor
 
     def run(*inputs: Any) -> Any:
-        return op(*map(prepared, inputs))
+        return call(*map(prepared, inputs))
 
     def output_types(*inputs: Any) -> Iterable[tuple[str, Sequence[Any]]]:
-        launch = _symbolic(op._native, inputs)
+        launch = _symbolic(op, inputs)
         return zip(launch.output_dtypes, launch.output_shapes, strict=True)
 
     parameters = dict.fromkeys(op.inputs, "Tensor")
-    defined: Callable[..., Any] = _define(
-        op.name, op._native.to_bytes(), parameters, len(op.outputs), run, output_types
-    )
+    defined: Callable[..., Any] = _define(op.name, op.to_bytes(), parameters, len(op.outputs), run, output_types)
     return defined
 
 
-def register_fusion(fusion: Fusion, name: str, numbers: Iterable[str]) -> Callable[..., Any]:
+def register_fusion(
+    fusion: Fusion, graph: Graph, options: object, call: Callable[..., Any], name: str, numbers: Iterable[str]
+) -> Callable[..., Any]:
+    """`call` launches the fusion. Two fusions count as the same if their graphs and their `options` are equal."""
     numbers = {numbers} if isinstance(numbers, str) else set(numbers)
-    if unknown := numbers.difference(fusion.inputs):
-        raise invalid(f"`numbers` has '{min(unknown)}', and the fusion's inputs are {', '.join(fusion.inputs)}")
-    if len(numbers) == len(fusion.inputs):
+    if unknown := numbers.difference(graph.inputs):
+        raise invalid(f"`numbers` has '{min(unknown)}', and the fusion's inputs are {', '.join(graph.inputs)}")
+    if len(numbers) == len(graph.inputs):
         raise invalid("`numbers` has every input of the fusion, and a matmul needs tensors")
-    parameters = {each: "float" if each in numbers else "Tensor" for each in fusion.inputs}
-    identity = fusion.key, fusion._options, [*parameters.items()]
+    parameters = {each: "float" if each in numbers else "Tensor" for each in graph.inputs}
+    identity = graph.key, options, [*parameters.items()]
     defined: Callable[..., Any] = _define(
-        name, identity, parameters, fusion._graph.output_count, fusion, lambda *xs: _symbolic(fusion._native, xs)
+        name, identity, parameters, graph.output_count, call, lambda *xs: _symbolic(fusion, xs)
     )
     return defined
 
 
-def onnx_translations(op: Operator) -> dict[Any, Callable[..., Any]]:
+def onnx_translations(op: Operator, call: Callable[..., Any]) -> dict[Any, Callable[..., Any]]:
+    """Registers the operator with PyTorch, and maps it to a function that emits its ONNX node."""
     import onnx
     import onnxscript
 
@@ -147,5 +152,5 @@ def onnx_translations(op: Operator) -> dict[Any, Callable[..., Any]]:
     def translate(*tensors: Any) -> Any:
         return node(*tensors, **attributes)
 
-    registered: Any = register_operator(op)
+    registered: Any = register_operator(op, call)
     return {registered.default: translate}

@@ -21,7 +21,7 @@ def _as_names(executors: Executor | Iterable[Executor]) -> list[str]:
 
 
 class Fusion:
-    """What `fuse` gives. Call it with an array or a number for each of `inputs`. It pickles.
+    """A fused kernel, as `fuse` returns it. Call it with an array or a number for each of `inputs`. It pickles.
 
     `explain`, `compile` and `compile_all` also take inputs that are only described, such as "bf16[4096,4096]".
     """
@@ -51,11 +51,11 @@ class Fusion:
         return self._native.explain(self._in_order(inputs, named), as_sequence(out))
 
     def compile(self, /, *inputs: object, out: Any = None, **named: object) -> Artifact:
-        """The kernel that a call would launch."""
+        """Compiles and returns the kernel that a call with these inputs would launch."""
         return self._native.compile(self._in_order(inputs, named), as_sequence(out))
 
     def compile_all(self, /, *inputs: object, **named: object) -> list[Artifact]:
-        """Every kernel that inputs of these dtypes and layouts can need, whatever their sizes."""
+        """Compiles every kernel that inputs of these dtypes and layouts can need, whatever their sizes."""
         return self._native.compile_all(self._in_order(inputs, named))
 
     def tune(
@@ -69,9 +69,10 @@ class Fusion:
         """Makes it the custom operator "namespace::name" of PyTorch. Its inputs are tensors, but for `numbers`."""
         from ._for_torch import register_fusion
 
-        return register_fusion(self, name, numbers)
+        return register_fusion(self._native, self._graph, self._options, self, name, numbers)
 
     def _in_order(self, inputs: tuple[object, ...], named: dict[str, object]) -> tuple[object, ...]:
+        """Merges the positional and the named inputs, in the order of `self.inputs`."""
         if not named:
             return inputs
         rest = self.inputs[len(inputs) :]
@@ -81,6 +82,7 @@ class Fusion:
 
 
 def _restore(text: str, inputs: tuple[str, ...], gives_tuple: bool, options: tuple[Any, ...]) -> Fusion:
+    """Unpickles a fusion. Stored pickles name this function, so it must keep its name and its parameters."""
     return Fusion(_native.Graph.parse(text, inputs), gives_tuple, options)
 
 

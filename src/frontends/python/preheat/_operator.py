@@ -31,6 +31,7 @@ def _spec(
     driver: str = "",
     **unknown: object,
 ) -> _native.OperatorSpec:
+    """Checks the keywords of a `from_` function. `spelling` turns the value of each constant into text."""
     if unknown:
         raise invalid(f"an operator's spec has no field '{min(unknown)}'")
     if name is None or signature is None or grid is None or block is None:
@@ -46,7 +47,10 @@ def _spec(
 
 
 def _describe_constant(value: object) -> str:
-    """For the record, and for expressions if it is an int. An address would make each saved file differ."""
+    """Returns the text that a saved operator keeps for a CuTe constant. The spec's expressions use it if it is an int.
+
+    A function or a class gives its name, since its `str` may hold an address, which would make each saved file differ.
+    """
     return str(getattr(value, "__qualname__", value))
 
 
@@ -67,7 +71,7 @@ class Operator:
 
     @classmethod
     def from_cuda(cls, program: Program, kernel: str, /, **spec: Any) -> Operator:
-        """`kernel` reads "scale<T, ITEMS>". T and the constants are put into that name."""
+        """Compiles a kernel of `program`. In a name such as "scale<T, ITEMS>", T and the constants are substituted."""
         if not isinstance(program, Program):
             raise invalid(f"from_cuda takes a Program, and was given {program!r:.80}")
         return cls(_native.Operator.from_cuda(_spec(spell, **spec), program.request(kernel), program._compiler))
@@ -76,7 +80,7 @@ class Operator:
     def from_ptx(
         cls, ptx: str | bytes | Sequence[str | bytes], /, *, compiler: Compiler | None = None, **spec: Any
     ) -> Operator:
-        """Takes the text, or one for each of `dtypes`."""
+        """Takes a kernel as PTX: one text, or a sequence with one for each of `dtypes`."""
         return cls(
             _native.Operator.from_ptx(_spec(spell, **spec), ptx if isinstance(ptx, list | tuple) else [ptx], compiler)
         )
@@ -96,7 +100,7 @@ class Operator:
 
     @classmethod
     def load(cls, path: Path) -> Operator:
-        """Needs no compiler."""
+        """Reads a file that `save` wrote. This needs no compiler."""
         return cls(_native.Operator.load(path))
 
     def save(self, path: Path) -> None:
@@ -121,13 +125,13 @@ class Operator:
         """Makes it a custom operator of PyTorch, and returns that: `torch.ops.NAMESPACE.NAME`."""
         from ._for_torch import register_operator
 
-        return register_operator(self)
+        return register_operator(self._native, self)
 
     def onnx_translations(self) -> dict[Any, Callable[..., Any]]:
-        """For the `custom_translation_table` of `torch.onnx.export`: the node that TensorRT resolves to the plugin."""
+        """Returns a `custom_translation_table` for `torch.onnx.export`, whose node TensorRT resolves to the plugin."""
         from ._for_torch import onnx_translations
 
-        return onnx_translations(self)
+        return onnx_translations(self._native, self)
 
     def register_tensorrt(self) -> Callable[..., Any]:
         """Makes it an ahead-of-time plugin of TensorRT, and returns that: `tensorrt.plugin.op.NAMESPACE.NAME`.
@@ -136,8 +140,9 @@ class Operator:
         """
         from ._for_tensorrt import register
 
-        return register(self)
+        return register(self._native, self.register_torch)
 
 
 def _restore(saved: bytes) -> Operator:
+    """Unpickles an operator. Stored pickles name this function, so it must keep its name and its parameter."""
     return Operator(_native.Operator.from_bytes(saved))
