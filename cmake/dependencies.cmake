@@ -20,6 +20,11 @@ if(PREHEAT_PYTHON)
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_package(nanobind CONFIG REQUIRED)
   list(APPEND cuda_roots "${nanobind_ROOT}/../../nvidia/cu13")  # Where pip's isolated build has them.
+  # The header of DLPack 1.3 or later. Distributions have older ones, so the copy in apache-tvm-ffi comes first.
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('tvm_ffi').origin)"
+                  OUTPUT_VARIABLE tvm_ffi_init OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  get_filename_component(tvm_ffi_folder "${tvm_ffi_init}" DIRECTORY)
+  find_path(PREHEAT_DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS "${tvm_ffi_folder}/include" REQUIRED)
 endif()
 find_program(PREHEAT_NVCC nvcc)
 if(PREHEAT_NVCC)

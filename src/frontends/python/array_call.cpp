@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "frontends/python/operands.hpp"
+#include "frontends/python/launch_arguments.hpp"
 
 namespace preheat::python {
 namespace {
@@ -11,7 +11,7 @@ bool is_array(nb::handle object) {
   return PyFloat_Check(object.ptr()) == 0 && PyLong_Check(object.ptr()) == 0 && ForeignArray::recognise(object, true);
 }
 
-/// NumPy's scalars are numbers too.
+/// Reads an input that is a number, which may also be a scalar of NumPy.
 double read_real(nb::handle object, std::string_view name) {
   double number = 0;
   if (!nb::try_cast(object, number))
@@ -21,7 +21,7 @@ double read_real(nb::handle object, std::string_view name) {
 
 template <class Read>
 void read_named(nb::handle object, std::string_view name, Read step) {
-  reading(object, step, [&](const std::string& given) { reject("{} is {}", name, given); });
+  read_or_refuse(object, step, [&](const std::string& given) { reject("{} is {}", name, given); });
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ ArrayCall::ArrayCall(const std::vector<std::string>& names, const nb::tuple& obj
       inputs[i] = read_real(object, names[i]);
     }
   }
-  claim_all();
+  finish_views();
 }
 
 Objects ArrayCall::take_outputs(nb::handle given, nb::handle allocate,
@@ -59,7 +59,7 @@ Objects ArrayCall::take_outputs(nb::handle given, nb::handle allocate,
     if (!is_array(objects[i])) reject("{} is {}; expected an array on a GPU", name, describe_object(objects[i]));
     take(objects[i], name, outputs[i]);
   }
-  claim_all();
+  finish_views();
   return nb::tuple(objects);
 }
 
@@ -68,10 +68,10 @@ void ArrayCall::take(nb::handle object, const std::string& name, ArrayView& view
   read_named(object, name, [&] { streams_.note(held.array.emplace(object)); });
 }
 
-void ArrayCall::claim_all() {
+void ArrayCall::finish_views() {
   for (Held& held : arrays_) {
     if (held.view == nullptr || !held.array) continue;
-    if (held.array->awaits_stream()) read_named(held.object, held.name, [&] { streams_.claim(*held.array); });
+    if (held.array->needs_stream()) read_named(held.object, held.name, [&] { streams_.export_array(*held.array); });
     *std::exchange(held.view, nullptr) = held.array->view;
   }
 }

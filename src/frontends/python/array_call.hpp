@@ -1,25 +1,29 @@
+// Reading the arguments of a call of a fusion or an operator.
 #pragma once
 
 #include <deque>
 #include <functional>
 
-#include "frontends/python/streams.hpp"
+#include "frontends/python/stream_choice.hpp"
 #include "kernels/fusion/input_description.hpp"
 
 namespace preheat::python {
 
 using Objects = nb::typed<nb::tuple, nb::object, nb::ellipsis>;
 
-/// Python objects as the inputs and outputs of one call of a fusion or an operator. They must outlive it.
+/// Converts the Python objects of one call of a fusion or an operator into `inputs` and `outputs`, and chooses the
+/// call's stream. Those two point into this object and into the Python objects, which must outlive it.
 class ArrayCall {
  public:
-  /// With `may_describe`, an input may be text, such as "bf16[64,64]".
+  /// Reads the inputs. `names` are for errors. With `may_describe`, an input may be text, such as "bf16[64,64]".
   ArrayCall(const std::vector<std::string>& names, const nb::tuple& objects, nb::handle stream, bool may_describe);
 
-  /// Those that were given; or else, if there is an `allocate`, new ones of the `types`.
+  /// Fills in `outputs`, and returns their Python objects. They are those `given`; or if that is None, new arrays of
+  /// the `types` from the function `allocate`; or with no such function, none.
   Objects take_outputs(nb::handle given, nb::handle allocate = {},
                        const std::function<std::vector<ArrayType>()>& types = {});
 
+  /// Calls `launch_on` with the stream to use.
   template <class Launch>
   void launch(Launch launch_on) const {
     streams_.launch([&] { return outputs.empty() ? std::nullopt : outputs.front().device; }, launch_on);
@@ -32,15 +36,16 @@ class ArrayCall {
   struct Held {
     nb::object object;
     std::string name;
-    ArrayView* view;  ///< Until that has been filled in.
+    ArrayView* view;  ///< Where `finish_views` is to store its view; null once it has.
     std::optional<ForeignArray> array{};
   };
 
   void take(nb::handle object, const std::string& name, ArrayView& view);
-  void claim_all();
+  /// Exports the arrays that need a stream, and stores the view of each array that was taken since the last call.
+  void finish_views();
 
-  std::optional<std::uintptr_t> named_;  ///< The stream.
-  Streams streams_;
+  std::optional<std::uintptr_t> named_;  ///< The handle of the stream that the caller has named.
+  StreamChoice streams_;
   std::deque<Held> arrays_;
   std::deque<fusion::InputDescription> described_;
 };

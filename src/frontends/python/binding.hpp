@@ -1,4 +1,5 @@
-// What all parts of the module `preheat._native` share. The package beside it, in preheat/, adds the Python habits.
+// What all parts of the extension module `preheat._native` share. The package in preheat/ wraps that module with what
+// is easier to write in Python: dataclasses, context managers, futures, and the adapters for frameworks.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -20,6 +21,7 @@ namespace preheat::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+// Each of these adds the classes and functions of one source file to the module.
 void bind_results(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_compiler(nb::module_& module);
@@ -30,36 +32,38 @@ void bind_fusion(nb::module_& module);
 void bind_operator(nb::module_& module);
 void bind_shim(nb::module_& module);
 
-/// Sets Python's error to what was thrown, as nanobind would have.
+/// Sets Python's current exception from a C++ one, for code that Python calls without nanobind's dispatch.
 void raise_in_python(const std::exception_ptr& thrown) noexcept;
 
-/// Takes over a new reference; throws what Python has raised if there is none.
-inline nb::object own(PyObject* result) {
+/// Takes over the new reference that a function of Python's C API returned. If that is null, throws Python's exception.
+inline nb::object steal_or_throw(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
 
-/// Logs and messages quote files, which need not be UTF-8.
+/// Converts text to a `str`, and escapes any bytes that are not UTF-8. Logs and messages quote files, which may have
+/// some.
 inline nb::str to_str(std::string_view text) {
   const auto size = static_cast<Py_ssize_t>(text.size());
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size
-  return nb::borrow<nb::str>(own(PyUnicode_DecodeUTF8(text.data(), size, "backslashreplace")));
+  return nb::borrow<nb::str>(steal_or_throw(PyUnicode_DecodeUTF8(text.data(), size, "backslashreplace")));
 }
 
 inline nb::bytes to_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-/// As `str(value)`. Given an attribute or an item, nanobind's own `str`, `int_` and `bool_` convert nothing.
+/// Returns `str(value)`. Use this for an attribute or an item, since `nb::str` would take one of those for a string
+/// already, and not convert it. The same holds for `nb::int_` and `nb::bool_`.
 inline std::string text_of(nb::handle value) { return nb::str(value).c_str(); }
 
-/// Such as "a list", for messages.
+/// Names the type of a value for a message, such as "a list".
 inline std::string describe_object(nb::handle value) {
   if (value.is_none()) return "None";
   const std::string name = nb::inst_name(value).c_str();
   return (std::string_view("aeiouAEIOU").find(name[0]) == std::string_view::npos ? "a " : "an ") + name;
 }
 
-/// Such as "TypeError: ...", with no traceback.
+/// Returns an exception's type and text, such as "TypeError: ...", with no traceback.
 inline std::string describe_exception(const nb::python_error& error) {
   return fmt::format("{}: {}", nb::inst_name(error.value()).c_str(), text_of(error.value()));
 }

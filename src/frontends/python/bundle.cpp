@@ -1,24 +1,24 @@
-// Bundles of providers, which a class of the package wraps, and what its adapters for other languages need of them.
+// Binds `Bundle`, which preheat/_bundle.py wraps, and what the adapters for Numba and CuTe DSL need of a bundle.
 #include <array>
 
 #include "cuda/binary/formats.hpp"
+#include "frontends/python/gil.hpp"
 #include "frontends/python/result_class.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 #include "kernels/coop/inline_ptx.hpp"
 
 namespace preheat::python {
 namespace {
 
-/// The pattern's source, inputs and options are the bundle's.
+/// `pattern` is a `preheat.Request` that serves only to carry the bundle's source, inputs and options.
 void make_bundle(Bundle* self, const std::vector<std::string>& specs, const std::string& name, std::string_view scratch,
                  nb::handle pattern, nb::handle given_compiler) {
   const Request request = read_request(pattern);
   const BundleOptions options{
       name, coop::parse_scratch_layout(scratch), {request.name, request.source}, request.inputs, request.options};
   const Compiler compiler = read_compiler(given_compiler);
-  const Bundle bundle = waiting([&] { return Bundle(specs, options, compiler); });
-  issue_log(bundle.artifact());
+  const Bundle bundle = call_blocking([&] { return Bundle(specs, options, compiler); });
+  warn_of_log(bundle.artifact());
   new (self) Bundle(bundle);
 }
 
@@ -44,7 +44,7 @@ void bind_for_adapters(nb::module_& module) {
       "inline_ptx",
       [](const Bundle& bundle, nb::handle given) {
         const Compiler compiler = read_compiler(given);
-        return waiting([&] { return coop::inline_ptx(bundle, compiler); });
+        return call_blocking([&] { return coop::inline_ptx(bundle, compiler); });
       },
       "bundle"_a, "compiler"_a.none());
   module.def("format_of", [](const nb::bytes& code) { return to_string(recognise(view_of(code))); });

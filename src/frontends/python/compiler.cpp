@@ -1,16 +1,18 @@
-// Compilers, jobs, programs and libraries, which classes of the package wrap.
+// Binds `Compiler`, `Job`, `Program` and `Library`, each of which a class of the Python package wraps.
 #include <bit>
 #include <condition_variable>
 #include <mutex>
 
+#include "frontends/python/gil.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 
 namespace preheat::python {
 namespace {
 
-/// Carries word of finished jobs from the library's threads to one of Python's.
-class Mailbox {
+/// Tells a thread of Python's which jobs have finished. A job's `on_done` runs on one of the library's threads, which
+/// must not take the GIL, so it only queues the job's ticket. preheat/_job.py takes the tickets and settles the
+/// futures.
+class CompletionQueue {
  public:
   void watch(const Job& job, std::uint64_t ticket) const {
     job.on_done([state = state_, ticket] {
@@ -20,10 +22,12 @@ class Mailbox {
     });
   }
 
-  /// Waits until there are some.
+  /// Waits until at least one job has finished, and returns the tickets of all that have.
   [[nodiscard]] std::vector<std::uint64_t> take() const {
-    const Unlocked unlocked;
-    const std::shared_ptr<State> state = state_;  // So that a forked child, which lacks this thread, never destroys it.
+    const ReleaseGil released;
+    // A forked child lacks this thread, and so never drops this reference. That keeps the child from destroying a
+    // condition variable that still counts a waiter, which would hang.
+    const std::shared_ptr<State> state = state_;
     std::unique_lock lock(state->mutex);
     state->arrived.wait(lock, [&] { return !state->tickets.empty(); });
     return std::exchange(state->tickets, {});
@@ -39,15 +43,16 @@ class Mailbox {
 };
 
 Artifact result_of(const Job& job) {
-  Artifact artifact = waiting([&] { return job.get(); });
-  issue_log(artifact);
+  Artifact artifact = call_blocking([&] { return job.get(); });
+  warn_of_log(artifact);
   return artifact;
 }
 
 std::vector<Job> submit_all(const Compiler& compiler, const nb::iterable& given) {
   std::vector<Request> requests;
   for (const nb::handle request : given) requests.push_back(read_request(request));
-  const Unlocked unlocked;  // Warnings wait for the results: one that raised here would leave the jobs unowned.
+  // This is not `call_blocking`, since a warning that raised here would leave the jobs running with no owner.
+  const ReleaseGil released;
   return compiler.submit_all(std::move(requests));
 }
 
@@ -56,12 +61,15 @@ void bind_jobs(nb::module_& module) {
       .def("get", &result_of)
       .def("wait_for",
            [](const Job& self, double seconds) {
-             const Unlocked unlocked;
+             const ReleaseGil released;
              return self.wait_for(Seconds(seconds));
            })
       .def("done", &Job::done)
       .def("cancel", &Job::cancel);
-  nb::class_<Mailbox>(module, "Mailbox").def(nb::init<>()).def("watch", &Mailbox::watch).def("take", &Mailbox::take);
+  nb::class_<CompletionQueue>(module, "CompletionQueue")
+      .def(nb::init<>())
+      .def("watch", &CompletionQueue::watch)
+      .def("take", &CompletionQueue::take);
 }
 
 void bind_program(nb::module_& module) {
@@ -74,14 +82,14 @@ void bind_program(nb::module_& module) {
           "request"_a.none(), "compiler"_a.none())
       .def("kernel",
            [](const Program& self, std::string_view expression) {
-             Kernel kernel = waiting([&] { return self.kernel(expression); });
-             issue_log(kernel.artifact());
+             Kernel kernel = call_blocking([&] { return self.kernel(expression); });
+             warn_of_log(kernel.artifact());
              return kernel;
            })
       .def("kernels",
            [](const Program& self, const std::vector<std::string>& expressions) {
-             std::vector<Kernel> kernels = waiting([&] { return self.kernels(expressions); });
-             if (!kernels.empty()) issue_log(kernels.front().artifact());
+             std::vector<Kernel> kernels = call_blocking([&] { return self.kernels(expressions); });
+             if (!kernels.empty()) warn_of_log(kernels.front().artifact());
              return kernels;
            })
       .def(
@@ -102,17 +110,17 @@ void bind_compiler(nb::module_& module) {
       .def("precompile",
            [](const Compiler& self, nb::handle given) {
              Request request = read_request(given);
-             return waiting([&] { return self.precompile(std::move(request)); });
+             return call_blocking([&] { return self.precompile(std::move(request)); });
            })
       .def("disassemble",
            [](const Compiler& self, nb::handle given) {
              const std::string code = read_bytes(given, "code");
-             return to_str(waiting([&] { return self.disassemble(code); }));
+             return to_str(call_blocking([&] { return self.disassemble(code); }));
            })
       .def(
           "settings", [](const Compiler& self) { return to_python(self.settings()); },
           nb::sig("def settings(self) -> preheat._values.Settings"))
-      .def("default_arch", [](const Compiler& self) { return waiting([&] { return self.default_arch(); }); });
+      .def("default_arch", [](const Compiler& self) { return call_blocking([&] { return self.default_arch(); }); });
   bind_program(module);
   nb::class_<Library>(module, "Library")
       .def(nb::init<const Artifact&>())

@@ -1,34 +1,49 @@
 #include "frontends/python/foreign_array.hpp"
 
+#include <dlpack/dlpack.h>
+
 #include <bit>
 #include <unordered_map>
 
 #include "cuda/driver/arrays.hpp"
 #include "cuda/types/dtypes.hpp"
-#include "frontends/python/dlpack.hpp"
 #include "util/strings.hpp"
 
 namespace preheat::python {
 namespace {
 
+static_assert(DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION >= 3,
+              "the Python package needs the header of DLPack 1.3 or a later 1.x");
+
 constexpr const char* interface_name = "__cuda_array_interface__";
 constexpr const char* host_array = "an array in host memory; move it to the GPU first";
 
-/// How the arrays of one type are read, from the fastest way to the slowest.
+/// How the arrays of one Python type are read.
 struct Protocol {
-  enum Kind : std::uint8_t { exchange, old_torch, interface, dlpack, none } kind = none;
-  const dlpack::Exchange* table = nullptr;
+  /// These are in order of preference, from the fastest to the slowest.
+  enum Kind : std::uint8_t {
+    exchange,         ///< DLPack's C exchange API, which runs no Python code.
+    torch_internals,  ///< Private functions of a PyTorch that is too old to have that API.
+    interface,        ///< `__cuda_array_interface__`.
+    dlpack,           ///< `__dlpack__`, which must be told our stream.
+    none,             ///< The type is not one of arrays.
+  } kind = none;
+  const DLPackExchangeAPI* table = nullptr;
 };
 
-const dlpack::Exchange* exchange_table(nb::handle type) {
+/// Returns the type's table of DLPack's C exchange API, or null if it has none that we can use. A producer may offer
+/// several major versions, each of which points to the one before.
+const DLPackExchangeAPI* exchange_table(nb::handle type) {
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
-  const auto* table = static_cast<const dlpack::Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  while (table != nullptr && table->major != dlpack::major_version) table = table->older;
-  return table != nullptr && table->view != nullptr ? table : nullptr;
+  const auto* header =
+      static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
+  const auto* table = reinterpret_cast<const DLPackExchangeAPI*>(header);  // The header is its first member.
+  return table != nullptr && table->dltensor_from_py_object_no_sync != nullptr ? table : nullptr;
 }
 
-/// Null unless someone has imported it.
+/// Returns the module if the program has imported it, and otherwise null. This never imports it.
 nb::handle loaded_module(const char* name) { return PyDict_GetItemString(PyImport_GetModuleDict(), name); }
 
 bool is_instance_in(nb::handle object, const char* module, const char* type) {
@@ -38,76 +53,75 @@ bool is_instance_in(nb::handle object, const char* module, const char* type) {
 
 Protocol find_protocol(nb::handle object) {
   const nb::handle type = object.type();
-  if (const dlpack::Exchange* table = exchange_table(type)) return {Protocol::exchange, table};
-  if (is_instance_in(object, "torch", "Tensor") && loaded_module("torch._C").is_valid()) return {Protocol::old_torch};
+  if (const DLPackExchangeAPI* table = exchange_table(type)) return {Protocol::exchange, table};
+  if (is_instance_in(object, "torch", "Tensor") && loaded_module("torch._C").is_valid())
+    return {Protocol::torch_internals};
   // JAX's interface has no bfloat16, and names no stream to wait for.
   if (nb::hasattr(type, interface_name) && !is_instance_in(object, "jax", "Array")) return {Protocol::interface};
   return {nb::hasattr(type, "__dlpack__") ? Protocol::dlpack : Protocol::none};
 }
 
-/// Guarded by the GIL. Each type is held, so that no other can get its address; a program that makes types without end
-/// has the table emptied.
+/// Returns the protocol of the object's type, from a cache that the GIL guards. The cache keeps each type alive, so
+/// that no other type can get its address. It is emptied when it is full, in case a program makes types without end.
 Protocol protocol_of(nb::handle object) {
-  constexpr std::size_t most_types = 1000;
+  constexpr std::size_t max_types = 1000;
   static auto* const known = new std::unordered_map<PyObject*, std::pair<nb::object, Protocol>>;
   const nb::handle type = object.type();
   if (const auto found = known->find(type.ptr()); found != known->end()) return found->second.second;
   const Protocol protocol = find_protocol(object);
-  if (known->size() >= most_types) std::exchange(*known, {});
+  if (known->size() >= max_types) std::exchange(*known, {});
   known->emplace(type.ptr(), std::pair(nb::borrow(type), protocol));
   return protocol;
 }
 
-Dtype dtype_of(nb::dlpack::dtype type) {
-  using dlpack::Code;
-  const auto code = static_cast<Code>(type.code);
-  if (code == Code::Float4_E2M1FN && type.lanes == 2) return Dtype::float4_e2m1fn_x2;
+Dtype dtype_of(DLDataType type) {
+  if (type.code == kDLFloat4_e2m1fn && type.lanes == 2) return Dtype::float4_e2m1fn_x2;
   if (type.lanes != 1 || type.bits % 8 != 0) return Dtype::opaque;
-  switch (code) {
-    case Code::Int:
+  switch (type.code) {
+    case kDLInt:
       return dtype_of_numpy_kind('i', type.bits / 8);
-    case Code::UInt:
+    case kDLUInt:
       return dtype_of_numpy_kind('u', type.bits / 8);
-    case Code::Float:
+    case kDLFloat:
       return dtype_of_numpy_kind('f', type.bits / 8);
-    case Code::Complex:
+    case kDLComplex:
       return dtype_of_numpy_kind('c', type.bits / 8);
-    case Code::Bool:
+    case kDLBool:
       return dtype_of_numpy_kind('b', type.bits / 8);
-    case Code::Bfloat:
+    case kDLBfloat:
       return Dtype::bfloat16;
-    case Code::Float8_E4M3FN:
+    case kDLFloat8_e4m3fn:
       return Dtype::float8_e4m3fn;
-    case Code::Float8_E5M2:
+    case kDLFloat8_e5m2:
       return Dtype::float8_e5m2;
-    case Code::Float8_E8M0FNU:
+    case kDLFloat8_e8m0fnu:
       return Dtype::float8_e8m0fnu;
     default:
       return Dtype::opaque;
   }
 }
 
-void check_reach(std::int32_t device_type) {
-  if (device_type != dlpack::cuda && device_type != dlpack::cuda_managed) throw Unfit{host_array};
+void check_device_type(std::int32_t device_type) {
+  if (device_type != kDLCUDA && device_type != kDLCUDAManaged) throw BadArgument{host_array};
 }
 
-ArrayView read_tensor(const dlpack::Tensor& tensor) {
-  check_reach(tensor.device.device_type);
+ArrayView read_tensor(const DLTensor& tensor) {
+  check_device_type(tensor.device.device_type);
   const auto rank = static_cast<std::size_t>(tensor.ndim);
   const std::uint32_t bits = std::uint32_t{tensor.dtype.bits} * tensor.dtype.lanes;
-  if (bits % 8 != 0) throw Unfit{fmt::format("an array of {}-bit elements; view it as bytes", bits)};
+  if (bits % 8 != 0) throw BadArgument{fmt::format("an array of {}-bit elements; view it as bytes", bits)};
   return {.data = static_cast<char*>(tensor.data) + tensor.byte_offset,
           .dtype = dtype_of(tensor.dtype),
           .shape = {tensor.shape, rank},
           .strides = {tensor.strides, tensor.strides != nullptr ? rank : 0},
-          .device = tensor.device.device_type == dlpack::cuda ? std::optional(tensor.device.device_id) : std::nullopt,
+          .device = tensor.device.device_type == kDLCUDA ? std::optional(tensor.device.device_id) : std::nullopt,
           .opaque_size = bits / 8};
 }
 
-/// 0 and 1 are both the legacy default stream.
+/// Converts a handle to a stream. Both 0 and 1 (`CU_STREAM_LEGACY`) become null, so that they compare equal.
 CUstream stream_at(std::uintptr_t handle) { return handle == 1 ? nullptr : std::bit_cast<CUstream>(handle); }
 
-/// Null if it is missing or None.
+/// Returns an entry of a `__cuda_array_interface__`, or null if it is missing or None.
 nb::handle entry_of(const nb::dict& interface, const char* name) {
   const nb::handle entry = PyDict_GetItemString(interface.ptr(), name);
   return entry.is_none() ? nb::handle() : entry;
@@ -115,7 +129,7 @@ nb::handle entry_of(const nb::dict& interface, const char* name) {
 
 nb::handle required_entry(const nb::dict& interface, const char* name) {
   const nb::handle entry = entry_of(interface, name);
-  if (!entry.is_valid()) throw Unfit{fmt::format("an array whose {} has no '{}'", interface_name, name)};
+  if (!entry.is_valid()) throw BadArgument{fmt::format("an array whose {} has no '{}'", interface_name, name)};
   return entry;
 }
 
@@ -128,60 +142,67 @@ bool ForeignArray::recognise(nb::handle object, bool ask_instance) {
 ForeignArray::ForeignArray(nb::handle object) {
   const Protocol protocol = protocol_of(object);
   if (protocol.kind == Protocol::exchange) {
-    dlpack::Tensor tensor;
-    if (protocol.table->view(object.ptr(), &tensor) != 0) throw nb::python_error();
+    DLTensor tensor{};
+    if (protocol.table->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) throw nb::python_error();
     view = read_tensor(tensor);
     void* current = nullptr;
-    if (protocol.table->current_stream(dlpack::cuda, tensor.device.device_id, &current) != 0) throw nb::python_error();
+    if (protocol.table->current_work_stream(kDLCUDA, tensor.device.device_id, &current) != 0) throw nb::python_error();
     stream = stream_at(std::bit_cast<std::uintptr_t>(current));
-  } else if (protocol.kind == Protocol::old_torch) {
-    // Its public calls take ten times as long, and `__dlpack__` refuses a tensor that is not on the current device.
+  } else if (protocol.kind == Protocol::torch_internals) {
+    // PyTorch's public calls take ten times as long, and `__dlpack__` refuses a tensor that is not on the current
+    // device.
     const nb::handle torch = loaded_module("torch._C");
     read_capsule(torch.attr("_to_dlpack")(object));
     stream = read_stream(torch.attr("_cuda_getCurrentRawStream")(view.device.value_or(0)));
   } else if (protocol.kind == Protocol::dlpack) {
-    check_reach(nb::cast<std::int32_t>(object.attr("__dlpack_device__")()[0]));
-    unclaimed_ = object;
+    check_device_type(nb::cast<std::int32_t>(object.attr("__dlpack_device__")()[0]));
+    unexported_ = object;
   } else {
     read_interface(object);
   }
-  // PyTorch conjugates lazily, and does not say so.
+  // PyTorch conjugates by setting a flag that no protocol carries, so the kernel would see the unconjugated values.
   if (numpy_kind_of(view.dtype) == 'c' && nb::hasattr(object, "is_conj") && nb::cast<bool>(object.attr("is_conj")()))
-    throw Unfit{"a conjugate view; call resolve_conj() first"};
+    throw BadArgument{"a conjugate view; call resolve_conj() first"};
 }
 
-void ForeignArray::claim(CUstream ours) {
-  const nb::object method = std::exchange(unclaimed_, {}).attr("__dlpack__");
+void ForeignArray::export_for(CUstream ours) {
+  const nb::object method = std::exchange(unexported_, {}).attr("__dlpack__");
   const std::intptr_t consumer = ours == nullptr ? 1 : std::bit_cast<std::intptr_t>(ours);
   try {
-    read_capsule(method("stream"_a = consumer, "max_version"_a = nb::make_tuple(dlpack::major_version, 1)));
+    read_capsule(method("stream"_a = consumer, "max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, 1)));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
+    // A producer from before DLPack 1.0 has no `max_version`.
     read_capsule(method("stream"_a = consumer));
   }
 }
 
-// The capsule is left unconsumed, so that it releases the tensor when it goes.
+// A consumer of DLPack usually renames the capsule and takes over the tensor. We only keep the capsule, so that its own
+// destructor releases the tensor.
 void ForeignArray::read_capsule(nb::object capsule) {
   capsule_ = std::move(capsule);
   if (PyCapsule_IsValid(capsule_.ptr(), "dltensor") != 0) {
-    view = read_tensor(*static_cast<const dlpack::Tensor*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor")));
+    view =
+        read_tensor(static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor"))->dl_tensor);
     return;
   }
-  const auto* held = static_cast<const dlpack::Versioned*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor_versioned"));
+  const auto* held =
+      static_cast<const DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor_versioned"));
   if (held == nullptr) throw nb::python_error();
-  if (held->major != dlpack::major_version) throw Unfit{fmt::format("an array of DLPack {}", held->major)};
-  if ((held->flags & dlpack::Versioned::copied) != 0) throw Unfit{"an array that gives out only copies of itself"};
-  view = read_tensor(held->tensor);
-  view.read_only = (held->flags & dlpack::Versioned::read_only) != 0;
+  if (held->version.major != DLPACK_MAJOR_VERSION)
+    throw BadArgument{fmt::format("an array of DLPack {}", held->version.major)};
+  if ((held->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)
+    throw BadArgument{"an array that gives out only copies of itself"};
+  view = read_tensor(held->dl_tensor);
+  view.read_only = (held->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
 }
 
 void ForeignArray::read_interface(nb::handle object) {
   const auto interface = nb::cast<nb::dict>(object.attr(interface_name));
-  if (entry_of(interface, "mask").is_valid()) throw Unfit{"a masked array"};
+  if (entry_of(interface, "mask").is_valid()) throw BadArgument{"a masked array"};
   const auto type = nb::cast<std::string_view>(required_entry(interface, "typestr"));
   const std::uint64_t size = type.size() > 2 ? parse_unsigned(type.substr(2)).value_or(0) : 0;
-  if (size == 0 || size >> 31 != 0 || type[0] == '>') throw Unfit{fmt::format("an array of the type '{}'", type)};
+  if (size == 0 || size >> 31 != 0 || type[0] == '>') throw BadArgument{fmt::format("an array of the type '{}'", type)};
   view.opaque_size = static_cast<std::uint32_t>(size);
   view.dtype = dtype_of_numpy_kind(type[1], view.opaque_size);
   if (view.dtype == Dtype::opaque && nb::hasattr(object, "dtype"))  // The interface cannot spell bfloat16 or FP8.
@@ -192,7 +213,7 @@ void ForeignArray::read_interface(nb::handle object) {
   if (const nb::handle strides = entry_of(interface, "strides"); strides.is_valid()) {
     for (const nb::handle stride : strides) {
       const auto bytes = nb::cast<std::int64_t>(stride);
-      if (bytes % view.opaque_size != 0) throw Unfit{"a view whose strides are no whole number of elements"};
+      if (bytes % view.opaque_size != 0) throw BadArgument{"a view whose strides are no whole number of elements"};
       extents_.push_back(bytes / view.opaque_size);
     }
   }
@@ -205,9 +226,9 @@ void ForeignArray::read_interface(nb::handle object) {
   const nb::handle handle = entry_of(interface, "stream");  // Numba names none for the default stream.
   stream = handle.is_valid() ? stream_at(nb::cast<std::uintptr_t>(handle)) : nullptr;
   if (view.data == nullptr) return;
-  const std::optional<MemoryLocation> residence = locate_memory(view.data);
-  if (!residence) throw Unfit{host_array};
-  view.device = residence->device;
+  const std::optional<MemoryLocation> location = locate_memory(view.data);
+  if (!location) throw BadArgument{host_array};
+  view.device = location->device;
 }
 
 CUstream read_stream(nb::handle stream) {

@@ -7,36 +7,44 @@
 
 namespace preheat::python {
 
-/// Thrown for an object that will not do, with what it is, to follow "was given".
-struct Unfit : std::runtime_error {
+/// Thrown for a Python object that cannot be used. Its text describes the object, such as "a masked array", and
+/// `read_or_refuse` puts that into a message that names the parameter.
+struct BadArgument : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// A view of another library's array, and the stream that the library works on. The object must outlive it.
+///
+/// Most protocols give both at once. `__dlpack__` works the other way round: the producer must be told the consumer's
+/// stream, which is known only when all of a launch's arrays have been seen. Such an array is read in two steps, the
+/// constructor and then `export_for`.
 class ForeignArray {
  public:
-  /// Whether its type is one of arrays. With `ask_instance`, an object may also have an interface of its own.
+  /// Returns whether the object's type has an array protocol. With `ask_instance`, which is slower, it also accepts a
+  /// `__cuda_array_interface__` that only the instance has.
   static bool recognise(nb::handle object, bool ask_instance);
 
-  /// Of an object that was recognised. Throws `Unfit` unless it is in a GPU's reach.
+  /// Reads an object that `recognise` has accepted. Throws `BadArgument` if a GPU cannot reach its memory.
   explicit ForeignArray(nb::handle object);
 
-  /// Whether its owner names no stream, and instead wants to know ours. Then `view` is empty until `claim`.
-  [[nodiscard]] bool awaits_stream() const { return unclaimed_.is_valid(); }
-  void claim(CUstream ours);
+  /// Returns whether the array has yet to be exported with `export_for`. Until then `view` is empty.
+  [[nodiscard]] bool needs_stream() const { return unexported_.is_valid(); }
+  /// Calls `__dlpack__`, which makes the stream `ours` wait for the work that is pending on the array.
+  void export_for(CUstream ours);
 
   ArrayView view;
-  std::optional<CUstream> stream;  ///< The one that its owner works on.
+  std::optional<CUstream> stream;  ///< The stream that the array's library works on, if the protocol says.
 
  private:
   void read_interface(nb::handle object);
   void read_capsule(nb::object capsule);
 
-  nb::handle unclaimed_;
+  nb::handle unexported_;
   nb::object capsule_;
-  std::vector<std::int64_t> extents_;
+  std::vector<std::int64_t> extents_;  ///< The shape and then the strides, where `view` has nothing else to point at.
 };
 
-/// A `cudaStream_t` as an int, or a stream of any library.
+/// Reads a `stream` argument: a `cudaStream_t` as an int, or the stream object of any library.
 CUstream read_stream(nb::handle stream);
 
 }  // namespace preheat::python

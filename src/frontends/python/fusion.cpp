@@ -1,24 +1,26 @@
-// Graphs and fusions, which classes of the package wrap.
+// Binds `Value`, `Graph` and `Fusion`, which preheat/_graph.py and preheat/_fusion.py wrap.
 #include <nanobind/stl/pair.h>
 
 #include "cuda/types/dtypes.hpp"
 #include "frontends/python/array_call.hpp"
+#include "frontends/python/gil.hpp"
 #include "frontends/python/result_class.hpp"
 #include "frontends/python/symbolic.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 #include "kernels/fusion/ops.hpp"
 #include "kernels/fusion/scheduler.hpp"
 
 namespace preheat::python {
 namespace {
 
-/// The dtype and the shape of each output, for a framework's shape function. A call checks the rest.
+/// Returns the dtype and the shape of each output, for a framework's shape function, whose sizes may be symbols. It
+/// checks only what those need; the real call checks the rest.
 std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fusion& fusion,
                                                                        const std::vector<std::string>& dtypes,
                                                                        const std::vector<SymbolicShape>& shapes,
                                                                        nb::handle apply) {
   using Kind = ops::SizeExpr::Kind;
+  // The outputs' dtypes do not depend on sizes, so ask for them with small square inputs.
   static constexpr std::array<std::int64_t, 2> square{fusion::nvfp4_block_size, fusion::nvfp4_block_size};
   std::vector<FusionInput> squares(dtypes.size());
   std::ranges::transform(dtypes, squares.begin(),
@@ -33,7 +35,7 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
     if (use.transposed) std::iter_swap(shape.rbegin(), shape.rbegin() + 1);
     return shape;
   };
-  const Algebra algebra(apply);
+  const SizeAlgebra algebra(apply);
   const auto [a, b] = std::pair(operand(form.a), operand(form.b));
   if (!algebra.equate(a.back(), b.rbegin()[1]))
     reject("the matmul's operands differ in K: {} and {}", text_of(a.back()), text_of(b.rbegin()[1]));
@@ -41,7 +43,7 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
   for (std::size_t i = 3; i <= std::min(a.size(), b.size()); ++i)
     batch[batch.size() + 2 - i] = algebra.broadcast(a[a.size() - i], b[b.size() - i]);
   const auto by = [&](Kind kind, const nb::object& size, std::int64_t number) {
-    return algebra.apply(kind, size, Algebra::number(number));
+    return algebra.apply(kind, size, SizeAlgebra::number(number));
   };
 
   std::vector<std::pair<std::string_view, SymbolicShape>> outputs;
@@ -53,6 +55,7 @@ std::vector<std::pair<std::string_view, SymbolicShape>> fusion_outputs(const Fus
     if (encoding != fusion::Encoding::nvfp4_blocked_scales) {
       shape.insert(shape.end(), {a.rbegin()[1], columns});
     } else {
+      // The blocked layout is flat. It has 512 scales for each tile of 128 rows by 4 columns.
       shape.push_back(by(
           Kind::multiply,
           algebra.apply(Kind::multiply, by(Kind::ceil_divide, a.rbegin()[1], 128), by(Kind::ceil_divide, columns, 4)),
@@ -76,7 +79,7 @@ Objects run_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, 
                    nb::handle allocate) {
   ArrayCall call(fusion.graph().inputs(), inputs, stream, false);
   Objects outputs = call.take_outputs(out, allocate, [&] { return fusion.output_types(call.inputs); });
-  waiting([&] {
+  call_blocking([&] {
     call.launch([&](CUstream on) { fusion.run(call.inputs, call.outputs, on); });
     return true;
   });
@@ -87,19 +90,19 @@ Tuning tune_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out, 
                    bool again) {
   ArrayCall call(fusion.graph().inputs(), inputs, stream, false);
   call.take_outputs(out, allocate, [&] { return fusion.output_types(call.inputs); });
-  return waiting([&] {
+  return call_blocking([&] {
     std::optional<Tuning> tuning;
     call.launch([&](CUstream on) { tuning = fusion.tune(call.inputs, call.outputs, on, {.again = again}); });
     return std::move(tuning).value();  // NOLINT(bugprone-unchecked-optional-access): it is launched once
   });
 }
 
-/// For what takes inputs that may be only described, and outputs or none.
+/// Calls a method that launches nothing, so its inputs may be only described and its outputs may be left out.
 template <auto Method>
 auto ask_fusion(const Fusion& fusion, const Objects& inputs, nb::handle out) {
   ArrayCall call(fusion.graph().inputs(), inputs, nb::none(), true);
   call.take_outputs(out);
-  return waiting([&] { return (fusion.*Method)(call.inputs, call.outputs); });
+  return call_blocking([&] { return (fusion.*Method)(call.inputs, call.outputs); });
 }
 
 void bind_graph(nb::module_& module) {
@@ -150,7 +153,7 @@ void bind_fusion(nb::module_& module) {
       .def("symbolic", &fusion_outputs)
       .def("compile_all", [](const Fusion& self, const Objects& inputs) {
         const ArrayCall call(self.graph().inputs(), inputs, nb::none(), true);
-        return waiting([&] { return self.compile_all(call.inputs); });
+        return call_blocking([&] { return self.compile_all(call.inputs); });
       });
 }
 

@@ -1,12 +1,12 @@
-// Kernels and their launches. These are bound whole, since a launch can afford no Python code.
+// Binds kernels and their launches. No Python class wraps these, since even one Python call would add much to a launch.
 #include <bit>
 
-#include "frontends/python/operands.hpp"
+#include "frontends/python/gil.hpp"
+#include "frontends/python/launch_arguments.hpp"
 #include "frontends/python/result_class.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 
-// As the stubs spell them.
+// Parts of the signatures in the type stub, _native.pyi.
 #define PREHEAT_EXTENTS "int | collections.abc.Sequence[int]"
 #define PREHEAT_LAUNCH_KEYWORDS                                             \
   "shared_bytes: int = 0, stream: object = None, cluster: " PREHEAT_EXTENTS \
@@ -15,13 +15,14 @@
 namespace preheat::python {
 namespace {
 
-/// What `kernel[grid, block]` gives.
+/// The result of `kernel[grid, block]`, which launches the kernel when it is called.
 struct Launcher {
   Kernel kernel;
   Dim3 grid;
   Dim3 block;
 };
 
+/// A variable in device memory, with the kernel that keeps its module loaded.
 struct KernelGlobal {
   Global global;
   Kernel owner;
@@ -34,7 +35,7 @@ T read_as(nb::handle value, std::string_view what, std::string_view expected) {
   return result;
 }
 
-/// Returns the stream, if one is named.
+/// Reads the keywords of a launch into `config`, and returns the stream if one is named.
 std::optional<CUstream> read_keywords(const nb::dict& keywords, LaunchConfig& config) {
   std::optional<CUstream> stream;
   for (const auto [key, value] : keywords) {
@@ -60,17 +61,19 @@ std::optional<CUstream> read_keywords(const nb::dict& keywords, LaunchConfig& co
 /// `keywords` may be null.
 void launch(const Launcher& launcher, const nb::tuple& objects, nb::handle keywords) {
   LaunchConfig config{.grid = launcher.grid, .block = launcher.block};
-  const Operands operands(launcher.kernel, objects,
-                          keywords.is_valid() ? read_keywords(nb::borrow<nb::dict>(keywords), config) : std::nullopt);
+  const LaunchArguments arguments(
+      launcher.kernel, objects,
+      keywords.is_valid() ? read_keywords(nb::borrow<nb::dict>(keywords), config) : std::nullopt);
   const auto launch_on = [&](CUstream stream) {
     config.stream = stream;
-    launcher.kernel.launch_with(config, operands.arguments());
+    launcher.kernel.launch_with(config, arguments.arguments());
   };
-  const Unlocked unlocked;  // The driver blocks when its queue is full, and a first launch loads the module.
-  operands.streams().launch([&] { return config.device ? config.device : operands.device(); }, launch_on);
+  const ReleaseGil released;  // The driver blocks when its queue is full, and a first launch loads the module.
+  arguments.streams().launch([&] { return config.device ? config.device : arguments.device(); }, launch_on);
 }
 
-/// Stands in for nanobind's dispatch, which would copy the arguments and make a dict for each launch.
+/// The `tp_call` of `Launcher`. It bypasses nanobind's dispatch, which would copy the arguments and make a dict for
+/// each launch.
 PyObject* call_launcher(PyObject* self, PyObject* objects, PyObject* keywords) {
   try {
     launch(nb::cast<const Launcher&>(nb::handle(self)), nb::borrow<nb::tuple>(objects), keywords);
@@ -88,17 +91,18 @@ Launcher configure(const Kernel& kernel, nb::handle extents) {
           read_extents(PyTuple_GET_ITEM(extents.ptr(), 1), "block")};
 }
 
-void make_tensor_map(MappedArray* self, nb::handle array, const std::vector<std::int64_t>& box, int swizzle,
+void make_tensor_map(TensorMapWithArray* self, nb::handle array, const std::vector<std::int64_t>& box, int swizzle,
                      int l2_promotion, bool fill_with_nan) {
   const auto encode = [&] {
-    if (!ForeignArray::recognise(array, true)) throw Unfit{describe_object(array)};
+    if (!ForeignArray::recognise(array, true)) throw BadArgument{describe_object(array)};
     ForeignArray read(array);
-    if (read.awaits_stream()) read.claim(nullptr);
+    if (read.needs_stream()) read.export_for(nullptr);
     auto map = std::make_unique<TensorMap>(read.view, TensorMapOptions{box, swizzle, l2_promotion, fill_with_nan});
-    new (self) MappedArray{std::move(map), nb::borrow(array), read.view.data};
+    new (self) TensorMapWithArray{std::move(map), nb::borrow(array), read.view.data};
   };
-  reading(array, encode,
-          [](const std::string& given) { reject("a tensor map needs an array on a GPU, and was given {}", given); });
+  read_or_refuse(array, encode, [](const std::string& given) {
+    reject("a tensor map needs an array on a GPU, and was given {}", given);
+  });
 }
 
 void bind_helpers(nb::module_& module) {
@@ -111,12 +115,13 @@ void bind_helpers(nb::module_& module) {
       },
       nb::sig("def __call__(self, *arguments: object, " PREHEAT_LAUNCH_KEYWORDS ") -> None"));
   reinterpret_cast<PyTypeObject*>(launcher.ptr())->tp_call = call_launcher;
-  nb::class_<MappedArray>(module, "TensorMap",
-                          "Describes an array to the TMA of sm_90 and later, for a parameter declared as\n"
-                          "`const __grid_constant__ CUtensorMap`. `box` is in the order of the array's dimensions.")
+  nb::class_<TensorMapWithArray>(
+      module, "TensorMap",
+      "Describes an array to the TMA of sm_90 and later, for a parameter declared as\n"
+      "`const __grid_constant__ CUtensorMap`. `box` is in the order of the array's dimensions.")
       .def("__init__", &make_tensor_map, "array"_a.none(), "box"_a, nb::kw_only(), "swizzle"_a = 0,
            "l2_promotion"_a = 0, "fill_with_nan"_a = false)
-      .def("__bytes__", [](const MappedArray& self) { return nb::bytes(self.map.get(), sizeof(TensorMap)); });
+      .def("__bytes__", [](const TensorMapWithArray& self) { return nb::bytes(self.map.get(), sizeof(TensorMap)); });
   ResultClass<Occupancy>(module, "Occupancy", "How many blocks of a kernel fit at once.")
       .field("blocks_per_sm", &Occupancy::blocks_per_sm)
       .field("blocks_per_device", &Occupancy::blocks_per_device)
@@ -179,26 +184,27 @@ void bind_kernel(nb::module_& module) {
       .def(
           "load",
           [](const Kernel& self) {
-            const Unlocked unlocked;
+            const ReleaseGil released;
             self.load();
           },
           "Loads the kernel now rather than at its first launch.")
       .def(
           "global_",
           [](const Kernel& self, std::string_view name) {
-            return KernelGlobal{waiting([&] { return self.global(name); }), self};
+            return KernelGlobal{call_blocking([&] { return self.global(name); }), self};
           },
           "name"_a, "A `__device__` or `__constant__` variable of this kernel's module.")
       .def(
           "occupancy",
           [](const Kernel& self, nb::handle given, std::size_t shared_bytes) {
             const Dim3 block = read_extents(given, "block");
-            return waiting([&] { return self.occupancy(block, shared_bytes); });
+            return call_blocking([&] { return self.occupancy(block, shared_bytes); });
           },
           "block"_a, "shared_bytes"_a = 0,
           nb::sig("def occupancy(self, block: " PREHEAT_EXTENTS ", shared_bytes: int = 0) -> Occupancy"))
       .def(
-          "inspect_lto_ptx", [](const Kernel& self) { return to_str(waiting([&] { return self.inspect_lto_ptx(); })); },
+          "inspect_lto_ptx",
+          [](const Kernel& self) { return to_str(call_blocking([&] { return self.inspect_lto_ptx(); })); },
           "The PTX that link-time optimisation made of this kernel's module.")
       .def_prop_ro("expression", &Kernel::expression)
       .def_prop_ro("symbol", [](const Kernel& self) { return self.symbol(); })

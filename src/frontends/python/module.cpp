@@ -1,11 +1,13 @@
+// The entry point of `preheat._native`, and the translation of C++ errors into Python exceptions.
 #include "cuda/types/dtypes.hpp"
+#include "frontends/python/gil.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 #include "util/config.hpp"
 
 namespace preheat::python {
 namespace {
 
+/// Raises an `Error` as the matching class of preheat/_errors.py. Any other exception is thrown on.
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -17,7 +19,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-/// Those of `sys.path`, in its order, that hold a wheel of NVIDIA's.
+/// Returns the folders of `sys.path` that hold a wheel of NVIDIA's, in order, for the search for a toolchain.
 std::vector<fs::path> folders_with_wheels() {
   std::vector<fs::path> folders;
   for (const nb::handle entry : nb::module_::import_("sys").attr("path")) {
@@ -29,7 +31,7 @@ std::vector<fs::path> folders_with_wheels() {
 }
 
 void define_module(nb::module_& module) {
-  host() = {hold_warning, folders_with_wheels(), without_gil};
+  host() = {queue_warning, folders_with_wheels(), without_gil};
   nb::set_leak_warnings(false);  // Kernels and compilers may well be held until the process ends.
   nb::register_exception_translator(translate);
   module.attr("version") = PREHEAT_VERSION;

@@ -1,14 +1,15 @@
-// Operators, which a class of the package wraps, and what its adapters for frameworks need of them.
+// Binds `Operator`, which preheat/_operator.py wraps, and what the adapters for PyTorch and TensorRT need of one.
 #include "frontends/python/array_call.hpp"
+#include "frontends/python/gil.hpp"
 #include "frontends/python/result_class.hpp"
 #include "frontends/python/symbolic.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 #include "kernels/ops/contents.hpp"
 
 namespace preheat::python {
 namespace {
 
+/// The counterpart of `OperatorLaunch` for inputs whose sizes may be a framework's symbols.
 struct SymbolicLaunch {
   std::string entry;
   std::string ptx;
@@ -20,8 +21,9 @@ struct SymbolicLaunch {
   std::vector<SymbolicShape> output_shapes;
 };
 
-/// What kernels/ops/size_expr.hpp and kernels/ops/contents.hpp ask to be given.
-struct SymbolicInputs : Algebra {
+/// Symbolic inputs, with the interface that the templates of kernels/ops use to check shapes and evaluate sizes. So the
+/// same code plans a real launch and a symbolic one.
+struct SymbolicInputs : SizeAlgebra {
   [[nodiscard]] std::span<const Size> shape(std::size_t input) const { return shapes.at(input); }
   [[nodiscard]] Dtype dtype(std::size_t index) const {
     return op.declaration.parameters[index].dtype.value_or(variant.dtype);
@@ -44,7 +46,7 @@ SymbolicLaunch plan_symbolically(const Operator& self, const std::vector<std::st
                                  const std::vector<SymbolicShape>& shapes, nb::handle apply) {
   const Operator::Contents& op = contents_of(self);
   const auto& variant = op.variant_for(dtypes.size(), [&](std::size_t i) { return dtype_or_opaque(dtypes[i]); });
-  const SymbolicInputs given{Algebra(apply), op, variant, shapes};
+  const SymbolicInputs given{SizeAlgebra(apply), op, variant, shapes};
   ops::check_shapes(op, given);
   const ops::Declaration& declaration = op.declaration;
   SymbolicLaunch launch{variant.ptx_info.entry,
@@ -80,7 +82,7 @@ Objects run_operator(const Operator& op, const Objects& objects, nb::handle out,
   ArrayCall call(op.inputs(), objects, stream, false);
   const std::vector<ArrayView> inputs = only_arrays(call, op);
   Objects outputs = call.take_outputs(out, allocate, [&] { return op.output_types(inputs); });
-  const Unlocked unlocked;
+  const ReleaseGil released;
   call.launch([&](CUstream on) { op.run(inputs, call.outputs, on); });
   return outputs;
 }
@@ -100,22 +102,23 @@ void make_spec(OperatorSpec* self, std::string name, std::string signature, cons
                     std::move(driver)};
   for (const std::string& dtype : dtypes) {
     if (spec.dtypes.emplace_back(dtype_or_opaque(dtype)) == Dtype::opaque)
-      reject("'{}' among the dtypes is no dtype", dtype);
+      reject("'{}' among the dtypes is no dtype; expected one such as float32 or bf16", dtype);
   }
   new (self) OperatorSpec(std::move(spec));
 }
 
+/// `compile` and `key` are Python functions, which the library calls on this thread while the GIL is released.
 Operator from_producer(const OperatorSpec& spec, std::vector<std::string> parameters,
                        std::vector<std::string> constants, nb::handle compile, nb::handle key, nb::handle given) {
   const auto asking = [](nb::handle function) {
     return [function](const OperatorVariant& variant) {
-      const Locked locked;
+      const AcquireGil acquired;
       return read_bytes(function(OperatorVariant(variant)), "what the producer gives");
     };
   };
   const OperatorProducer producer{std::move(parameters), std::move(constants), asking(compile), asking(key)};
   const Compiler compiler = read_compiler(given);
-  return waiting([&] { return Operator::from_producer(spec, producer, compiler); });
+  return call_blocking([&] { return Operator::from_producer(spec, producer, compiler); });
 }
 
 void bind_operator_values(nb::module_& module) {
@@ -164,7 +167,7 @@ void bind_operator(nb::module_& module) {
           "from_cuda",
           [](const OperatorSpec& spec, nb::handle pattern, nb::handle given) {
             const auto [request, compiler] = std::pair(read_request(pattern), read_compiler(given));
-            return waiting([&] { return Operator::from_cuda(spec, request, compiler); });
+            return call_blocking([&] { return Operator::from_cuda(spec, request, compiler); });
           },
           "spec"_a, "request"_a, "compiler"_a.none())
       .def_static(
@@ -173,7 +176,7 @@ void bind_operator(nb::module_& module) {
             std::vector<std::string> ptx;
             for (const nb::handle text : texts) ptx.push_back(read_bytes(text, "the PTX"));
             const Compiler compiler = read_compiler(given);
-            return waiting([&] { return Operator::from_ptx(spec, ptx, compiler); });
+            return call_blocking([&] { return Operator::from_ptx(spec, ptx, compiler); });
           },
           "spec"_a, "ptx"_a, "compiler"_a.none())
       .def_static("from_producer", &from_producer, "spec"_a, "parameters"_a, "constants"_a, "compile"_a, "key"_a,

@@ -1,10 +1,14 @@
+// A helper for binding the library's plain result structs.
 #pragma once
 
 #include "frontends/python/binding.hpp"
 
 namespace preheat::python {
 
-/// Binds a struct that the library returns: read-only, with a `repr` and `==` made of its fields.
+/// Binds a struct that the library returns, so that it behaves like a frozen dataclass. Each field is listed once, and
+/// becomes a read-only attribute, a part of `repr` and `==`, and with `pickles` a part of the pickle.
+///
+/// A pickle holds the members by position, so their order must not change.
 template <class T>
 class ResultClass {
  public:
@@ -29,18 +33,19 @@ class ResultClass {
     class_.attr("__hash__") = nb::none();
   }
 
-  /// An enumeration reads as its name, as in the command line's JSON.
+  /// Adds a member as an attribute. An enumeration appears as its name, as in the command line's JSON.
   template <class Member>
   ResultClass& field(const char* name, Member T::* member) {
-    return stored(member).computed(name, [member](const T& self) { return shown(self.*member); });
+    return stored(member).computed(name, [member](const T& self) { return to_attribute(self.*member); });
   }
-  /// A member that a pickle must hold, and that only `computed` shows.
+  /// Adds a member to the pickle only, for one that a `computed` attribute is made from.
   template <class Member>
   ResultClass& stored(Member T::* member) {
-    stored_.push_back({[member](const T& self) { return saved(self.*member); },
+    stored_.push_back({[member](const T& self) { return to_state(self.*member); },
                        [member](T& self, nb::handle value) { restore(self.*member, value); }});
     return *this;
   }
+  /// Adds an attribute that `getter` works out. It is not pickled.
   template <class Getter>
   ResultClass& computed(const char* name, Getter getter) {
     names_->push_back(name);
@@ -48,7 +53,7 @@ class ResultClass {
     return *this;
   }
 
-  /// After the last field.
+  /// Makes the class picklable. Call it after the last field.
   void pickles() {
     class_.def("__getstate__", [members = stored_](const T& self) {
       nb::list state;
@@ -62,11 +67,12 @@ class ResultClass {
     });
   }
 
+  /// Returns nanobind's class, for adding methods.
   nb::class_<T>& bound() { return class_; }
 
  private:
   template <class Member>
-  static auto shown(const Member& value) {
+  static auto to_attribute(const Member& value) {
     if constexpr (std::is_enum_v<Member>) {
       return to_str(to_string(value));
     } else if constexpr (std::is_same_v<Member, std::string>) {
@@ -77,7 +83,7 @@ class ResultClass {
   }
 
   template <class Member>
-  static nb::object saved(const Member& value) {
+  static nb::object to_state(const Member& value) {
     if constexpr (std::is_enum_v<Member>) {
       return nb::int_(static_cast<int>(value));
     } else if constexpr (std::is_same_v<Member, std::string>) {

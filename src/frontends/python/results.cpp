@@ -1,10 +1,10 @@
-// Artifacts, and the other values that the library returns.
+// Binds `Artifact` and the other values that the library returns. Users see these directly, with no Python wrapper.
 #include <array>
 
 #include "cache/artifact/record_format.hpp"
+#include "frontends/python/gil.hpp"
 #include "frontends/python/result_class.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 
 namespace preheat::python {
 namespace {

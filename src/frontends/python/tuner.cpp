@@ -1,7 +1,7 @@
-// The tuner, which a class of the package wraps.
+// Binds `Tuner`, which preheat/_tuner.py wraps.
+#include "frontends/python/gil.hpp"
 #include "frontends/python/result_class.hpp"
 #include "frontends/python/values.hpp"
-#include "frontends/python/waiting.hpp"
 
 namespace preheat::python {
 namespace {
@@ -14,10 +14,10 @@ ErrorKind kind_named(std::string_view name) {
   return ErrorKind::invalid_argument;  // The tuner treats the rest alike.
 }
 
-/// An `Exception` of the user's function skips that variant, as an `Error` does in C++, and one of ours keeps its kind.
-/// Ctrl-C and its like end the tuning.
+/// Calls the user's `launch`. If it raises an `Exception`, that becomes an `Error`, for which the tuner skips the
+/// variant as it would in C++; a `preheat.Error` keeps its kind. `KeyboardInterrupt` and its like end the tuning.
 void launch_variant(nb::handle launch, const Kernel& kernel, std::size_t variant) {
-  const Locked locked;
+  const AcquireGil acquired;
   try {
     launch(Kernel(kernel), variant);
   } catch (const nb::python_error& error) {
@@ -29,12 +29,12 @@ void launch_variant(nb::handle launch, const Kernel& kernel, std::size_t variant
   }
 }
 
-/// Empty for None.
+/// Wraps a Python function so that it can be called while the GIL is released. None gives an empty function.
 template <class... Args>
 std::function<void(Args...)> with_gil(nb::handle function) {
   if (function.is_none()) return {};
   return [function](Args... args) {
-    const Locked locked;
+    const AcquireGil acquired;
     function(args...);
   };
 }
@@ -67,7 +67,7 @@ void bind_tuner(nb::module_& module) {
           [](const Tuner& self, std::string_view problem, nb::handle launch, nb::handle reset, nb::handle on_progress,
              std::optional<int> device, bool again) {
             const TuneOptions options{with_gil<>(reset), with_gil<std::size_t>(on_progress), device, again};
-            return waiting([&] { return self.tune(problem, std::bind_front(launch_variant, launch), options); });
+            return call_blocking([&] { return self.tune(problem, std::bind_front(launch_variant, launch), options); });
           },
           "problem"_a, "launch"_a, "reset"_a.none(), "on_progress"_a.none(), "device"_a.none(), "again"_a);
 }

@@ -6,16 +6,18 @@
 namespace preheat::python {
 namespace {
 
-// Each struct's fields are named once, for both directions.
+// Each `visit_fields` lists a struct's fields once, for both `Reader` and `Writer`, and returns the name of its
+// dataclass. The three wrappers below mark the fields whose C++ type does not say how to convert them.
 
 /// A number of bytes, which may be given as text such as "2GiB".
 struct Size {
   std::optional<std::uint64_t>& bytes;
 };
+/// Macros, whose values may be dtypes, numbers or None as well as text.
 struct Defines {
   std::map<std::string, std::string>& macros;
 };
-/// Not text, though it may be given as that.
+/// A string that always goes back to Python as `bytes`, although it may be given as a `str`.
 struct Binary {
   std::string& bytes;
 };
@@ -153,11 +155,12 @@ struct Reader {
   }
 };
 
-/// The other way.
+/// Converts a field of any type into a Python value.
 struct Writer {
   static nb::object of(const std::string& field) {
     const bool binary = field.find('\0') != std::string::npos;
-    return binary ? to_bytes(field) : own(PyUnicode_DecodeUTF8(field.data(), std::ssize(field), "surrogateescape"));
+    return binary ? to_bytes(field)
+                  : steal_or_throw(PyUnicode_DecodeUTF8(field.data(), std::ssize(field), "surrogateescape"));
   }
   static nb::object of(Binary field) { return to_bytes(field.bytes); }
   static nb::object of(const fs::path& field) { return of(field.native()); }
@@ -227,10 +230,11 @@ std::map<std::string, std::string> read_defines(nb::handle defines, std::string_
 }
 
 std::string read_bytes(nb::handle value, std::string_view what) {
-  nb::object plain = nb::hasattr(value, "__fspath__") ? own(PyOS_FSPath(value.ptr())) : nb::borrow(value);
-  if (nb::isinstance<nb::str>(plain)) plain = own(PyUnicode_AsEncodedString(plain.ptr(), "utf-8", "surrogateescape"));
+  nb::object plain = nb::hasattr(value, "__fspath__") ? steal_or_throw(PyOS_FSPath(value.ptr())) : nb::borrow(value);
+  if (nb::isinstance<nb::str>(plain))
+    plain = steal_or_throw(PyUnicode_AsEncodedString(plain.ptr(), "utf-8", "surrogateescape"));
   if (PyObject_CheckBuffer(plain.ptr()) == 0) wrong_type(value, what, "a str or bytes");
-  return std::string(view_of(nb::borrow<nb::bytes>(own(PyBytes_FromObject(plain.ptr())))));
+  return std::string(view_of(nb::borrow<nb::bytes>(steal_or_throw(PyBytes_FromObject(plain.ptr())))));
 }
 
 Compiler read_compiler(nb::handle compiler) {

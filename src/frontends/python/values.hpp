@@ -1,4 +1,4 @@
-// The dataclasses of preheat/_values.py, to the library's structs and back.
+// Converting the dataclasses of preheat/_values.py into the library's structs, and back.
 #pragma once
 
 #include "frontends/python/binding.hpp"
@@ -10,15 +10,16 @@ Settings read_settings(nb::handle settings);
 nb::object to_python(const Request& request);
 nb::object to_python(const Settings& settings);
 
-/// In these, `what` names the value in errors.
+// In these functions, `what` names the value in errors.
+
 std::filesystem::path read_path(nb::handle path, std::string_view what);
 std::map<std::string, std::string> read_defines(nb::handle defines, std::string_view what);
-/// An int, or one to three of them.
+/// Reads a grid, block or cluster: an int, or a sequence of one to three.
 Dim3 read_extents(nb::handle value, std::string_view what);
-/// Of a `str`, or of anything that holds bytes.
+/// Reads a `str` as UTF-8, a path, or any object that has the buffer protocol.
 std::string read_bytes(nb::handle value, std::string_view what);
 
-/// A `preheat.Compiler`, or the shared one for None.
+/// Reads a `preheat.Compiler`. None means the shared one.
 Compiler read_compiler(nb::handle compiler);
 
 }  // namespace preheat::python

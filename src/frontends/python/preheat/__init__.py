@@ -11,7 +11,9 @@ from . import _native
 __version__: str = _native.version
 _atexit.register(_native.issue_warnings)
 
-# `typing`, `dataclasses` and `concurrent.futures` each take longer to import than the library, so they wait for a use.
+# `typing`, `dataclasses` and `concurrent.futures` each take longer to import than the native module does. So the public
+# names are imported when one is first used, and `Job`, which alone needs futures, apart from the rest. Type checkers
+# treat any variable named TYPE_CHECKING as true.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403

@@ -1,4 +1,4 @@
-"""New arrays in the library of the caller's own."""
+"""Allocating the outputs of a fusion or an operator, with the array library that its inputs come from."""
 
 import sys
 from contextlib import nullcontext
@@ -8,7 +8,7 @@ from ._errors import invalid
 
 
 def as_sequence(out: Any) -> Any:
-    """Of what a caller has given as `out`."""
+    """Wraps a single array that was given as `out` in a tuple. None and sequences are returned as they are."""
     return out if out is None or isinstance(out, tuple | list) else (out,)
 
 
@@ -23,7 +23,11 @@ def _numpy_dtype(name: str) -> Any:
 
 
 def allocate(like: Any, dtype: str, shape: list[int], stream: int | None) -> Any:
-    """On the device of `like`. A pool reuses memory within a stream, so it is told of one that the caller has named."""
+    """Returns an uninitialised array of the same library and device as `like`.
+
+    `stream` is the one that the caller has named, if any. The pools of PyTorch and CuPy reuse freed memory within a
+    stream with no synchronisation, so the array must be allocated on the stream that will write it.
+    """
     torch, cupy, numba = map(sys.modules.get, ("torch", "cupy", "numba.cuda"))
     if torch and isinstance(like, torch.Tensor):
         if stream is None:

@@ -1,4 +1,4 @@
-"""The public names, but for `Job`."""
+"""The public names, which `preheat.__getattr__` imports on first use. `Job` is imported by itself."""
 
 from ._accelerate import accelerate
 from ._bundle import Bundle, primitive

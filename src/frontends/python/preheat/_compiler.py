@@ -1,3 +1,5 @@
+"""`Compiler`, which compiles one request or many, and waits for them or returns futures."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _cancelling(jobs: list[_native.Job]) -> Iterator[None]:
+    """Cancels the jobs that are unfinished when the block ends, as it does on Ctrl-C."""
     try:
         yield
     finally:
@@ -37,7 +40,7 @@ class Compiler:
     The keywords are fields of `Settings`: `Compiler(jobs=4, remote="redis://cache")`.
     """
 
-    _given: Settings | None
+    _given: Settings | None  # None for the shared compiler, which unpickles as the shared one of its new process.
 
     def __init__(self, settings: Settings | None = None, **changes: Any) -> None:
         self._given = replace(settings or Settings(), **changes)
@@ -45,7 +48,7 @@ class Compiler:
 
     @classmethod
     def shared(cls) -> Compiler:
-        """The one that a `Program` uses unless given another, set up from the environment."""
+        """Returns the compiler that a `Program` uses unless given another. It is set up from the environment."""
         compiler = cls.__new__(cls)
         compiler._given, compiler._native = None, _native.Compiler.shared()
         return compiler
@@ -84,7 +87,7 @@ class Compiler:
         return self.submit_all([request])[0]
 
     def submit_all(self, requests: Iterable[Request]) -> list[Job]:
-        """One job for each request. A preamble that two of them share is precompiled at once."""
+        """Returns one job for each request. A preamble that two of them share is precompiled at once."""
         from ._job import Job
 
         return [Job(job, self._native) for job in self._native.submit_all(requests)]
@@ -94,13 +97,13 @@ class Compiler:
         return self._native.precompile(request)
 
     def disassemble(self, code: Artifact | bytes) -> str:
-        """The SASS of a cubin, or of those in a fatbin, an object or a library. Needs nvdisasm."""
+        """Returns the SASS of a cubin, or of those in a fatbin, an object or a library. It needs nvdisasm."""
         return self._native.disassemble(code.code if isinstance(code, Artifact) else code)
 
     def settings(self) -> Settings:
-        """Those in force, with the environment and the defaults filled in."""
+        """Returns the settings in force, with the environment and the defaults filled in."""
         return self._native.settings()
 
     def default_arch(self) -> str:
-        """The target of a request that names none."""
+        """Returns the target of a request that names none."""
         return self._native.default_arch()

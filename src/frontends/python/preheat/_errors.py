@@ -47,16 +47,17 @@ class PreheatWarning(UserWarning):
 
 
 class CompileWarning(PreheatWarning):
-    """What the compiler said of a source that it accepted."""
+    """The warnings in the log of a compile that succeeded."""
 
 
 _CLASSES = {"invalid_argument": InvalidArgumentError, "compile": CompileError, "link": LinkError, "pack": PackError}
 
 for _class in [Error, PreheatWarning, CompileWarning, *_CLASSES.values()]:
-    _class.__module__ = "preheat"  # As a traceback shows it.
+    _class.__module__ = "preheat"  # Tracebacks and pickles then name the public module.
 
 
 def make_error(kind: str, message: str, log: str = "", record: Record | None = None) -> Error:
+    """Returns an exception of the class that suits `kind`. The native module calls this for each C++ `Error`."""
     return _CLASSES.get(kind, Error)(kind, message, log, record)
 
 
@@ -65,7 +66,7 @@ def invalid(message: str) -> Error:
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """Points at the nearest caller outside this package."""
+    """Issues a warning that is attributed to the nearest caller outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_globals.get("__package__") == __package__:

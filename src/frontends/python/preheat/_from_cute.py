@@ -1,4 +1,4 @@
-"""A kernel of CuTe DSL as the PTX of an operator."""
+"""Compiling a kernel of CuTe DSL to PTX, for `Operator.from_cute`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ _dsl_lock = threading.RLock()  # The DSL keeps the state of a compile in one obj
 
 
 def _role(kernel: str, parameter: inspect.Parameter) -> str:
-    """Empty if it has no annotation, and so takes what the signature says."""
+    """Returns what a parameter's annotation makes it, such as "a pointer".
+
+    For one with no annotation it returns "", and the operator's signature decides.
+    """
     annotation = parameter.annotation
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise invalid(f"parameter {parameter.name} of {kernel} is variadic, and an operator's kernel names each one")
@@ -46,7 +49,10 @@ def _role(kernel: str, parameter: inspect.Parameter) -> str:
 
 
 class CuteKernel:
-    """What `OperatorProducer` asks for. Each `variant` is an `OperatorVariant`."""
+    """A `@cute.kernel` with the members of a C++ `OperatorProducer`: `parameters`, `constants`, `compile` and `key`.
+
+    Each `variant` is an `OperatorVariant`, which gives the parameters' dtypes, the target and the PTX ISA.
+    """
 
     def __init__(
         self, kernel: Callable[..., Any], constants: Mapping[str, object], block: tuple[int, ...], alignment: int
@@ -75,7 +81,11 @@ class CuteKernel:
         return str(ptx).rstrip("\0")
 
     def key(self, variant: Any) -> str:
-        """A digest of the traced module, which is all that the compiler sees of any Python code or value."""
+        """Returns the key to cache the PTX under, or "" if it must not be cached.
+
+        It is a digest of the traced MLIR module. A digest of the source would miss the globals and helpers that the
+        kernel uses, whereas the module is all that the compiler sees of any Python code or value.
+        """
         texts: list[str] = []
 
         def describe(dsl: Any, module: Any, _: str) -> None:
@@ -89,12 +99,13 @@ class CuteKernel:
             compiler = cute.compile[self._options(variant)]
             compiler.to_precompiled_mlir(*self._launch(variant), trace_finalize_hooks=describe)
         if not texts or any("link-libraries" in text for text in texts):
-            return ""  # Of a linked file, the module has only the path.
+            return ""  # The module holds only a linked file's path, so a change to that file would go unseen.
         settings = sorted(item for item in os.environ.items() if item[0].startswith(("CUTE_DSL_", "CUDA_TOOLKIT_")))
         return hashlib.sha256(repr([texts, settings, variant.arch, variant.ptx_isa]).encode()).hexdigest()
 
     @contextmanager
     def _in_dsl(self, variant: Any) -> Iterator[None]:
+        """Holds the DSL's lock, and turns whatever the DSL raises into a `CompileError`."""
         try:
             with _dsl_lock:
                 yield
@@ -110,6 +121,7 @@ class CuteKernel:
         return cute.GPUArch(variant.arch), *older
 
     def _placeholder(self, parameter: Any) -> Any:
+        """Returns a dummy argument of the parameter's type, to trace the kernel with."""
         annotated, declared = self._roles[parameter.name], "a pointer" if parameter.is_pointer else "an Int32"
         if annotated not in ("", declared):
             raise invalid(
@@ -128,7 +140,7 @@ class CuteKernel:
         return cute.runtime.make_ptr(kind, 0, cute.AddressSpace.gmem, assumed_align=alignment)
 
     def _launch(self, variant: Any) -> tuple[Any, ...]:
-        """A host function that launches the kernel, and its arguments."""
+        """Returns a host function that launches the kernel, and its arguments. The DSL compiles only such functions."""
 
         # The compiler may rely on a size that it knows, so the grid and the shared memory are left to run time.
         def launch(size: Any, *given: Any) -> None:

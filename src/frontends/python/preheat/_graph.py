@@ -1,4 +1,4 @@
-"""What a traced function computes with. docs/fusion.md gives the meaning of each operation."""
+"""The values and operations of a function that `fuse` traces. docs/fusion.md gives the meaning of each operation."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ._spelling import dtype_name
 class Value:
     """An argument of a function that `fuse` traces, or something computed from those."""
 
-    __array_ufunc__ = None  # A scalar of NumPy then leaves its operators to these.
+    __array_ufunc__ = None  # NumPy then leaves `scalar * value` to our `__rmul__`, and likewise the other operators.
 
     def __init__(self, native: _native.Value) -> None:
         self._native = native
@@ -61,13 +61,13 @@ class Value:
 
     @property
     def T(self) -> Value:
-        """With its last two dimensions swapped."""
+        """The value with its last two dimensions swapped."""
         return _call("transpose", self)
 
     mT = T
 
     def sum(self, axis: int = -1, *, dim: int | None = None) -> Value:
-        """A reduction, which no executor takes."""
+        """Sums along an axis. It can be traced, but no executor accepts a reduction."""
         return _call("sum", self, axis if dim is None else dim)
 
 
@@ -90,7 +90,10 @@ def _call(function: str, *arguments: object) -> Value:
 
 
 def scaled_matmul(a: Value, b: Value, scale_a: Value | float, scale_b: Value | float) -> Value:
-    """Of FP8 operands, with one scale each or one for each row of `a` and column of `b`; or of NVFP4 ones."""
+    """Multiplies FP8 or NVFP4 matrices, and applies their scales.
+
+    FP8 operands have one scale each, or one for each row of `a` and each column of `b`.
+    """
     return _call("scaled_matmul", a, b, scale_a, scale_b)
 
 
@@ -140,13 +143,13 @@ def cast(x: Value, dtype: object) -> Value:
 
 
 def to_nvfp4(x: Value) -> tuple[Value, Value]:
-    """Two outputs: the packed values, and a matrix with a scale for each 16 of them."""
+    """Quantises to NVFP4. Returns two outputs: the packed values, and a matrix with a scale for each 16 of them."""
     values, scales = _call_all("to_nvfp4", x)
     return values, scales
 
 
 def to_blocked_nvfp4(x: Value) -> tuple[Value, Value]:
-    """Likewise, with the scales in the hardware's blocked layout."""
+    """Quantises as `to_nvfp4` does, but returns the scales in the blocked layout that the tensor cores read."""
     values, scales = _call_all("to_blocked_nvfp4", x)
     return values, scales
 
@@ -160,7 +163,10 @@ def _flatten(result: object) -> Iterator[_native.Value]:
 
 
 def trace(function: Callable[..., object]) -> tuple[_native.Graph, bool]:
-    """Also gives whether the function returns a sequence. Parameters with defaults keep those, as constants."""
+    """Calls `function` on symbolic inputs. Returns its graph, and whether it returned a sequence.
+
+    A parameter that has a default is not an input: it keeps that value, as a constant.
+    """
     inputs = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.default is not parameter.empty:

@@ -1,4 +1,4 @@
-"""Jobs as futures."""
+"""`Job`, which presents a native job as a `concurrent.futures.Future`."""
 
 from __future__ import annotations
 
@@ -18,19 +18,20 @@ from . import _native
 class Job(Future[_native.Artifact]):
     """A request under way: a `concurrent.futures.Future` that can also be awaited.
 
-    Cancelling it stops its compile, and so does Ctrl-C in `result` or `exception`. It can be cancelled to the last, and
-    so is never `running`.
+    Cancelling it stops its compile, and so does Ctrl-C in `result` or `exception`. A running `Future` cannot be
+    cancelled, whereas a job can until it is done, so a job never reports that it is `running`.
     """
 
     def __init__(self, native: _native.Job, compiler: _native.Compiler) -> None:
         super().__init__()
         self._native = native
-        self._compiler: _native.Compiler | None = compiler  # Its jobs would be cancelled if it went.
-        self._unsettled = [True]  # Whoever takes this out settles the future.
+        self._compiler: _native.Compiler | None = compiler  # A compiler cancels its jobs when it is destroyed.
+        # Several threads may try to settle the future. `list.pop` is atomic, so exactly one of them gets this token.
+        self._unsettled = [True]
         if native.done():
             self._settle()
         else:
-            _courier.watch(self)
+            _completion_thread.watch(self)
 
     def cancel(self) -> bool:
         if not super().cancel():
@@ -50,7 +51,11 @@ class Job(Future[_native.Artifact]):
         return asyncio.wrap_future(self).__await__()
 
     def _wait(self, timeout: float | None) -> float | None:
-        """Returns the time-out that is left. It does not count on the courier, whose callback may be the caller."""
+        """Waits for the native job and settles the future. Returns the time-out to pass on to `Future`'s own method.
+
+        It does not leave the settling to the completion thread, since the caller may be a callback on that very thread.
+        It waits in short steps, so that it notices Ctrl-C and a cancellation.
+        """
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         try:
             while not self._native.wait_for(max(0, min(deadline - time.monotonic(), 0.05))):
@@ -63,11 +68,12 @@ class Job(Future[_native.Artifact]):
         return None
 
     def _settle(self) -> None:
+        """Passes the outcome of the finished native job to the future. Only the first call does anything."""
         try:
             self._unsettled.pop()
         except IndexError:
             return
-        # Only this tells `wait` and `as_completed` of a cancellation. Otherwise it rules one out.
+        # For a cancelled future, this call is what wakes `wait` and `as_completed`. Otherwise it bars a later `cancel`.
         if self.set_running_or_notify_cancel():
             try:
                 artifact = self._native.get()
@@ -78,12 +84,12 @@ class Job(Future[_native.Artifact]):
         self._compiler = None
 
 
-class _Courier:
+class _CompletionThread:
     """Settles the futures of finished jobs, on a thread that lasts as long as any is unfinished."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._mailbox = _native.Mailbox()
+        self._queue = _native.CompletionQueue()
         self._tickets = itertools.count()
         self._pending: dict[int, Job] = {}
 
@@ -93,25 +99,25 @@ class _Courier:
                 threading.Thread(target=self._run, name="preheat", daemon=True).start()
             ticket = next(self._tickets)
             self._pending[ticket] = job
-            self._mailbox.watch(job._native, ticket)
+            self._queue.watch(job._native, ticket)
 
     def _run(self) -> None:
         busy = True
         while busy:
-            tickets = self._mailbox.take()
+            tickets = self._queue.take()
             with self._lock:
                 finished = [self._pending.pop(ticket) for ticket in tickets]
                 busy = bool(self._pending)
             for job in finished:
-                with contextlib.suppress(SystemExit):  # A callback's must not strand the other jobs.
+                with contextlib.suppress(SystemExit):  # `sys.exit` in one callback must not strand the other jobs.
                     job._settle()
 
 
-def _start_afresh() -> None:
-    """In a forked child. An inherited job fails only when it is asked, so that `fork` runs no callbacks."""
-    global _courier
-    _courier = _Courier()
+def _reset_after_fork() -> None:
+    """Forgets the parent's jobs. An inherited job fails only when it is asked, so `fork` runs no callbacks."""
+    global _completion_thread
+    _completion_thread = _CompletionThread()
 
 
-_courier = _Courier()
-os.register_at_fork(after_in_child=_start_afresh)
+_completion_thread = _CompletionThread()
+os.register_at_fork(after_in_child=_reset_after_fork)

@@ -1,3 +1,5 @@
+"""`Library`, for calling the host functions of a shared library that nvcc has built."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -16,7 +18,7 @@ class Library:
         return self._native.address(name)
 
     def function(self, name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
-        """An `extern "C"` function, with its types as ctypes has them. They are taken on trust."""
+        """Returns an `extern "C"` function. `result` and `parameters` are ctypes types, which nothing can check."""
         import ctypes
 
         return ctypes.CFUNCTYPE(result, *parameters)(self.address(name))

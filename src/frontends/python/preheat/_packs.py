@@ -18,6 +18,7 @@ class Pack:
         if not isinstance(native, _native.Pack):
             raise invalid("a pack comes from Pack.open(path) or Pack.from_memory(data)")
         self._native = native
+        # A native scope is in force until it is destroyed, which happens when `__exit__` drops it from this stack.
         self._entered: list[_native.PackScope] = []
 
     @classmethod
@@ -26,7 +27,7 @@ class Pack:
 
     @classmethod
     def from_memory(cls, data: bytes, name: str = "in memory") -> Pack:
-        """`name` is for messages."""
+        """Opens a pack from a copy of its bytes. `name` stands for it in messages."""
         return cls(_native.Pack.from_memory(data, name))
 
     def __enter__(self) -> Pack:
@@ -49,7 +50,7 @@ class Pack:
         key: str = "",
         arch: str = "",
     ) -> Kernel:
-        """A kernel by its name, with no source. The keywords tell apart requests that have one of that name."""
+        """Finds a kernel by its name, with no source. If several entries have that name, the keywords choose one."""
         return self._native.kernel(expression(name, *template_arguments), file, defines or {}, key, arch)
 
     def load_all(self) -> int:

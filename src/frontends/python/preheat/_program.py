@@ -1,3 +1,5 @@
+"""`Program`, the usual way from a source to kernels that can be launched."""
+
 from __future__ import annotations
 
 import copy
@@ -25,19 +27,19 @@ class Program:
 
     @classmethod
     def from_file(cls, path: Path, *, compiler: Compiler | None = None, **changes: Any) -> Program:
-        """The keywords are fields of `Request` and of `Options`: `arch="sm_90", defines={"N": 4}`."""
+        """Reads a source. The keywords are fields of `Request` and of `Options`: `arch="sm_90", defines={"N": 4}`."""
         return cls(Request.from_file(path, **changes), compiler)
 
     @classmethod
     def from_source(cls, source: str, *, compiler: Compiler | None = None, **changes: Any) -> Program:
-        """The keywords are as for `from_file`."""
+        """Takes the source as text. The keywords are as for `from_file`."""
         return cls(Request(source).replace(**changes), compiler)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self._request, self._compiler)
 
     def linked_with(self, *dependencies: Bundle | Input | Artifact | Path) -> Program:
-        """A new program, whose kernels are also linked with these. A bundle brings its header too."""
+        """Returns a new program, whose kernels are also linked with these. A bundle brings its header too."""
         request = self._request
         for each in dependencies:
             if isinstance(each, Bundle):
@@ -47,15 +49,15 @@ class Program:
         return Program(request, self._compiler)
 
     def kernel(self, name: str, /, *template_arguments: object) -> Kernel:
-        """One kernel, in a module of its own: `kernel("merge_sort", torch.float32, 4)`."""
+        """Returns one kernel, in a module of its own: `kernel("merge_sort", torch.float32, 4)`."""
         return self._native.kernel(expression(name, *template_arguments))
 
     def kernels(self, expressions: Iterable[str]) -> list[Kernel]:
-        """Several kernels from one compile. They share a module, and so their globals."""
+        """Returns several kernels from one compile. They share a module, and so their globals."""
         if isinstance(expressions, str):
             raise invalid("`kernels` takes a list of names; for one kernel, call `kernel`")
         return self._native.kernels([expression(name) for name in expressions])
 
     def request(self, name: str, /, *template_arguments: object, **changes: Any) -> Request:
-        """What `kernel` would compile, for a batch or a `Tuner`. `changes` are as for `Request.replace`."""
+        """Returns what `kernel` would compile, for a batch or a `Tuner`. `changes` are as for `Request.replace`."""
         return self._native.request(expression(name, *template_arguments)).replace(**changes)

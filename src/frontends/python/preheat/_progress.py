@@ -6,11 +6,11 @@ import sys
 import time
 from typing import Any
 
-# Cache hits end sooner, and so never pay for importing tqdm.
-_PATIENCE = 0.25
+# The bar appears only after this long. Cache hits end sooner, and so never pay for importing tqdm.
+_DELAY_SECONDS = 0.25
 
 
-def _is_watched() -> bool:
+def _is_interactive() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
@@ -27,12 +27,12 @@ def _open_bar(total: int) -> Any:
 
 
 class Progress:
-    """With `shown` as None, it is shown on a terminal and in a notebook."""
+    """A context manager for one bar. If `shown` is None, the bar is shown only on a terminal or in a notebook."""
 
     def __init__(self, total: int, shown: bool | None) -> None:
         self._total = total
         self._shown = shown
-        self._due = time.monotonic() + _PATIENCE
+        self._due = time.monotonic() + _DELAY_SECONDS
         self._bar: Any = None
 
     def __enter__(self) -> Progress:
@@ -44,7 +44,7 @@ class Progress:
 
     def report(self, done: int) -> None:
         if self._bar is None and time.monotonic() >= self._due:
-            self._shown = _is_watched() if self._shown is None else self._shown
+            self._shown = _is_interactive() if self._shown is None else self._shown
             self._bar = _open_bar(self._total) if self._shown else None
         if self._bar is not None:
             self._bar.update(done - self._bar.n)

@@ -8,13 +8,14 @@ from collections.abc import Hashable, Mapping
 from ._errors import invalid
 from ._native import cuda_type
 
-# As NumPy and PyTorch take them.
+# Python's own types stand for these dtypes, as they do in NumPy and PyTorch.
 _BUILTIN_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
-# Naming a dtype takes NumPy longer than a launch takes.
+# Spellings are cached, since NumPy takes longer to name a dtype than a launch takes.
 _spelled_dtypes: dict[object, str] = {}
 
 
 def dtype_name(value: object) -> str:
+    """Returns the name of any library's dtype, such as "float32", without importing that library."""
     if not isinstance(value, type):
         return str(value).removeprefix("torch.")  # NumPy's dtypes and Numba's types print as their names.
     numpy = sys.modules.get("numpy")
@@ -27,7 +28,7 @@ def _spell_int(value: int) -> str:
     if not -(2**63) <= value < 2**64:
         raise invalid(f"{value} fits no integer type of C++")
     if value == -(2**63):
-        return f"({value + 1} - 1)"
+        return f"({value + 1} - 1)"  # C++ has no negative literals, and 2**63 fits no signed type.
     return f"{value}ULL" if value >= 2**63 else str(value)
 
 
@@ -39,6 +40,7 @@ def _spell_dtype(value: object) -> str:
 
 
 def spell(value: object) -> str:
+    """Returns a dtype or a number as C++ source, for a template argument or a macro. A str is taken to be C++."""
     if isinstance(value, str):
         return value
     if type(value) is int:

@@ -1,3 +1,5 @@
+"""`Tuner`, which times variants of a kernel and remembers the fastest."""
+
 from __future__ import annotations
 
 import copy
@@ -16,7 +18,7 @@ Label = TypeVar("Label", bound=Hashable)
 
 
 def _plain(value: object, what: str) -> object:
-    """So that a `torch.Size` or a NumPy integer prints as the tuple or the int that it equals."""
+    """Converts a `torch.Size` or a NumPy integer to a plain tuple or int, so that equal values print alike."""
     if isinstance(value, tuple | list):
         return tuple(_plain(item, what) for item in value)
     if isinstance(value, Set) or (not isinstance(value, str) and " at 0x" in repr(value)):
@@ -24,8 +26,8 @@ def _plain(value: object, what: str) -> object:
     return int(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else value
 
 
-def _lasting_text(value: object, what: str) -> str:
-    """A record must be found again by other processes, and by programs in C++."""
+def _stable_text(value: object, what: str) -> str:
+    """Returns text for the key of a tuning record, which other processes and C++ programs must find again."""
     return value if isinstance(value, str) else repr(_plain(value, what))
 
 
@@ -52,7 +54,7 @@ class Tuner(Generic[Label]):
         if not isinstance(variants, Mapping):
             raise invalid(f"variants must be a dict from labels to requests, and is a {type(variants).__name__}")
         self._labels = list(variants)
-        names = [_lasting_text(label, "a variant's label") for label in self._labels]
+        names = [_stable_text(label, "a variant's label") for label in self._labels]
         self._native = _native.Tuner(names, list(variants.values()), compiler)
         self._made_from = copy.deepcopy(list(variants.values())), compiler
 
@@ -77,7 +79,7 @@ class Tuner(Generic[Label]):
         """
         with Progress(len(self._labels), progress) as bar:
             tuning = self._native.tune(
-                _lasting_text(problem, "the problem"),
+                _stable_text(problem, "the problem"),
                 lambda kernel, index: launch(kernel, self._labels[index]),
                 reset,
                 bar.report,

@@ -1,4 +1,4 @@
-"""What is asked of a compiler, as plain values that pickle. The C++ structs of the same names document each field."""
+"""Requests and settings, as dataclasses that pickle. The C++ structs of the same names document each field."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Request:
         return _native.request_from_file(path).replace(**changes)
 
     def replace(self, **changes: Any) -> Request:
-        """A copy with other values for some fields, which may be those of its `Options` too."""
+        """Returns a copy with other values for some fields, which may be those of its `Options` too."""
         options = {name: changes.pop(name) for name in Options.__dataclass_fields__.keys() & changes.keys()}
         changed = replace(self, **changes)
         changed.options = replace(changed.options, **options)

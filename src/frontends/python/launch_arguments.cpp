@@ -1,4 +1,4 @@
-#include "frontends/python/operands.hpp"
+#include "frontends/python/launch_arguments.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +12,7 @@
 namespace preheat::python {
 namespace {
 
-/// Only for messages: a launch checks with the kernel's own.
+/// Builds a signature in order to word an error. That is too slow for every launch, which uses the kernel's own.
 Signature signature_of(const Kernel& kernel) { return {kernel.expression(), kernel.symbol().parameters}; }
 
 template <class T>
@@ -33,18 +33,18 @@ Argument hold_complex(nb::handle number, std::string& bytes) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   const std::array parts{static_cast<Float>(given.real), static_cast<Float>(given.imag)};
   if (std::isinf(parts[0]) != std::isinf(given.real) || std::isinf(parts[1]) != std::isinf(given.imag))
-    throw Unfit{fmt::format("{}, which does not fit", text_of(number))};
+    throw BadArgument{fmt::format("{}, which does not fit", text_of(number))};
   return hold_bytes({reinterpret_cast<const char*>(parts.data()), sizeof parts}, bytes);
 }
 
-/// What an object says of its memory.
-struct Memory {
+/// What an object gives through Python's buffer protocol.
+struct BufferContents {
   std::string bytes;
-  bool is_number = false;  ///< A scalar of NumPy or ctypes.
-  char format = 0;
+  bool is_number = false;  ///< Whether it is a scalar of NumPy or ctypes.
+  char format = 0;         ///< For a scalar, its type in the letters of the `struct` module.
 };
 
-std::optional<Memory> memory_of(nb::handle object) {
+std::optional<BufferContents> read_buffer(nb::handle object) {
   Py_buffer buffer{};
   if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
     PyErr_Clear();
@@ -55,42 +55,42 @@ std::optional<Memory> memory_of(nb::handle object) {
   format.remove_prefix(std::min(format.size(), format.find_first_not_of("<=@")));
   // ctypes describes a union, or a packed struct, as a "B" of any size.
   const bool is_number = buffer.ndim == 0 && format.size() == 1 && (format != "B" || buffer.len == 1);
-  return Memory{{static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)},
-                is_number,
-                is_number ? format[0] : '\0'};
+  return BufferContents{{static_cast<const char*>(buffer.buf), static_cast<std::size_t>(buffer.len)},
+                        is_number,
+                        is_number ? format[0] : '\0'};
 }
 
-/// The int, float or bool that an object of another type stands for; null if there is none.
-nb::object plain_number(nb::handle object, const std::optional<Memory>& memory, bool for_pointer) {
+/// Returns the int, float or bool that an object of another type stands for, or null if there is none.
+nb::object plain_number(nb::handle object, const std::optional<BufferContents>& memory, bool for_pointer) {
   if (memory && !memory->is_number) return {};
   if (memory && nb::hasattr(object, "item")) return object.attr("item")();
   if (memory && nb::hasattr(object, "value")) {
     nb::object value = object.attr("value");
     return memory->format == 'P' && value.is_none() ? nb::int_(0) : value;
   }
-  if (PyIndex_Check(object.ptr()) != 0) return own(PyNumber_Index(object.ptr()));
-  if (nb::hasattr(object, "__float__")) return own(PyNumber_Float(object.ptr()));
-  // Such as CuPy's MemoryPointer, and cuda.bindings' CUdeviceptr.
-  return for_pointer && nb::hasattr(object, "__int__") ? own(PyNumber_Long(object.ptr())) : nb::object();
+  if (PyIndex_Check(object.ptr()) != 0) return steal_or_throw(PyNumber_Index(object.ptr()));
+  if (nb::hasattr(object, "__float__")) return steal_or_throw(PyNumber_Float(object.ptr()));
+  // CuPy's MemoryPointer and cuda.bindings' CUdeviceptr give their address only through `__int__`.
+  return for_pointer && nb::hasattr(object, "__int__") ? steal_or_throw(PyNumber_Long(object.ptr())) : nb::object();
 }
 
 bool is_plain_number(nb::handle object) { return PyLong_Check(object.ptr()) || PyFloat_Check(object.ptr()); }
 
-nb::object as_number(nb::handle object, const std::optional<Memory>& memory, bool for_pointer) {
+nb::object as_number(nb::handle object, const std::optional<BufferContents>& memory, bool for_pointer) {
   nb::object number = plain_number(object, memory, for_pointer);
-  if (!number.is_valid() || !is_plain_number(number)) throw Unfit{describe_object(object)};
+  if (!number.is_valid() || !is_plain_number(number)) throw BadArgument{describe_object(object)};
   return number;
 }
 
 }  // namespace
 
-Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream)
+LaunchArguments::LaunchArguments(const Kernel& kernel, const nb::tuple& objects, std::optional<CUstream> stream)
     : streams_(stream, &memory_) {
   const std::vector<Parameter>& parameters = kernel.symbol().parameters;
   const std::size_t count = objects.size();
   if (count != parameters.size()) signature_of(kernel).check_count(count);
   const auto for_argument = [&](std::size_t i, auto step) {
-    reading(objects[i], step, [&](const std::string& given) { signature_of(kernel).refuse(i, given); });
+    read_or_refuse(objects[i], step, [&](const std::string& given) { signature_of(kernel).refuse(i, given); });
   };
   held_.reserve(count);
   arguments_.reserve(count);
@@ -101,18 +101,18 @@ Operands::Operands(const Kernel& kernel, const nb::tuple& objects, std::optional
   for (std::size_t i = 0; i < count; ++i) {
     std::optional<ForeignArray>& array = held_[i].array;
     if (!array) continue;
-    if (array->awaits_stream()) for_argument(i, [&] { streams_.claim(*array); });
+    if (array->needs_stream()) for_argument(i, [&] { streams_.export_array(*array); });
     arguments_[i].device = array->view.device;
   }
 }
 
-std::optional<int> Operands::device() const {
+std::optional<int> LaunchArguments::device() const {
   const auto found =
       std::ranges::find_if(arguments_, [](const Argument& argument) { return argument.device.has_value(); });
   return found == arguments_.end() ? std::nullopt : found->device;
 }
 
-Argument Operands::read(nb::handle object, const Parameter& parameter, Held& held) {
+Argument LaunchArguments::read(nb::handle object, const Parameter& parameter, Held& held) {
   const bool is_pointer = parameter.kind == TypeKind::pointer;
   if (is_plain_number(object) && parameter.kind != TypeKind::other && parameter.kind != TypeKind::none)
     return read_number(object, parameter, held);
@@ -121,19 +121,19 @@ Argument Operands::read(nb::handle object, const Parameter& parameter, Held& hel
   const bool may_point = is_pointer || parameter.kind == TypeKind::none;
   if (ForeignArray::recognise(object, may_point) && (may_point || PyObject_CheckBuffer(object.ptr()) == 0))
     return Argument::of(held.array.emplace(object).view);
-  if (nb::isinstance<MappedArray>(object)) {
-    const MappedArray& mapped = nb::cast<const MappedArray&>(object);
+  if (nb::isinstance<TensorMapWithArray>(object)) {
+    const TensorMapWithArray& mapped = nb::cast<const TensorMapWithArray&>(object);
     const ForeignArray& array = held.array.emplace(mapped.array);
-    if (!array.awaits_stream() && array.view.data != mapped.address)
-      throw Unfit{"a tensor map whose array has moved to other memory"};
+    if (!array.needs_stream() && array.view.data != mapped.address)
+      throw BadArgument{"a tensor map whose array has moved to other memory"};
     return Argument::of(*mapped.map);
   }
   return read_value(object, parameter, held);
 }
 
-Argument Operands::read_number(nb::handle number, const Parameter& parameter, Held& held) {
+Argument LaunchArguments::read_number(nb::handle number, const Parameter& parameter, Held& held) {
   if (PyFloat_Check(number.ptr())) return hold(PyFloat_AS_DOUBLE(number.ptr()), held.bits);
-  if (parameter.kind == TypeKind::pointer && PyBool_Check(number.ptr())) throw Unfit{"a bool"};
+  if (parameter.kind == TypeKind::pointer && PyBool_Check(number.ptr())) throw BadArgument{"a bool"};
   int overflow = 0;
   const std::int64_t value = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
   if (overflow == 0 && parameter.kind != TypeKind::pointer) return hold(value, held.bits);
@@ -144,14 +144,14 @@ Argument Operands::read_number(nb::handle number, const Parameter& parameter, He
   }
   const std::optional<NumberFormat> format = number_format(parameter);
   if (double real = 0; format && !format->is_integer() && nb::try_cast(number, real)) return hold(real, held.bits);
-  throw Unfit{fmt::format("{:.40}, which does not fit", text_of(number))};
+  throw BadArgument{fmt::format("{:.40}, which does not fit", text_of(number))};
 }
 
-Argument Operands::read_value(nb::handle object, const Parameter& parameter, Held& held) {
-  const std::optional<Memory> memory = memory_of(object);
+Argument LaunchArguments::read_value(nb::handle object, const Parameter& parameter, Held& held) {
+  const std::optional<BufferContents> memory = read_buffer(object);
   if (parameter.kind == TypeKind::none) {
     if (memory) return hold_bytes(memory->bytes, held.bytes);
-    throw Unfit{describe_object(object) + "; its type is not known, so pass a scalar of NumPy or ctypes"};
+    throw BadArgument{describe_object(object) + "; its type is not known, so pass a scalar of NumPy or ctypes"};
   }
   if (parameter.kind == TypeKind::other) {
     const Dtype dtype = dtype_named(parameter.type);
@@ -165,19 +165,19 @@ Argument Operands::read_value(nb::handle object, const Parameter& parameter, Hel
   return read_number(as_number(object, memory, parameter.kind == TypeKind::pointer), parameter, held);
 }
 
-Argument Operands::read_vector(nb::handle object, const Parameter& parameter, Held& held) {
+Argument LaunchArguments::read_vector(nb::handle object, const Parameter& parameter, Held& held) {
   const Dtype dtype = dtype_named(parameter.type);
   const std::optional<NumberFormat> format = number_format(dtype);
-  if (!format) throw Unfit{describe_object(object) + "; pass its bits as bytes"};
+  if (!format) throw BadArgument{describe_object(object) + "; pass its bits as bytes"};
   const std::size_t lanes = parameter.size / size_of(dtype);
   if (PySequence_Check(object.ptr()) == 0 || nb::len(object) != lanes)
-    throw Unfit{fmt::format("{}, and not a sequence of {} numbers", describe_object(object), lanes)};
+    throw BadArgument{fmt::format("{}, and not a sequence of {} numbers", describe_object(object), lanes)};
   std::string bytes;
   for (const nb::handle lane : object) {
-    const nb::object given = as_number(lane, memory_of(lane), false);
+    const nb::object given = as_number(lane, read_buffer(lane), false);
     const std::optional<Number> number = preheat::read_number(read_number(given, parameter, held));
     const auto bits = number && (number->is_integer || !format->is_integer()) ? encode(*number, *format) : std::nullopt;
-    if (!bits) throw Unfit{fmt::format("a sequence with {}, which is no {}", text_of(given), to_string(dtype))};
+    if (!bits) throw BadArgument{fmt::format("a sequence with {}, which is no {}", text_of(given), to_string(dtype))};
     bytes.append(reinterpret_cast<const char*>(&*bits), size_of(dtype));
   }
   return hold_bytes(bytes, held.bytes);
