@@ -129,7 +129,7 @@ std::vector<std::string> Interception::intercept_this_process() const {
 
 Summary Interception::summary() const {
   Summary summary;
-  std::map<Event, std::set<std::string>> texts_by_event;
+  std::map<JournalEvent, std::set<std::string>> texts_by_event;
   const std::string journal = is_file(journal_) ? read_file(journal_, max_journal_bytes) : "";
   for (const std::string_view line : split(journal, '\n')) {
     const std::size_t gap = line.find(' ', 2);
@@ -141,31 +141,32 @@ Summary Interception::summary() const {
         tally->ms += static_cast<double>(parse_unsigned(line.substr(2, gap - 2)).value_or(0)) / 1000;
       }
     };
-    switch (const auto event = static_cast<Event>(line[0])) {
-      case Event::compiled:
+    switch (const auto event = static_cast<JournalEvent>(line[0])) {
+      case JournalEvent::compiled:
         add(summary.compiled);
         if (!text.empty()) ++summary.pch[text];  // Unknown for a compile that was cancelled.
         break;
-      case Event::hit:
+      case JournalEvent::hit:
         add(summary.hits);
         ++summary.origins[text];
         break;
-      case Event::passed_through:
+      case JournalEvent::passed_through:
         add(summary.passed);
         ++summary.reasons[text];
         break;
-      case Event::pack_miss:
+      case JournalEvent::pack_miss:
         add(summary.refused);
         break;
       default:
         texts_by_event[event].insert(text);
     }
   }
-  summary.libraries.assign(texts_by_event[Event::intercepted].begin(), texts_by_event[Event::intercepted].end());
+  summary.libraries.assign(texts_by_event[JournalEvent::intercepted].begin(),
+                           texts_by_event[JournalEvent::intercepted].end());
   if (!hook_error_.empty()) summary.warnings.push_back("NVRTC was not served: " + hook_error_);
-  for (const std::string& why : texts_by_event[Event::not_intercepted])
+  for (const std::string& why : texts_by_event[JournalEvent::not_intercepted])
     summary.warnings.push_back("a client could not be intercepted: " + why);
-  for (const std::string& program : texts_by_event[Event::large_program]) {
+  for (const std::string& program : texts_by_event[JournalEvent::large_program]) {
     if (has_static_nvrtc(program))
       summary.warnings.push_back(
           fmt::format("a client could not be intercepted: {} has NVRTC linked into it", program));

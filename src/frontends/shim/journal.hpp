@@ -24,7 +24,7 @@ namespace preheat::shim {
 constexpr const char* journals_variable = "PREHEAT_EXEC_JOURNALS";
 
 /// The first character of a line. The first four each count one call of `nvrtcCompileProgram`, with its duration.
-enum class Event : char {
+enum class JournalEvent : char {
   compiled = 'c',         ///< preheat compiled it. The text is the `PchStatus`, or empty if that is unknown.
   hit = 'h',              ///< A pack or a cache had it. The text is the `Origin`.
   pack_miss = 'r',        ///< It failed, since a pack was required and did not have it.
@@ -35,7 +35,7 @@ enum class Event : char {
 };
 
 /// Appends a line to every journal. It ignores failures, which must not disturb the program that is being served.
-inline void append_to_journal(Event event, const char* text, std::uint64_t microseconds = 0) {
+inline void append_to_journal(JournalEvent event, const char* text, std::uint64_t microseconds = 0) {
   std::array<char, 2 * PATH_MAX> line{};
   std::snprintf(line.data(), line.size() - 1, "%c %ju %s", static_cast<char>(event), std::uintmax_t{microseconds},
                 text);

@@ -47,16 +47,16 @@ bool is_called_by_loader() {
   });
 }
 
-void journal_call(Clock::time_point start, Event event, std::string_view text) {
+void journal_call(Clock::time_point start, JournalEvent event, std::string_view text) {
   const auto spent = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start);
   append_to_journal(event, std::string(text).c_str(), static_cast<std::uint64_t>(spent.count()));
 }
 
 void journal_served(Clock::time_point start, const Record& served) {
   if (served.origin == Origin::compiler) {
-    journal_call(start, Event::compiled, served.pch ? to_string(*served.pch) : "");
+    journal_call(start, JournalEvent::compiled, served.pch ? to_string(*served.pch) : "");
   } else {
-    journal_call(start, Event::hit, to_string(served.origin));
+    journal_call(start, JournalEvent::hit, to_string(served.origin));
   }
 }
 
@@ -105,7 +105,7 @@ int Program::compile(int count, const char* const* options) {
   // real library can tell which of the two this compile ends with.
   if (cancelled()) {
     const int status = compile_with_nvrtc(always_cancel);
-    journal_call(start, Event::passed_through, "the program cancelled it before it began");
+    journal_call(start, JournalEvent::passed_through, "the program cancelled it before it began");
     return status;
   }
   try {
@@ -114,7 +114,7 @@ int Program::compile(int count, const char* const* options) {
       journal_served(start, artifact->record());
     } else {
       result_ = {.status = result::cancelled};
-      journal_call(start, Event::compiled, "");
+      journal_call(start, JournalEvent::compiled, "");
     }
   } catch (const Error& error) {
     // A required pack that lacks the request fails the compile. On any other error the real library compiles.
@@ -124,7 +124,7 @@ int Program::compile(int count, const char* const* options) {
       return pass_through(nvrtc_, handle_, count, options, error.message());
     }
     result_ = {.log = fmt::format("preheat: error: {}\n", error.message()), .status = result::compilation};
-    journal_call(start, Event::pack_miss, "");
+    journal_call(start, JournalEvent::pack_miss, "");
   }
   served_ = real_compile_skipped_ = true;
   return result_.status;
@@ -170,7 +170,7 @@ void Program::fall_back_to_nvrtc(std::string reason) {
   if (std::exchange(real_compile_skipped_, false)) {
     const Clock::time_point start = Clock::now();
     compile_with_nvrtc(result_.status == result::cancelled ? always_cancel : never_cancel);
-    journal_call(start, Event::passed_through, reason);
+    journal_call(start, JournalEvent::passed_through, reason);
   }
   if (pass_through_reason_.empty()) pass_through_reason_ = std::move(reason);
 }
@@ -197,7 +197,7 @@ int Program::lowered_name(const char* expression, const char** name) const {
 int pass_through(const Nvrtc& nvrtc, Handle handle, int count, const char* const* options, const std::string& reason) {
   const Clock::time_point start = Clock::now();
   const int status = nvrtc.call("nvrtcCompileProgram", handle, count, options);
-  journal_call(start, Event::passed_through, reason);
+  journal_call(start, JournalEvent::passed_through, reason);
   if (status == result::success && lower_case(trim(environment_variable("PREHEAT_PACK_MODE"))) == "required")
     warn_once("a pack is required, yet NVRTC has compiled, since " + reason);
   return status;

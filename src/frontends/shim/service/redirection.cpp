@@ -234,11 +234,11 @@ void redirect_once(LoadedNvrtc& loaded, bool installed_late, const void* caller)
   if (const std::scoped_lock lock(process_mutex()); std::exchange(loaded.is_finished, true)) return;
   const std::string which =
       fmt::format("NVRTC {} at {}", format_cuda_version(loaded.nvrtc.release()), loaded.nvrtc.path().native());
-  if (failure.empty()) append_to_journal(Event::intercepted, which.c_str());
+  if (failure.empty()) append_to_journal(JournalEvent::intercepted, which.c_str());
   // NVRTC first calls `dlsym` when it compiles. So if its own call led here, a compile is running that we have missed.
   if (caller != nullptr && base_of(caller) == base_of(loaded.nvrtc.find("nvrtcCompileProgram")))
     failure = "it compiled before the hook saw it, for a library's constructor or one opened with RTLD_DEEPBIND";
-  if (!failure.empty()) append_to_journal(Event::not_intercepted, fmt::format("{}: {}", which, failure).c_str());
+  if (!failure.empty()) append_to_journal(JournalEvent::not_intercepted, fmt::format("{}: {}", which, failure).c_str());
 }
 
 /// Makes every loaded object but the service call the hook's `dlsym`, as preloading the hook would have.
@@ -298,7 +298,7 @@ void preheat_shim_redirect(void* hooked_dlsym, const void* caller) noexcept {
     if (hooked_dlsym != nullptr) patch_dlsym_imports(hooked_dlsym);
     for (LoadedNvrtc* loaded : loaded_nvrtcs()) redirect_once(*loaded, hooked_dlsym != nullptr, caller);
   } catch (const std::exception& error) {
-    append_to_journal(Event::not_intercepted, error.what());
+    append_to_journal(JournalEvent::not_intercepted, error.what());
   }
 }
 

@@ -62,7 +62,7 @@ void call_service(const void* caller) {
   } else if (!service_failed.exchange(true)) {
     std::array<char, PATH_MAX> text{};
     std::snprintf(text.data(), text.size(), "the shim could not be loaded: %s", ::dlerror());
-    append_to_journal(Event::not_intercepted, text.data());
+    append_to_journal(JournalEvent::not_intercepted, text.data());
   }
 }
 
@@ -104,7 +104,7 @@ void report_if_large() {
   });
   std::array<char, PATH_MAX> path{};
   if (bytes > large_program_bytes && ::readlink("/proc/self/exe", path.data(), path.size() - 1) > 0)
-    append_to_journal(Event::large_program, path.data());
+    append_to_journal(JournalEvent::large_program, path.data());
 }
 
 [[gnu::constructor]] void start() {
