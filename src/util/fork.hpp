@@ -5,9 +5,9 @@
 // that:
 //
 //   1. Small process-wide state is guarded by `process_mutex`, which `fork` waits for. The child goes on using it.
-//   2. Objects with threads or mutexes of their own note the `fork_generation`. The child leaks them and makes new
-//   ones.
-//   3. Sockets and file locks are opened with `Fd::close_on_fork` (util/fd.hpp). The child closes them at once.
+//   2. Objects with threads or mutexes of their own note the `fork_generation`. The child leaks them, and
+//      makes new ones.
+//   3. Channels and file locks are opened with `Fd::close_on_fork` (util/fd.hpp). The child closes them at once.
 #pragma once
 
 #include <cstdint>

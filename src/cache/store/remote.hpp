@@ -15,8 +15,8 @@
 
 namespace preheat {
 
-/// The remote cache as requests use it. No method throws for a fault of the server: that becomes a miss, a count and at
-/// most one warning. Call it only from threads that block SIGPIPE.
+/// The remote cache as requests use it. No method throws for a fault of the server: that becomes a miss, a count and a
+/// warning that is given once. Call it only from threads that block SIGPIPE.
 ///
 /// Back-off: if every request waited for a dead server's time-out, the cache would be slower than none. So after a
 /// failure, calls are skipped for a period that doubles with each further failure. A refused upload or lease suspends

@@ -1,8 +1,8 @@
 // The options of nvcc 12 and 13 and of NVRTC 12.0 to 13.5. Each row has the long name, the short name, what the option
 // takes, its traits, and its spelling for nvJitLink (see `OptionSpec`). To support a new option, add a row.
 //
-// A test checks that the installed nvcc has no option that is missing here, and that NVRTC accepts exactly those that
-// are not marked `nvcc_only`.
+// A test checks that the installed nvcc has no option that is missing here, and that NVRTC does reject those that are
+// marked `nvcc_only`.
 #include <array>
 
 #include "cuda/toolchain/options.hpp"
