@@ -1,3 +1,4 @@
+// Runs a matmul and the elementwise work after it as one kernel. docs/fusion.md is the guide.
 #pragma once
 
 #include <cstdint>
@@ -14,61 +15,68 @@
 
 namespace preheat {
 
+/// The implementations of a fusion. They are asked in this order, and the first that accepts the inputs runs.
 enum class Executor : std::uint8_t {
-  hopper,      ///< TMA and WGMMA, on sm_90.
+  hopper,      ///< A persistent kernel that uses TMA and WGMMA. It needs sm_90.
   collective,  ///< A stock CUTLASS GEMM, built by nvcc. It is off unless enabled.
-  portable,    ///< Tensor cores on sm_80 and later, with any alignment and strides.
+  portable,    ///< A slower kernel for sm_80 and later, which takes any alignment and strides.
 };
 
 std::string_view to_string(Executor executor);
 
 struct FusionOptions {
-  std::string arch{};  ///< Empty means the GPU at hand.
-  std::vector<Executor> enable{};
-  std::vector<Executor> disable{};
-  std::optional<Executor> force{};  ///< No other is asked.
-  /// Takes the heuristic's place, in whole or in part: "tile=128x256,cluster=2x1,stages=4,group=8".
+  std::string arch{};               ///< The target, such as "sm_90". If it is empty, the GPU in use decides.
+  std::vector<Executor> enable{};   ///< Turns on executors that are off by default.
+  std::vector<Executor> disable{};  ///< These executors are never asked.
+  std::optional<Executor> force{};  ///< If this is set, no other executor is asked.
+  /// Fixes any parts of the schedule, as in "tile=128x256,cluster=2x1,stages=4,group=8". A heuristic chooses the rest.
   std::string schedule{};
-  bool fast_accumulation = false;  ///< FP8 products are summed in the tensor cores alone, which keep fewer bits.
+  /// Sums FP8 products in the tensor cores alone, which is faster but keeps only about 14 bits of the sum.
+  bool fast_accumulation = false;
 };
 
-/// An array, or a number. To ask about a fusion, and not run it, an array needs no data.
+/// An array, or a number. Only `run` and `tune` need an array's data; the other functions accept a null pointer.
 using FusionInput = std::variant<ArrayView, double>;
 
-/// What the scheduler makes of some inputs.
+/// Says how a fusion would run for some inputs, or why it cannot.
 struct FusionPlan {
-  std::optional<Executor> executor{};         ///< The first that accepts.
-  std::string schedule{};                     ///< As `FusionOptions::schedule` takes it.
-  std::map<Executor, std::string> reasons{};  ///< Of each that does not accept.
+  std::optional<Executor> executor{};         ///< The first executor that accepts, if any does.
+  std::string schedule{};                     ///< Its schedule, in the form of `FusionOptions::schedule`.
+  std::map<Executor, std::string> reasons{};  ///< The reason of each executor that does not accept.
 };
 
-/// A line for each executor.
+/// Returns one line for each executor, with its answer.
 std::string to_string(const FusionPlan& plan);
 
-/// A graph as one kernel. Sizes are run-time values, and a kernel is compiled when it is first needed. Copies share
-/// their kernels, and are safe to use from any thread. Keep one alive for as long as a CUDA graph holds its launch.
+/// Runs a graph as one kernel. Sizes are run-time values, so a few kernels serve all shapes, and each is compiled when
+/// it is first needed. Copies share their kernels, and are safe to use from any thread. Keep a copy alive for as long
+/// as a CUDA graph holds one of its launches.
 ///
-/// `inputs` are in the order of the graph's. Where `outputs` may be left out, they count as contiguous.
+/// In every function, `inputs` are in the order of `Graph::inputs`. If `outputs` are left out, they are taken to be
+/// contiguous.
 class Fusion {
  public:
   explicit Fusion(Graph graph, FusionOptions options = {}, Compiler compiler = Compiler::shared());
 
+  /// Returns the dtype and the shape of each output, so that the caller can allocate them.
   [[nodiscard]] std::vector<ArrayType> output_types(const std::vector<FusionInput>& inputs) const;
-  /// An output may be the very array of an elementwise input, and must overlap nothing else.
+  /// Launches the kernel on `stream`, and does not wait for it. An output may be exactly the same array as an
+  /// elementwise input, and must not overlap anything else.
   void run(const std::vector<FusionInput>& inputs, const std::vector<ArrayView>& outputs,
            CUstream_st* stream = nullptr) const;
 
-  /// Asks every executor, and compiles nothing.
+  /// Returns every executor's answer for these arrays. It compiles nothing.
   [[nodiscard]] FusionPlan explain(const std::vector<FusionInput>& inputs,
                                    const std::vector<ArrayView>& outputs = {}) const;
-  /// The kernel that `run` would launch.
+  /// Compiles and returns the kernel that `run` would launch.
   // NOLINTNEXTLINE(modernize-use-nodiscard): wanted for its effect
   Artifact compile(const std::vector<FusionInput>& inputs, const std::vector<ArrayView>& outputs = {}) const;
-  /// Every kernel that inputs of these dtypes and layouts can need, whatever their sizes. A `PackCapture` gathers them.
+  /// Compiles, in parallel, every kernel that inputs of these dtypes and layouts can need at any sizes. Call it under a
+  /// `PackCapture` to put them in a pack.
   // NOLINTNEXTLINE(modernize-use-nodiscard): wanted for its effect
   std::vector<Artifact> compile_all(const std::vector<FusionInput>& inputs) const;
-  /// Times the schedules, or recalls the winner. From then on, `run` uses it for these sizes. An output may
-  /// be an input only with a `reset`.
+  /// Times the candidate schedules, or recalls a stored winner. From then on, `run` uses the winner for these sizes.
+  /// Timing launches many times, so an output may also be an input only if `TuneOptions::reset` is set.
   // NOLINTNEXTLINE(modernize-use-nodiscard): wanted for its effect
   Tuning tune(const std::vector<FusionInput>& inputs, const std::vector<ArrayView>& outputs,
               CUstream_st* stream = nullptr, const TuneOptions& options = {}) const;

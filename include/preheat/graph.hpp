@@ -1,4 +1,4 @@
-// What a fusion computes. docs/fusion.md gives the meaning of each operation.
+// Builds the graph that a `Fusion` computes. docs/fusion.md gives the meaning of each operation.
 #pragma once
 
 #include <array>
@@ -18,8 +18,9 @@ class Value {
  public:
   struct Node;
   explicit Value(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
-  /// A constant, which is compiled in.
+  /// Makes a constant, which is rounded to f32 and compiled into the kernel.
   Value(double number);
+  /// Makes an input, for which each call passes an array or a number. `name` must be an identifier.
   static Value input(std::string name);
 
  private:
@@ -30,7 +31,8 @@ class Value {
 /// Swaps the last two dimensions of an input.
 Value transpose(const Value& x);
 Value matmul(const Value& a, const Value& b);
-/// Of FP8 operands, with one scale each or one for each row of `a` and column of `b`; or of NVFP4 ones.
+/// Multiplies FP8 or NVFP4 operands. An FP8 operand has a single scale, or one for each row of `a` or column of `b`. An
+/// NVFP4 operand has one for every 16 values along K.
 Value scaled_matmul(const Value& a, const Value& b, const Value& scale_a, const Value& scale_b);
 
 Value operator+(const Value& x, const Value& y);
@@ -49,26 +51,30 @@ Value relu(const Value& x);
 Value silu(const Value& x);
 Value gelu(const Value& x);
 Value gelu_tanh(const Value& x);
-/// Rounds to `dtype`. As an output, it has that dtype.
+/// Rounds `x` to `dtype`. If the result is an output of the graph, that output has this dtype.
 Value cast(const Value& x, Dtype dtype);
-/// Two outputs: the packed values, and a scale for each 16 of them, as a matrix or in the hardware's blocked layout.
+/// Quantises `x` to NVFP4. Returns the packed values, and a matrix with a scale for every 16 of them. Both can only be
+/// outputs of the graph.
 std::array<Value, 2> to_nvfp4(const Value& x);
+/// Does the same, with the scales in the blocked layout that Blackwell's tensor cores read.
 std::array<Value, 2> to_blocked_nvfp4(const Value& x);
-/// A reduction. A graph may hold one, and no executor takes it.
+/// Sums along an axis. A graph may hold this reduction, but no executor accepts such a graph.
 Value sum(const Value& x, int axis = -1);
 
-/// Outputs as functions of inputs, checked and in canonical form. It is immutable, and copies are cheap.
+/// A list of outputs as functions of a list of inputs. The constructor checks them and merges repeated subexpressions.
+/// A graph is immutable, and copies are cheap.
 class Graph {
  public:
   struct Contents;
   Graph(const std::vector<Value>& inputs, const std::vector<Value>& outputs);
-  /// Such as "h = x @ w.T + bias; silu(h) * r, h". With no `inputs`, they are its names in the order that they appear.
+  /// Parses an expression such as "h = x @ w.T + bias; silu(h) * r, h". If `inputs` is empty, the inputs are the names
+  /// that the expression does not assign, in the order in which they appear.
   static Graph parse(std::string_view expression, const std::vector<std::string>& inputs = {});
 
   [[nodiscard]] const std::vector<std::string>& inputs() const;
   [[nodiscard]] std::size_t output_count() const;
-  /// The same for graphs that differ only in their names, in what they repeat, or in the order of a commutative
-  /// operation's operands.
+  /// Returns a hash of the graph. It is the same for graphs that differ only in their names, in repeated
+  /// subexpressions, or in the order of a commutative operation's operands.
   [[nodiscard]] const std::string& key() const;
 
  private:
@@ -76,7 +82,7 @@ class Graph {
   std::shared_ptr<const Contents> contents_;
 };
 
-/// As `Graph::parse` reads it, given the inputs.
+/// Returns an expression from which `Graph::parse`, given the same inputs, makes an equal graph.
 std::string to_string(const Graph& graph);
 
 }  // namespace preheat

@@ -1,25 +1,32 @@
-// The epilogue is one topological visitor. Its nodes are the accumulator, the loads, and for each output a computation
-// from all of those, so their number does not grow with the form's steps. The last output is CUTLASS's D.
+// The epilogue is a single `Sm90TopologicalVisitor`, which is CUTLASS's epilogue visitor for a graph with shared nodes.
+// Its leaves are the accumulator and the loads. Each output has one `Sm90Compute` node that takes all the leaves and
+// runs the generated `evaluate`, so the depth of CUTLASS's templates does not grow with the number of steps. The last
+// output is CUTLASS's D, and each of the others has an `Sm90AuxStore`.
 #include "kernels/fusion/collective_source.hpp"
+
+#include <algorithm>
 
 #include <fmt/core.h>
 
+#include "compile/worker/device_headers.hpp"
 #include "cuda/types/dtypes.hpp"
 #include "kernels/fusion/epilogue.hpp"
 #include "kernels/fusion/tma.hpp"
 #include "util/strings.hpp"
 
-namespace preheat::fusion::stock {
+namespace preheat::fusion::collective {
 namespace {
 
-constexpr std::string_view preamble = R"(#include <cutlass/cutlass.h>
+constexpr std::string_view cutlass_includes = R"(#include <cutlass/cutlass.h>
 
 #include <cute/tensor.hpp>
 #include <cutlass/epilogue/collective/collective_builder.hpp>
 #include <cutlass/gemm/collective/collective_builder.hpp>
 #include <cutlass/gemm/device/gemm_universal_adapter.h>
 #include <cutlass/gemm/kernel/gemm_universal.hpp>
+)";
 
+constexpr std::string_view common_declarations = R"(
 namespace fused {
 
 namespace epilogue = cutlass::epilogue;
@@ -45,37 +52,9 @@ struct Argument {
   int64_t stride, batch_stride;
   float number;
 };
-
-namespace op {
-
-CUTLASS_DEVICE float add(float x, float y) { return x + y; }
-CUTLASS_DEVICE float subtract(float x, float y) { return x - y; }
-CUTLASS_DEVICE float multiply(float x, float y) { return x * y; }
-CUTLASS_DEVICE float divide(float x, float y) { return x / y; }
-CUTLASS_DEVICE float negate(float x) { return -x; }
-CUTLASS_DEVICE float abs(float x) { return fabsf(x); }
-CUTLASS_DEVICE float minimum(float x, float y) {
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
-  return x;
-}
-CUTLASS_DEVICE float maximum(float x, float y) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
-  return x;
-}
-CUTLASS_DEVICE float exp(float x) { return expf(x); }
-CUTLASS_DEVICE float tanh(float x) { return tanhf(x); }
-CUTLASS_DEVICE float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
-CUTLASS_DEVICE float relu(float x) { return maximum(x, 0); }
-CUTLASS_DEVICE float silu(float x) { return x * sigmoid(x); }
-CUTLASS_DEVICE float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
-CUTLASS_DEVICE float gelu_tanh(float x) { return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x)); }
-template <class Element>
-CUTLASS_DEVICE float cast(float x) { return float(Element(x)); }
-
-}  // namespace op
 )";
 
-constexpr std::string_view for_sm90 = R"(
+constexpr std::string_view sm90_config = R"(
 using Arch = cutlass::arch::Sm90;
 using OpClass = cutlass::arch::OpClassTensorOp;
 using MainloopA = A;
@@ -92,7 +71,7 @@ template <class Arguments>
 void bind_block_scales(Arguments&, cute::Shape<int, int, int, int>, const Argument*) {}
 )";
 
-constexpr std::string_view for_sm100 = R"(
+constexpr std::string_view sm100_config = R"(
 using Arch = cutlass::arch::Sm100;
 using OpClass = cutlass::arch::OpClassBlockScaledTensorOp;
 using MainloopA = cutlass::nv_float4_t<A>;
@@ -123,8 +102,9 @@ void bind_block_scales(Arguments& mainloop, cute::Shape<int, int, int, int> shap
 }
 )";
 
-/// Each node has CUTLASS's `Op`, the nodes that are its `Inputs`, and the `Op`'s arguments from the library's.
-constexpr std::string_view node_kinds = R"(
+/// The kinds of node in the visitor. Each has CUTLASS's visitor as `Op`, the indices of the nodes that feed it as
+/// `Inputs`, and a function `bind`, which makes the `Op`'s arguments from the library's. `Slot` indexes the latter.
+constexpr std::string_view visitor_nodes = R"(
 constexpr auto to_nearest = cutlass::FloatRoundStyle::round_to_nearest;
 template <class Element>
 constexpr int alignment = 128 / cutlass::sizeof_bits<Element>::value;
@@ -148,7 +128,7 @@ struct Number : Leaf {
 };
 
 template <int Slot, class Element>
-struct Scalar : Leaf {
+struct ScalarBroadcast : Leaf {
   using Op = evt::Sm90ScalarBroadcast<Element, cute::Stride<_0, _0, int64_t>>;
   static typename Op::Arguments bind(const Argument* all) {
     typename Op::Arguments bound{};
@@ -159,7 +139,7 @@ struct Scalar : Leaf {
 };
 
 template <int Slot, class Element>
-struct Row : Leaf {
+struct RowBroadcast : Leaf {
   using Op = evt::Sm90RowBroadcast<0, Tile, Element, float, cute::Stride<_0, _1, int64_t>, 1>;
   static typename Op::Arguments bind(const Argument* all) {
     return {static_cast<const Element*>(all[Slot].data), Element(0), {_0{}, _1{}, all[Slot].batch_stride}};
@@ -167,7 +147,7 @@ struct Row : Leaf {
 };
 
 template <int Slot, class Element>
-struct Column : Leaf {
+struct ColumnBroadcast : Leaf {
   using Op = evt::Sm90ColBroadcast<0, Tile, Element, float, cute::Stride<_1, _0, int64_t>, 1>;
   static typename Op::Arguments bind(const Argument* all) {
     return {static_cast<const Element*>(all[Slot].data), Element(0), {_1{}, _0{}, all[Slot].batch_stride}};
@@ -175,7 +155,7 @@ struct Column : Leaf {
 };
 
 template <int Slot, class Element>
-struct Whole : Leaf {
+struct AuxTensor : Leaf {
   using Via = LoadStaging<Element>;
   using Op = evt::Sm90AuxLoad<Via::Stages, typename Via::EpilogueTile, Element, typename Via::Stride,
                               typename Via::SmemLayoutAtom, typename Via::CopyOpS2R>;
@@ -192,7 +172,8 @@ struct Compute {
     CUTLASS_DEVICE Fragment operator()(const Fragments&... inputs) const {
       Fragment result;
       CUTLASS_PRAGMA_UNROLL
-      for (int i = 0; i < int(Fragment::kElements); ++i) result[i] = evaluate<Output>(inputs[i]...);
+      for (int i = 0; i < int(Fragment::kElements); ++i)
+        result[i] = preheat::fusion::device::evaluate<Output>(inputs[i]...);
       return result;
     }
   };
@@ -218,7 +199,7 @@ struct Dag {
   static typename Op::Arguments bind(const Argument* all) { return {Nodes::bind(all)...}; }
 };
 
-// The topological visitor needs three nodes.
+// The topological visitor needs at least three nodes, so an epilogue with no loads and one output is a tree.
 template <class Root>
 struct Dag<Accumulator, Root> {
   using Op = evt::Sm90EVT<typename Root::Op, Accumulator::Op>;
@@ -226,8 +207,9 @@ struct Dag<Accumulator, Root> {
 };
 )";
 
-// `can_implement` is not asked. The generator has made its checks already, without its products of sizes in an int and
-// its demand that block scales be packed along the batch. The default tile schedulers need no workspace.
+// The entry does not call `can_implement`. collective.cpp has made the same checks already, and CUTLASS's own would
+// reject valid problems: they multiply sizes in an int, and demand that block scales be packed along the batch. It
+// passes no workspace, because the default tile schedulers need none.
 constexpr std::string_view gemm_and_entry = R"(
 using Epilogue = epilogue::collective::CollectiveBuilder<
     Arch, OpClass, Tile, Cluster, epilogue::collective::EpilogueTileAuto, float, float, void, RowMajor, alignment<D>, D,
@@ -238,7 +220,8 @@ using Mainloop = gemm::collective::CollectiveBuilder<
 using Kernel = gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue>;
 static_assert(Mainloop::DispatchPolicy::Stages >= 2 && Kernel::SharedStorageSize <= 227 * 1024);
 
-// CUTLASS drops the runtime's error. One that lasts, such as the wrong GPU or an earlier fault, shows in any call.
+// CUTLASS discards the runtime's error code. A lasting error, such as the wrong GPU or an earlier fault, shows again in
+// any call, so this makes a harmless one.
 const char* explain(cutlass::Status status) {
   cudaFuncAttributes attributes;
   cudaFuncGetAttributes(&attributes, cutlass::device_kernel<Kernel>);
@@ -276,8 +259,8 @@ std::string_view mainloop_schedule(const Problem& problem) {
 std::size_t first_load_slot(const Problem& problem) { return 2 + problem.block_scales.size(); }
 std::size_t first_store_slot(const Problem& problem) { return first_load_slot(problem) + problem.loads.size(); }
 
-/// CUTLASS names B's layout as that of a matrix with K rows.
-std::string render_choices(const Problem& problem) {
+/// Returns the declarations that depend on the problem. CUTLASS describes B as K by N, so a K-major B is `ColumnMajor`.
+std::string render_types(const Problem& problem) {
   return fmt::format(
       R"(
 using A = {};
@@ -292,27 +275,39 @@ constexpr int leaves = {};
 constexpr int slot_of_d = {};
 )",
       short_name(problem.a.dtype), short_name(problem.b.dtype), short_name(problem.stores.back().dtype),
-      is_along_k(problem.a) ? "RowMajor" : "ColumnMajor", is_along_k(problem.b) ? "ColumnMajor" : "RowMajor", tile.m,
+      is_k_major(problem.a) ? "RowMajor" : "ColumnMajor", is_k_major(problem.b) ? "ColumnMajor" : "RowMajor", tile.m,
       tile.n, problem.is_nvfp4() ? 256 : 128 / size_of(problem.a.dtype), cluster.m, cluster.n,
       mainloop_schedule(problem), 1 + problem.loads.size(), first_store_slot(problem) + problem.stores.size() - 1);
 }
 
-/// The optimiser drops the steps that an output does not need, and merges those that several share.
+/// Returns the text of one of our device headers, to be pasted into the source. An #include would not work: only
+/// NVRTC's workers can see the embedded headers, and an in-memory header would become part of the key by which packs
+/// find the library. The `#pragma once` is left out, since it draws a warning in a main file.
+std::string pasted_header(std::string_view path) {
+  constexpr std::string_view pragma = "#pragma once";
+  std::string text(std::ranges::find(device_headers(), path, &DeviceHeader::path)->text);
+  return text.erase(text.find(pragma), pragma.size());
+}
+
+/// Returns `evaluate<Output>`, which computes one element of one output. Every instantiation has all the steps; the
+/// optimiser drops those that its output does not need, and merges those that several outputs share.
 std::string render_evaluate(const Problem& problem) {
   return fmt::format(R"(
+namespace preheat::fusion::device {{
 template <int Output, class... Loads>
-CUTLASS_DEVICE float evaluate(float sum, Loads... loads) {{
+CUTLASS_DEVICE float evaluate(float acc, Loads... loads) {{
   [[maybe_unused]] const float in[]{{loads..., 0}};
   float out[{}];
 {}  return out[Output];
 }}
+}}  // namespace preheat::fusion::device
 )",
                      problem.stores.size(), render_steps(problem));
 }
 
 std::string render_load(const Tensor& load, std::size_t slot) {
   if (load.number) return fmt::format("Number<{}>", slot);
-  return fmt::format("{}<{}, {}>", name_of(load.access()), slot, short_name(load.dtype));
+  return fmt::format("{}<{}, {}>", visitor_name(load.broadcast()), slot, short_name(load.dtype));
 }
 
 std::string render_visitor(const Problem& problem) {
@@ -332,8 +327,10 @@ std::string render_visitor(const Problem& problem) {
 }  // namespace
 
 std::string render_source(const Problem& problem) {
-  return fmt::format("{}{}{}{}{}{}{}", preamble, render_choices(problem), render_evaluate(problem),
-                     problem.is_nvfp4() ? for_sm100 : for_sm90, node_kinds, render_visitor(problem), gemm_and_entry);
+  return fmt::format("{}{}{}{}{}{}{}{}{}{}", cutlass_includes, pasted_header("fusion/elements.cuh"),
+                     pasted_header("fusion/operations.cuh"), render_evaluate(problem), common_declarations,
+                     render_types(problem), problem.is_nvfp4() ? sm100_config : sm90_config, visitor_nodes,
+                     render_visitor(problem), gemm_and_entry);
 }
 
-}  // namespace preheat::fusion::stock
+}  // namespace preheat::fusion::collective

@@ -1,4 +1,4 @@
-// The source of a stock CUTLASS GEMM, and how the library that is built from it is called.
+// Writes the source of the `collective` executor's library, and declares the interface through which it is called.
 #pragma once
 
 #include <string>
@@ -8,14 +8,14 @@
 
 struct CUstream_st;
 
-namespace preheat::fusion::stock {
+namespace preheat::fusion::collective {
 
-/// With 128 bytes of K. The registers hold it even with the second set of sums that FP8 needs.
+/// The only tile, whose k-tile has 128 bytes. It fits in registers even with the second accumulator that FP8 needs.
 constexpr Extent tile{128, 128};
 constexpr Extent cluster{2, 1};
 
-// The source declares these three again, and packs hold libraries that were built from it. A change to them needs a new
-// version in the spec.
+// `Sizes`, `Argument` and `Entry` are the library's ABI, and the generated source declares them again. Packs hold
+// libraries from earlier releases, so a change to any of them needs a new version in the spec ("collective 1").
 
 struct Sizes {
   int m;
@@ -24,18 +24,19 @@ struct Sizes {
   int batch;
 };
 
-/// Strides are in values, so an FP4 operand's are twice its `Tensor`'s.
+/// A tensor or a number. Strides count values, so those of an FP4 operand are twice those of its `Tensor`.
 struct Argument {
   void* data;
-  std::int64_t stride;  ///< Of a matrix, in the direction that is not contiguous.
+  std::int64_t stride;  ///< The leading dimension: the stride in the direction that is not contiguous.
   std::int64_t batch_stride;
   float number;
 };
 
-/// `arguments` are a, b, the block scales, the loads and the stores. Returns null, or why it did not launch.
-using Entry = const char*(const Sizes* sizes, const Argument* arguments, int sms, CUstream_st* stream);
+/// Launches the GEMM. `arguments` holds A, B, any block scales, the loads and the stores, in that order. Returns null
+/// on success, and otherwise a message.
+using Entry = const char*(const Sizes* sizes, const Argument* arguments, int sm_count, CUstream_st* stream);
 constexpr const char* entry_name = "fused_gemm";
 
 std::string render_source(const Problem& problem);
 
-}  // namespace preheat::fusion::stock
+}  // namespace preheat::fusion::collective

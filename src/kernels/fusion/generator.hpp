@@ -1,4 +1,4 @@
-// What the scheduler asks of an executor. All but `launch` are pure functions.
+// The interface behind each `Executor`. To add an executor, implement `Generator` and list it in scheduler.cpp.
 #pragma once
 
 #include <preheat/library.hpp>
@@ -9,42 +9,51 @@
 
 namespace preheat::fusion {
 
+/// All that scheduling knows about the GPU.
 struct Machine {
   Target target;
-  int sms = 0;
+  int sm_count = 0;
 };
 
-/// How many clusters' worth of tiles there are.
-inline std::int64_t count_clusters(const Problem& problem, const Schedule& schedule) {
+/// Returns the number of cluster tiles in the whole batch. A cluster tile is what one cluster computes at a time.
+inline std::int64_t count_cluster_tiles(const Problem& problem, const Schedule& schedule) {
   return problem.batch * ceil_div(problem.m, schedule.tile.m * schedule.cluster.m) *
          ceil_div(problem.n, schedule.tile.n * schedule.cluster.n);
 }
 
-using Code = std::variant<Kernel, Library>;
+/// What a generator's request compiles to: a kernel, or a shared library that launches its own kernel.
+using KernelCode = std::variant<Kernel, Library>;
 
+/// Decides whether it can run a problem, offers schedules for it, writes the kernel's source, and launches the kernel.
+/// A generator has no state, and neither compiles nor caches. All but `launch` are pure functions, which need no GPU.
+///
+/// A rejection is a clause that `explain` prints after the executor's name, or an empty string if there is none.
 class Generator {
  public:
   virtual ~Generator() = default;
 
-  /// Why it takes no problem with these dtypes and accesses on this target; empty if it takes some.
-  [[nodiscard]] virtual std::string refuse_kind(const Problem& problem, const Target& target) const = 0;
-  /// Of a kind that it takes: why not with these sizes, strides and addresses; empty if it accepts.
-  [[nodiscard]] virtual std::string refuse_arrays(const Problem& problem) const = 0;
-  /// At least one, the likely fastest first. Problems of one kind have the same tiles, whatever their sizes.
+  /// Returns why it can run no problem with these dtypes and broadcasts on this target, whatever the sizes. Compiling
+  /// ahead asks only this, since the sizes are not known then.
+  [[nodiscard]] virtual std::string rejection_for_types(const Problem& problem, const Target& target) const = 0;
+  /// Returns why it cannot run these sizes, strides and addresses, given that it accepts the types.
+  [[nodiscard]] virtual std::string rejection_for_arrays(const Problem& problem) const = 0;
+  /// Returns at least one schedule, with the one that should be fastest first. The sizes may change the order but not
+  /// the set of tiles, so that a pack which was made for some sizes serves all.
   [[nodiscard]] virtual std::vector<Schedule> schedules(const Problem& problem, const Machine& machine) const = 0;
 
-  /// All that the kernel depends on, and no size. Packs know the kernel by it, so it names the version of the kernel's
-  /// parameters, and whatever is launched under one spec must stay the same in every release.
+  /// Returns a text that states all that the compiled kernel depends on, and no size. Packs identify a kernel by this
+  /// text in place of its source, so a later release launches kernels that an earlier one compiled. The text therefore
+  /// includes a version, which must change whenever the kernel's parameters or the way to launch it do.
   [[nodiscard]] virtual std::string spec(const Problem& problem, const Schedule& schedule) const = 0;
-  /// One that names no target is given the user's.
+  /// Returns the request that compiles the kernel. If it names no target, the caller fills in the user's.
   [[nodiscard]] virtual Request request(const Problem& problem, const Schedule& schedule) const = 0;
-  /// The device's context is current, and the problem is not empty.
-  virtual void launch(const Code& code, const Problem& problem, const Schedule& schedule, const Machine& machine,
+  /// Launches the kernel. The device's context must be current, and the problem must not be empty.
+  virtual void launch(const KernelCode& code, const Problem& problem, const Schedule& schedule, const Machine& machine,
                       CUstream_st* stream) const = 0;
 };
 
-const Generator& hopper();
-const Generator& collective();
-const Generator& portable();
+const Generator& hopper_generator();
+const Generator& collective_generator();
+const Generator& portable_generator();
 
 }  // namespace preheat::fusion

@@ -1,4 +1,4 @@
-// From values to a graph in canonical form.
+// Turns the values that a user has built into a graph in canonical form, and computes its key.
 #include "kernels/fusion/graph.hpp"
 
 #include <algorithm>
@@ -16,58 +16,60 @@
 namespace preheat {
 namespace {
 
-/// Gives each value a key that covers all below it, and each distinct key a node.
+/// Eliminates common subexpressions. Each value gets a key, which is a hash of its operation and its operands' keys,
+/// and each distinct key gets one node of the graph.
 class Flattener {
  public:
   explicit Flattener(Graph::Contents& graph) : graph_(graph) {}
 
-  std::size_t place_of(const Value& value) {
-    const Seen& seen = see(value);
-    if (const auto found = places_.find(seen.key); found != places_.end()) return found->second;
+  std::size_t node_index_of(const Value& value) {
+    const ValueInfo& info = info_of(value);
+    if (const auto found = node_indices_.find(info.key); found != node_indices_.end()) return found->second;
     const Value::Node& node = node_of(value);
-    Graph::Contents::Node added{node.op, {}, seen.input, node.constant, node.dtype};
-    for (const Value& operand : seen.operands) added.operands.push_back(place_of(operand));
+    Graph::Contents::Node added{node.op, {}, info.input, node.constant, node.dtype};
+    for (const Value& operand : info.operands) added.operands.push_back(node_index_of(operand));
     if (graph_.nodes.size() == limits::graph_nodes)
       reject("a graph may have at most {} distinct operations, inputs and constants", limits::graph_nodes);
     graph_.nodes.push_back(std::move(added));
-    return places_[seen.key] = graph_.nodes.size() - 1;
+    return node_indices_[info.key] = graph_.nodes.size() - 1;
   }
 
-  const std::string& key_of(const Value& value) { return see(value).key; }
+  const std::string& key_of(const Value& value) { return info_of(value).key; }
 
  private:
-  struct Seen {
+  struct ValueInfo {
     std::string key;
     std::vector<Value> operands;  ///< In canonical order.
     std::size_t input = 0;
   };
 
-  const Seen& see(const Value& value) {
+  const ValueInfo& info_of(const Value& value) {
     const Value::Node& node = node_of(value);
-    if (const auto found = seen_.find(&node); found != seen_.end()) return found->second;
-    Seen seen{{}, node.operands};
-    if (node.op == fusion::Op::input) seen.input = index_of(node.name);
+    if (const auto found = infos_.find(&node); found != infos_.end()) return found->second;
+    ValueInfo info{{}, node.operands};
+    if (node.op == fusion::Op::input) info.input = input_index_of(node.name);
     std::vector<std::string> keys(node.operands.size());
     std::ranges::transform(node.operands, keys.begin(), [&](const Value& operand) { return key_of(operand); });
-    if (facts_of(node.op).commutes) {
+    if (traits_of(node.op).commutes) {
       std::ranges::sort(keys);
-      if (rank_of(seen.operands[1]) < rank_of(seen.operands[0])) std::swap(seen.operands[0], seen.operands[1]);
+      if (operand_rank(info.operands[1]) < operand_rank(info.operands[0]))
+        std::swap(info.operands[0], info.operands[1]);
     }
     Fields key;
-    key.add("op", facts_of(node.op).name).add("input", seen.input).add("dtype", short_name(node.dtype));
+    key.add("op", traits_of(node.op).name).add("input", info.input).add("dtype", short_name(node.dtype));
     key.add("constant", std::bit_cast<std::uint32_t>(node.constant));
     for (const std::string& operand : keys) key.add("operand", operand);
-    seen.key = key.digest();
-    return seen_[&node] = std::move(seen);
+    info.key = key.digest();
+    return infos_[&node] = std::move(info);
   }
 
-  /// The deeper first and constants last, as people write them. Kernels' specs follow this order, so it must not depend
-  /// on that of the inputs.
-  static std::pair<std::size_t, bool> rank_of(const Value& value) {
+  /// Orders a commutative operation's operands as people write them, with the deeper one first and a constant last.
+  /// Sorting by key would be simpler, but keys depend on the order of the inputs, and a kernel's spec must not.
+  static std::pair<std::size_t, bool> operand_rank(const Value& value) {
     return {limits::graph_depth - node_of(value).depth, node_of(value).op == fusion::Op::constant};
   }
 
-  [[nodiscard]] std::size_t index_of(const std::string& name) const {
+  [[nodiscard]] std::size_t input_index_of(const std::string& name) const {
     const auto found = std::ranges::find(graph_.inputs, name);
     if (found == graph_.inputs.end())
       reject("'{}' is not among the graph's inputs: {}", name, join(graph_.inputs, ", "));
@@ -75,8 +77,8 @@ class Flattener {
   }
 
   Graph::Contents& graph_;
-  std::map<const Value::Node*, Seen> seen_;
-  std::map<std::string, std::size_t> places_;
+  std::map<const Value::Node*, ValueInfo> infos_;
+  std::map<std::string, std::size_t> node_indices_;
 };
 
 }  // namespace
@@ -89,7 +91,9 @@ Graph::Graph(const std::vector<Value>& inputs, const std::vector<Value>& outputs
   Contents graph;
   for (const Value& input : inputs) {
     const Value::Node& node = node_of(input);
-    if (node.op != fusion::Op::input) reject("input {} of the graph is no Value::input", graph.inputs.size() + 1);
+    if (node.op != fusion::Op::input)
+      reject("input {} of the graph is a constant or a computed value; expected one from Value::input",
+             graph.inputs.size() + 1);
     if (std::ranges::count(graph.inputs, node.name) != 0) reject("two inputs are named '{}'", node.name);
     graph.inputs.push_back(node.name);
   }
@@ -97,7 +101,7 @@ Graph::Graph(const std::vector<Value>& inputs, const std::vector<Value>& outputs
   Fields key;
   key.add("inputs", inputs.size());
   for (const Value& output : outputs) {
-    graph.outputs.push_back(flattener.place_of(output));
+    graph.outputs.push_back(flattener.node_index_of(output));
     key.add("output", flattener.key_of(output));
   }
   graph.key = key.digest();

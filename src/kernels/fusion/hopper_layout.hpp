@@ -1,48 +1,49 @@
-// How the Hopper kernel divides its work and its shared memory.
+// How the Hopper kernel divides its shared memory between the mainloop's stages and the epilogue's buffers.
 #pragma once
 
 #include "kernels/fusion/generator.hpp"
-#include "kernels/fusion/tma.hpp"
 
 namespace preheat::fusion {
 
-/// Whether the kernel moves FP8 sums out of the tensor cores after each stage.
+/// Returns whether the kernel adds each k-tile's FP8 products to the accumulator outside the tensor cores, which is
+/// more accurate and needs a second set of registers.
 inline bool promotes(const Problem& problem) { return problem.is_fp8() && !problem.fast_accumulation; }
 
-/// A load or store that passes through shared memory.
-struct Staged {
+/// An input or an output of the epilogue that TMA moves through shared memory: any whole matrix but NVFP4's scales.
+struct StagedTensor {
   const Tensor* tensor;
-  std::int64_t columns;  ///< In elements.
+  std::int64_t columns;  ///< The elements in a row, which for NVFP4 are half as many as the values.
   bool is_store;
 
-  /// Of a row of this many values.
-  [[nodiscard]] int bytes(int values) const;
-  /// Of its part of a buffer, which starts where the widest swizzle does.
-  [[nodiscard]] int room(int chunk) const;
+  /// Returns the bytes that this many values of a row take.
+  [[nodiscard]] int row_bytes(int values) const;
+  /// Returns the bytes that a subtile takes in a buffer. That is a multiple of 1 KiB, so that the next tensor's subtile
+  /// has the alignment that TMA's swizzle needs.
+  [[nodiscard]] int subtile_bytes(int subtile_n) const;
 };
 
-/// The loads first.
-std::vector<Staged> staged_tensors(const Problem& problem);
+/// Returns the staged inputs and then the staged outputs, which is the order of their tensor maps.
+std::vector<StagedTensor> staged_tensors(const Problem& problem);
 
-/// Kernels in packs were compiled with it, so a change needs a new version in the spec.
+/// The sizes of the parts of shared memory. The fields have the meanings of their namesakes in
+/// device/fusion/hopper.cuh.
+///
+/// They are compiled into a kernel, and worked out again at each launch to size its shared memory and its tensor maps.
+/// Packs hold kernels from earlier releases, so any change to the result needs a new version in the kernel's spec.
 struct HopperLayout {
   HopperLayout(const Problem& problem, const Schedule& schedule);
 
+  /// Returns the dynamic shared memory that a block needs with this many stages.
   [[nodiscard]] int shared_bytes(int stages) const;
 
   int stage_bytes;
-  bool is_unrolled;  ///< The loop over chunks.
-  int chunk = 0;     ///< The columns that an epilogue takes at a time.
+  bool unroll_subtiles;
+  int subtile_n = 0;
   int load_bytes = 0;
   int store_bytes = 0;
   int load_buffers = 1;
   int store_buffers = 1;
-  int most_stages = 0;
+  int max_stages = 0;  ///< How many stages fit beside the epilogue's buffers.
 };
-
-/// Those that suit this kind of problem and leave room for its epilogue, each with its stages.
-std::vector<Schedule> hopper_tiles(const Problem& problem);
-/// The heuristic.
-std::vector<Schedule> hopper_schedules(const Problem& problem, int sms);
 
 }  // namespace preheat::fusion

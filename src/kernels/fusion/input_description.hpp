@@ -1,21 +1,21 @@
-// Inputs that are only described, for questions that need no GPU.
+// Inputs that are given as text and have no data, so that a fusion can be explained or compiled without a GPU.
 #pragma once
 
 #include <preheat/fusion.hpp>
 
 namespace preheat::fusion {
 
-/// A contiguous array, as "bf16[4096,4096]" or "f32[]"; or "number".
+/// Parses the description of a contiguous array, such as "bf16[4096,4096]" or "f32[]", or the word "number".
 class InputDescription {
  public:
-  /// `name` is for errors.
+  /// Throws if `text` is malformed, with a message that calls the input `name`.
   InputDescription(std::string_view name, std::string_view text);
 
-  /// It points into this.
+  /// Returns the input. Its shape points into this object, which must outlive it.
   [[nodiscard]] FusionInput input() const;
 
  private:
-  std::optional<ArrayType> type_;
+  std::optional<ArrayType> type_;  ///< This is empty for a number.
 };
 
 }  // namespace preheat::fusion

@@ -10,25 +10,28 @@
 namespace preheat::fusion {
 namespace {
 
-/// The bytes of a tensor. Its tests may see an overlap in exotic layouts that have none, and never miss one.
+/// The bytes that a tensor occupies, as a start and three axes with strides that are not negative. An exact test for
+/// the overlap of strided arrays is expensive, so these tests are conservative: they never miss an overlap, but may
+/// report one for an exotic layout that has none.
 class Region {
  public:
   Region(const Tensor& of, std::int64_t batch, std::int64_t rows, std::int64_t columns)
-      : tensor(&of), start_(std::bit_cast<std::intptr_t>(of.data)), item_(size_of(of.dtype)) {
+      : tensor(&of), start_(std::bit_cast<std::intptr_t>(of.data)), item_size_(size_of(of.dtype)) {
     is_empty_ = of.number || rows == 0 || columns == 0;
     if (!is_empty_ && of.data == nullptr) reject("{} has no memory", of.name);
     axes_ = {{{of.batch_stride, batch}, {of.row_stride, rows}, {of.column_stride, columns}}};
     if (of.blocked) axes_ = {{{of.batch_stride, batch}, {1, blocked_size(rows, columns)}, {0, 1}}};
     for (Axis& axis : axes_) {
-      axis.stride *= item_;
+      axis.stride *= item_size_;
       if (axis.stride < 0) start_ += axis.stride * (axis.size - 1);
       axis.stride = std::abs(axis.stride);
     }
     std::ranges::sort(axes_, {}, &Axis::stride);
   }
 
+  /// Returns false if each axis, from the smallest stride up, steps past all that the smaller ones cover.
   [[nodiscard]] bool overlaps_itself() const {
-    std::int64_t span = item_;
+    std::int64_t span = item_size_;
     for (const Axis& axis : axes_) {
       if (axis.size > 1 && axis.stride < span) return true;
       span += axis.stride * (axis.size - 1);
@@ -39,7 +42,8 @@ class Region {
   [[nodiscard]] bool overlaps(const Region& other) const {
     if (is_empty_ || other.is_empty_ || start_ + span(0) <= other.start_ || other.start_ + other.span(0) <= start_)
       return false;
-    // Slices of one array, such as its left and right halves, keep to their own parts of some stride.
+    // The two ranges of addresses intersect, yet the tensors may only interleave, as the left and right halves of one
+    // matrix do. They are disjoint if their addresses fall in disjoint ranges modulo one of their strides.
     const auto separates = [&](const Axis& axis) {
       const std::int64_t period = axis.stride;
       if (period == 0) return false;
@@ -57,16 +61,17 @@ class Region {
     std::int64_t size;
   };
 
-  /// From its first byte to past its last, leaving out the axes that step by whole periods. 0 is no period.
+  /// Returns the distance from the first byte to just past the last. Unless `period` is 0, it leaves out the axes whose
+  /// stride is a multiple of `period`, since those do not change an address modulo `period`.
   [[nodiscard]] std::int64_t span(std::int64_t period) const {
-    std::int64_t bytes = item_;
+    std::int64_t bytes = item_size_;
     for (const Axis& axis : axes_)
       bytes += period != 0 && axis.stride % period == 0 ? 0 : axis.stride * (axis.size - 1);
     return bytes;
   }
 
   std::int64_t start_;
-  std::int64_t item_;
+  std::int64_t item_size_;
   std::array<Axis, 3> axes_{};
   bool is_empty_;
 };
@@ -78,7 +83,7 @@ bool is_same_array(const Tensor& x, const Tensor& y) {
 
 }  // namespace
 
-void check_memory(const Problem& problem, bool in_place) {
+void check_memory(const Problem& problem, bool allow_in_place) {
   const std::int64_t batch = problem.batch;
   const std::int64_t elements_of_k = problem.k / (problem.is_nvfp4() ? 2 : 1);
   std::vector<Region> others{{problem.a, batch, problem.m, elements_of_k},
@@ -98,9 +103,9 @@ void check_memory(const Problem& problem, bool in_place) {
       const Tensor& other = *others[j].tensor;
       if (!region.overlaps(others[j])) continue;
       const bool is_in_place = j >= first_load && j < first_store && is_same_array(store, other) &&
-                               problem.form->outputs[i].encoding == Encoding::plain;
+                               problem.lowered->outputs[i].encoding == Encoding::plain;
       if (!is_in_place) reject("{} overlaps {}", store.name, other.name);
-      if (!in_place)
+      if (!allow_in_place)
         reject("{} is {}, which tuning would change many times; give it another array", store.name, other.name);
     }
     others.push_back(region);

@@ -5,9 +5,9 @@
 
 namespace preheat::fusion {
 
-const OpFacts& facts_of(Op op) {
-  // In the order of `Op`.
-  static constexpr std::array<OpFacts, 25> all{{
+const OpTraits& traits_of(Op op) {
+  // The rows are in the order of `Op`.
+  static constexpr std::array<OpTraits, 25> all{{
       {"input", 0, 1},
       {"constant", 0, 0},
       {"transpose", 1, 1},

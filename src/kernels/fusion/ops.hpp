@@ -1,4 +1,4 @@
-// The operations of a graph, and what is known of each.
+// The operations that a graph can hold, and the table that describes them.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,8 @@
 
 namespace preheat::fusion {
 
-/// From `cast` on, they are elementwise.
+/// The order matters: it indexes the table in ops.cpp, and all operations from `cast` on are elementwise. To add an
+/// elementwise one, give it a row in that table and a function in device/fusion/operations.cuh.
 enum class Op : std::uint8_t {
   input,
   constant,
@@ -39,25 +40,28 @@ enum class Op : std::uint8_t {
   gelu_tanh,
 };
 
-struct OpFacts {
-  std::string_view name;  ///< Packs hold it, so it cannot change. Device code has a function of this name.
+struct OpTraits {
+  /// The name in expressions and of the device function. It is part of the keys in packs, so it cannot change.
+  std::string_view name;
   std::size_t operands;
-  int cost = 0;  ///< About how many instructions it takes for an element.
+  int cost =
+      0;  ///< Roughly the instructions that it takes for each element. The Hopper heuristic weighs epilogues by it.
   bool commutes = false;
-  char symbol = 0;  ///< If it is written as an operator.
+  char symbol = 0;  ///< The operator that spells it, or 0 if it is spelled as a function.
 };
 
-const OpFacts& facts_of(Op op);
+const OpTraits& traits_of(Op op);
 inline bool is_elementwise(Op op) { return op >= Op::cast; }
 inline bool is_matmul(Op op) { return op == Op::matmul || op == Op::scaled_matmul; }
 inline bool is_nvfp4(Op op) { return op >= Op::nvfp4_values && op <= Op::nvfp4_blocked_scales; }
 
-/// What elementwise operations can read, write and round to.
+/// Returns whether an epilogue can read, write and round to this dtype. `element_types` lists those for messages.
 bool is_element_type(Dtype dtype);
 constexpr std::string_view element_types = "f32, f16, bf16, e4m3 or e5m2";
 
-/// The function that an expression calls by this name, with all its results. `cast` is not among them. Throws if there
-/// is none, or it takes another number of arguments.
+/// Applies the function that has this name in expressions, and returns its results: two for the NVFP4 conversions, and
+/// otherwise one. It does not know `cast`, whose second argument is not a value. Throws if there is no such function,
+/// or if the number of arguments is wrong.
 std::vector<Value> call(std::string_view function, std::span<const Value> arguments);
 
 }  // namespace preheat::fusion

@@ -1,4 +1,4 @@
-// An expression as a graph. The operators bind as in Python.
+// Parses an expression into a graph, by recursive descent over this grammar. The operators bind as in Python.
 //   graph    (NAME '=' sum ';')* sum (',' sum)*
 //   sum      product (('+' | '-') product)*
 //   product  signed (('*' | '/' | '@') signed)*
@@ -22,7 +22,7 @@ namespace {
 class Parser : Scanner {
  public:
   Parser(std::string_view text, const std::vector<std::string>& inputs)
-      : Scanner(text, "the expression"), is_closed_(!inputs.empty()) {
+      : Scanner(text, "the expression"), inputs_are_listed_(!inputs.empty()) {
     for (const std::string& name : inputs) add_input(name);
   }
 
@@ -38,9 +38,10 @@ class Parser : Scanner {
   }
 
  private:
-  /// Only `to_nvfp4` and its kin give more than one.
+  /// The result of a subexpression. Only `to_nvfp4` and `to_blocked_nvfp4` give more than one value.
   using Values = std::vector<Value>;
 
+  /// Parses `NAME = sum;` if that comes next, and returns whether it did.
   bool assignment() {
     const std::size_t start = next();
     const std::string name(word());
@@ -55,16 +56,17 @@ class Parser : Scanner {
     return true;
   }
 
-  Values sum() { return chain("+-", &Parser::product); }
-  Values product() { return chain("*/@", &Parser::signed_atom); }
+  Values sum() { return binary_chain("+-", &Parser::product); }
+  Values product() { return binary_chain("*/@", &Parser::signed_atom); }
 
-  Values chain(std::string_view symbols, Values (Parser::*operand)()) {
+  /// Parses operands that are joined by any of `symbols`, which associate to the left.
+  Values binary_chain(std::string_view symbols, Values (Parser::*operand)()) {
     Values values = (this->*operand)();
     while (!rest().empty() && symbols.find(rest()[0]) != nowhere) {
       const char symbol = rest()[0];
       const std::size_t place = next();
       go_to(place + 1);
-      const std::array both{one(values, place), one((this->*operand)(), place)};
+      const std::array both{single_value(values, place), single_value((this->*operand)(), place)};
       constexpr std::array functions{"add", "subtract", "multiply", "divide", "matmul"};
       values = at(place, [&] { return fusion::call(functions.at(std::string_view("+-*/@").find(symbol)), both); });
     }
@@ -76,7 +78,7 @@ class Parser : Scanner {
     if (depth_++ > limits::graph_depth) stop(start, fmt::format("it nests more than {} deep", limits::graph_depth));
     Values values;
     if (const bool negated = accept("-"); negated || accept("+")) {
-      const Value value = one(signed_atom(), start);
+      const Value value = single_value(signed_atom(), start);
       values = {negated ? at(start, [&] { return -value; }) : value};
     } else {
       values = atom();
@@ -87,11 +89,12 @@ class Parser : Scanner {
     return values;
   }
 
+  /// Applies a `.T`, `.mT`, `[0]` or `[1]` to `values` if one comes next, and returns whether it did.
   bool suffix(Values& values) {
     const std::size_t start = next();
     if (accept(".")) {
       if (const std::string_view name = word(); name != "T" && name != "mT") stop(start, "expected .T");
-      const Value value = one(values, start);
+      const Value value = single_value(values, start);
       values = {at(start, [&] { return transpose(value); })};
       return true;
     }
@@ -115,7 +118,7 @@ class Parser : Scanner {
     if (accept("(")) return name == "cast" ? Values{rest_of_cast(start)} : rest_of_call(name, start);
     if (name == "inf" || name == "nan") return {name == "inf" ? INFINITY : NAN};
     if (!names_.contains(name)) {
-      if (is_closed_) stop(start, fmt::format("'{}' is not among the inputs", name));
+      if (inputs_are_listed_) stop(start, fmt::format("'{}' is not among the inputs", name));
       add_input(name);
     }
     return names_.at(name);
@@ -125,14 +128,14 @@ class Parser : Scanner {
     Values arguments;
     do {
       const std::size_t place = next();
-      arguments.push_back(one(sum(), place));
+      arguments.push_back(single_value(sum(), place));
     } while (accept(","));
     expect(")");
     return at(start, [&] { return fusion::call(function, arguments); });
   }
 
   Value rest_of_cast(std::size_t start) {
-    const Value value = one(sum(), start);
+    const Value value = single_value(sum(), start);
     expect(",");
     const std::size_t place = next();
     const std::optional<Dtype> dtype = find_dtype_by_any_name(word());
@@ -157,12 +160,12 @@ class Parser : Scanner {
     names_[name] = {inputs_.back()};
   }
 
-  [[nodiscard]] Value one(const Values& values, std::size_t place) const {
+  [[nodiscard]] Value single_value(const Values& values, std::size_t place) const {
     if (values.size() != 1) stop(place, "what to_nvfp4 gives can only be an output");
     return values[0];
   }
 
-  bool is_closed_;  ///< All inputs are known.
+  bool inputs_are_listed_;  ///< If so, an unknown name is an error; otherwise it declares an input.
   std::size_t depth_ = 0;
   std::vector<Value> inputs_;
   std::map<std::string, Values> names_;

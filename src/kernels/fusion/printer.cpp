@@ -1,4 +1,4 @@
-// A graph as an expression.
+// Prints a graph as an expression that `Graph::parse` reads back.
 #include <algorithm>
 
 #include <fmt/format.h>
@@ -14,7 +14,7 @@ class Printer {
  public:
   explicit Printer(const Graph::Contents& graph) : graph_(graph) {}
 
-  /// What is used more than once gets a name.
+  /// Prints the whole graph. A result with several uses is assigned to a name, so that it is printed only once.
   std::string print() {
     std::vector<int> uses(graph_.nodes.size());
     for (const std::size_t output : graph_.outputs) ++uses[output];
@@ -23,12 +23,12 @@ class Printer {
     }
     std::string text;
     for (const Node& node : graph_.nodes) {
-      Phrase phrase = phrase_of(node);
-      if (uses[phrases_.size()] > 1 && node.op > Op::transpose) {
+      Subexpression printed = print_node(node);
+      if (uses[printed_.size()] > 1 && node.op > Op::transpose) {
         const std::string name = new_name();
-        text += fmt::format("{} = {}; ", name, std::exchange(phrase, {name, tight}).text);
+        text += fmt::format("{} = {}; ", name, std::exchange(printed, {name, primary}).text);
       }
-      phrases_.push_back(std::move(phrase));
+      printed_.push_back(std::move(printed));
     }
     return text + list(graph_.outputs);
   }
@@ -36,38 +36,40 @@ class Printer {
  private:
   using Op = fusion::Op;
   using Node = Graph::Contents::Node;
-  enum Binding : std::uint8_t { of_sum, of_product, of_sign, tight };
-  struct Phrase {
+  enum Precedence : std::uint8_t { additive, multiplicative, unary, primary };
+  struct Subexpression {
     std::string text;
-    Binding binding;
+    Precedence precedence;
   };
 
-  [[nodiscard]] std::string operand(const Node& node, std::size_t index, int least) const {
-    const Phrase& phrase = phrases_[node.operands[index]];
-    return phrase.binding >= least ? phrase.text : "(" + phrase.text + ")";
+  /// Returns an operand's text, in parentheses if it binds less tightly than `min_precedence`.
+  [[nodiscard]] std::string operand(const Node& node, std::size_t index, int min_precedence) const {
+    const Subexpression& printed = printed_[node.operands[index]];
+    return printed.precedence >= min_precedence ? printed.text : "(" + printed.text + ")";
   }
 
-  [[nodiscard]] std::string list(const std::vector<std::size_t>& places) const {
-    std::vector<std::string> texts(places.size());
-    std::ranges::transform(places, texts.begin(), [&](std::size_t place) { return phrases_[place].text; });
+  [[nodiscard]] std::string list(const std::vector<std::size_t>& indices) const {
+    std::vector<std::string> texts(indices.size());
+    std::ranges::transform(indices, texts.begin(), [&](std::size_t index) { return printed_[index].text; });
     return join(texts, ", ");
   }
 
-  [[nodiscard]] Phrase phrase_of(const Node& node) const {
-    const fusion::OpFacts& facts = facts_of(node.op);
-    if (node.op == Op::input) return {graph_.inputs[node.input], tight};
-    if (node.op == Op::constant) return {fmt::format("{}", node.constant), of_sign};
-    if (node.op == Op::transpose) return {operand(node, 0, tight) + ".T", tight};
-    if (node.op == Op::negate) return {"-" + operand(node, 0, of_sign), of_sign};
-    if (node.op == Op::cast) return {fmt::format("cast({}, {})", list(node.operands), short_name(node.dtype)), tight};
+  [[nodiscard]] Subexpression print_node(const Node& node) const {
+    const fusion::OpTraits& traits = traits_of(node.op);
+    if (node.op == Op::input) return {graph_.inputs[node.input], primary};
+    if (node.op == Op::constant) return {fmt::format("{}", node.constant), unary};
+    if (node.op == Op::transpose) return {operand(node, 0, primary) + ".T", primary};
+    if (node.op == Op::negate) return {"-" + operand(node, 0, unary), unary};
+    if (node.op == Op::cast) return {fmt::format("cast({}, {})", list(node.operands), short_name(node.dtype)), primary};
     if (is_nvfp4(node.op)) {
       return {fmt::format("to_{}nvfp4({})[{}]", node.op == Op::nvfp4_blocked_scales ? "blocked_" : "",
                           list(node.operands), node.op == Op::nvfp4_values ? 0 : 1),
-              tight};
+              primary};
     }
-    if (facts.symbol == 0) return {fmt::format("{}({})", facts.name, list(node.operands)), tight};
-    const Binding binding = node.op == Op::add || node.op == Op::subtract ? of_sum : of_product;
-    return {fmt::format("{} {} {}", operand(node, 0, binding), facts.symbol, operand(node, 1, binding + 1)), binding};
+    if (traits.symbol == 0) return {fmt::format("{}({})", traits.name, list(node.operands)), primary};
+    const Precedence precedence = node.op == Op::add || node.op == Op::subtract ? additive : multiplicative;
+    return {fmt::format("{} {} {}", operand(node, 0, precedence), traits.symbol, operand(node, 1, precedence + 1)),
+            precedence};
   }
 
   std::string new_name() {
@@ -77,7 +79,7 @@ class Printer {
   }
 
   const Graph::Contents& graph_;
-  std::vector<Phrase> phrases_;
+  std::vector<Subexpression> printed_;
   int names_ = 0;
 };
 

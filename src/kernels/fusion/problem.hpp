@@ -1,4 +1,4 @@
-// A form together with its arrays: all that an executor needs to know.
+// A problem is a lowered graph together with the arrays of one call. It is all that an executor needs to know.
 #pragma once
 
 #include <preheat/fusion.hpp>
@@ -7,32 +7,37 @@
 
 namespace preheat::fusion {
 
-/// How many values share an NVFP4 scale.
+constexpr std::int64_t ceil_div(std::int64_t x, std::int64_t y) { return (x + y - 1) / y; }
+
+constexpr bool is_fp8(Dtype dtype) { return dtype == Dtype::float8_e4m3fn || dtype == Dtype::float8_e5m2; }
+
+/// The number of values that share one NVFP4 scale.
 constexpr std::int64_t nvfp4_block_size = 16;
 
-/// How many of a row's values an element of an output stands for.
+/// Returns how many columns of the result one element of an output covers.
 constexpr std::int64_t values_per_element(Encoding encoding) {
   return encoding == Encoding::plain ? 1 : encoding == Encoding::nvfp4_values ? 2 : nvfp4_block_size;
 }
 
-constexpr bool is_fp8(Dtype dtype) { return dtype == Dtype::float8_e4m3fn || dtype == Dtype::float8_e5m2; }
+/// Returns the bytes that a matrix of scales takes in the blocked layout, which pads it to tiles of 128 by 4.
+constexpr std::int64_t blocked_size(std::int64_t rows, std::int64_t columns) {
+  return ceil_div(rows, 128) * ceil_div(columns, 4) * 512;
+}
 
-constexpr std::int64_t ceil_div(std::int64_t x, std::int64_t y) { return (x + y - 1) / y; }
-
-/// Which of a row's and a column's index an elementwise input depends on. Each but a number may vary with the batch.
-enum class Access : std::uint8_t {
-  number,
-  scalar,
-  row,     ///< A row vector: one value for each column.
-  column,  ///< One value for each row.
-  whole,
+/// How an input of the epilogue is broadcast over the M by N result. All but a number may also vary with the batch.
+enum class Broadcast : std::uint8_t {
+  number,  ///< A value that is passed in the kernel's parameters.
+  scalar,  ///< One value in memory.
+  row,     ///< A row vector, with one value for each column.
+  column,  ///< A column vector, with one value for each row.
+  none,    ///< A whole matrix.
 };
 
-/// As device code names its type for each.
-std::string_view name_of(Access access);
+/// Returns the name of the device type that loads such an input, in the `hopper` and `collective` kernels.
+std::string_view visitor_name(Broadcast broadcast);
 
-/// A batch of matrices. Strides are in elements, of which one holds two FP4 values. A stride is 0 where the tensor is
-/// broadcast, and where the size is 1.
+/// A batch of matrices, whose sizes are in its `Problem`. Strides are in elements, and an FP4 element is a byte of two
+/// values. A stride is 0 along a dimension that is broadcast or has size 1.
 struct Tensor {
   std::string_view name{};
   void* data = nullptr;
@@ -40,49 +45,42 @@ struct Tensor {
   std::int64_t batch_stride = 0;
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
-  std::optional<float> number{};  ///< In place of an array.
-  bool blocked = false;           ///< NVFP4 scales in the hardware's layout. Only the batch's stride holds.
+  std::optional<float> number{};  ///< If this is set, the input is this number and not an array.
+  bool blocked = false;           ///< These are NVFP4 scales in the blocked layout, and only `batch_stride` applies.
 
-  [[nodiscard]] Access access() const;
+  [[nodiscard]] Broadcast broadcast() const;
 };
 
+/// A problem points into its lowered graph and into the names of the graph's inputs, which must outlive it.
 struct Problem {
-  const LoweredGraph* form = nullptr;
+  const LoweredGraph* lowered = nullptr;
   std::int64_t batch = 1;
   std::int64_t m = 0;
   std::int64_t n = 0;
-  std::int64_t k = 0;                  ///< In values, not in pairs of them.
-  Tensor a{};                          ///< M rows of K.
-  Tensor b{};                          ///< N rows of K, and so the transpose of the matmul's operand.
-  std::vector<Tensor> block_scales{};  ///< For NVFP4, those of `a` and `b`, with rows of K / 16. Otherwise none.
-  /// M rows of N, one for each of the form's loads. For FP8, two more follow, which the accumulator is multiplied by.
+  std::int64_t k = 0;  ///< This counts values, even where two of them share a byte.
+  Tensor a{};          ///< M rows by K columns.
+  Tensor b{};          ///< N rows by K columns, which is the transpose of the matmul's second operand.
+  std::vector<Tensor>
+      block_scales{};  ///< For NVFP4, the scales of `a` and of `b`, with K / 16 columns; otherwise empty.
+  /// One tensor for each of `lowered->loads`, broadcast to M by N. For FP8 the scales of `a` and of `b` follow, because
+  /// the epilogue applies them like any other input.
   std::vector<Tensor> loads{};
-  std::vector<Tensor> stores{};  ///< One for each of the form's results.
+  std::vector<Tensor> stores{};  ///< One tensor for each of `lowered->outputs`.
   bool fast_accumulation = false;
 
   [[nodiscard]] bool is_fp8() const { return fusion::is_fp8(a.dtype); }
   [[nodiscard]] bool is_nvfp4() const { return !block_scales.empty(); }
   [[nodiscard]] bool is_empty() const { return batch == 0 || m == 0 || n == 0; }
-  /// Of the store with this index, in elements.
+  /// Returns the number of elements in a row of store `index`, which is less than N for NVFP4.
   [[nodiscard]] std::int64_t store_columns(std::size_t index) const;
-  /// The dtypes of all tensors and the form's steps, with which every kernel's spec starts.
+  /// Returns the epilogue's steps and all dtypes as text. Every executor's `Generator::spec` includes this.
   [[nodiscard]] std::string spec() const;
-  /// A letter for each load, for the specs of kernels that depend on them.
-  [[nodiscard]] std::string accesses() const;
+  /// Returns a letter for each load's `Broadcast`, for the specs of kernels that compile the broadcasts in.
+  [[nodiscard]] std::string broadcast_letters() const;
 };
 
-/// These check the arrays, and name any that will not do. With no `outputs`, those count as contiguous.
-std::vector<ArrayType> output_types(const Graph& graph, const LoweredGraph& form,
-                                    const std::vector<FusionInput>& inputs);
-Problem bind(const Graph& graph, const LoweredGraph& form, const std::vector<FusionInput>& inputs,
-             const std::vector<ArrayView>& outputs);
-
-/// The problem, and what it turns into when M is 1. Arrays of the same dtypes and layouts have the accesses of one.
-std::vector<Problem> kinds_of(const Problem& problem);
-
-/// The bytes that the blocked layout takes for a matrix of scales.
-constexpr std::int64_t blocked_size(std::int64_t rows, std::int64_t columns) {
-  return ceil_div(rows, 128) * ceil_div(columns, 4) * 512;
-}
+/// Returns the problem itself and the variants that the same inputs give when M is 1. Their strides along M are then 0,
+/// so a whole matrix counts as a row vector, for example, and needs another kernel. Compiling ahead covers them all.
+std::vector<Problem> broadcast_variants(const Problem& problem);
 
 }  // namespace preheat::fusion

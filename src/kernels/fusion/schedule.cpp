@@ -8,14 +8,14 @@
 namespace preheat::fusion {
 namespace {
 
-/// One stage is being multiplied until the next has been issued.
-constexpr int least_stages = 2;
+/// The Hopper kernel releases a stage only after it has issued the next one's WGMMAs, so a single stage would deadlock.
+constexpr int min_stages = 2;
 
-int read_count(std::string_view option, std::string_view text, int least) {
-  constexpr std::uint64_t most = 1024;
+int read_count(std::string_view option, std::string_view text, int min) {
+  constexpr std::uint64_t max = 1024;
   const std::optional<std::uint64_t> count = parse_unsigned(trim(text));
-  if (!count || *count < static_cast<std::uint64_t>(least) || *count > most)
-    reject("a schedule's {} has '{}'; expected a number from {} to {}", option, text, least, most);
+  if (!count || *count < static_cast<std::uint64_t>(min) || *count > max)
+    reject("a schedule's {} has '{}'; expected a number from {} to {}", option, text, min, max);
   return static_cast<int>(*count);
 }
 
@@ -35,7 +35,7 @@ std::string to_string(const Schedule& schedule) {
   return text;
 }
 
-ScheduleChoice::ScheduleChoice(std::string_view text) {
+ScheduleOverride::ScheduleOverride(std::string_view text) {
   for (const std::string_view part : split(text, ',')) {
     if (trim(part).empty()) continue;
     const std::string_view option = trim(part.substr(0, part.find('=')));
@@ -43,7 +43,7 @@ ScheduleChoice::ScheduleChoice(std::string_view text) {
     if (option == "tile" || option == "cluster") {
       (option == "tile" ? tile_ : cluster_) = read_extent(option, value);
     } else if (option == "stages") {
-      stages_ = read_count(option, value, least_stages);
+      stages_ = read_count(option, value, min_stages);
     } else if (option == "group") {
       group_ = read_count(option, value, 1);
     } else {
@@ -52,7 +52,7 @@ ScheduleChoice::ScheduleChoice(std::string_view text) {
   }
 }
 
-std::vector<Schedule> ScheduleChoice::among(std::vector<Schedule> offered) const {
+std::vector<Schedule> ScheduleOverride::apply_to(std::vector<Schedule> offered) const {
   std::erase_if(offered, [&](const Schedule& schedule) {
     return tile_.value_or(schedule.tile) != schedule.tile || cluster_.value_or(schedule.cluster) != schedule.cluster ||
            stages_ > schedule.stages || (group_ && schedule.group == 0);
@@ -64,14 +64,14 @@ std::vector<Schedule> ScheduleChoice::among(std::vector<Schedule> offered) const
   return offered;
 }
 
-std::vector<Schedule> ScheduleChoice::with_variations(std::vector<Schedule> chosen) const {
+std::vector<Schedule> ScheduleOverride::with_variations(std::vector<Schedule> chosen) const {
   constexpr std::size_t leaders = 3;
   for (std::size_t i = 0, count = std::min(leaders, chosen.size()); i < count; ++i) {
     const Schedule leader = chosen[i];
     for (const int group : {1, 4, 8, 16}) {
       if (!group_ && leader.group != 0 && group != leader.group) chosen.emplace_back(leader).group = group;
     }
-    if (!stages_ && leader.stages > least_stages + 1) chosen.emplace_back(leader).stages = leader.stages * 3 / 4;
+    if (!stages_ && leader.stages > min_stages + 1) chosen.emplace_back(leader).stages = leader.stages * 3 / 4;
   }
   return chosen;
 }

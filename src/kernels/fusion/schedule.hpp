@@ -1,3 +1,5 @@
+// A schedule says how a problem is divided into tiles and spread over the GPU. This file also reads and writes the text
+// form of `FusionOptions::schedule`.
 #pragma once
 
 #include <optional>
@@ -14,27 +16,31 @@ struct Extent {
   friend bool operator==(const Extent&, const Extent&) = default;
 };
 
-/// How a problem is laid over the GPU. Only the tile is compiled in.
+/// Only `tile` and `ping_pong` are compiled into a kernel. The rest are run-time values, which keeps the kernels few.
 struct Schedule {
-  Extent tile;
-  Extent cluster{};
-  int stages = 0;  ///< 0 where there is no choice.
-  /// The order of the tiles: down a band of this many rows of them, and then along. 0 where there is no choice.
+  Extent tile;       ///< The elements of the result that a block computes at a time.
+  Extent cluster{};  ///< The blocks in a thread block cluster.
+  int stages = 0;    ///< The depth of the mainloop's pipeline, or 0 if the executor offers no choice.
+  /// The height in tiles of a band (see device/fusion/tile_order.cuh), or 0 if the executor offers no choice.
   int group = 0;
-  bool pingpong = false;  ///< Two warpgroups take turns at whole tiles, so that one's epilogue hides behind the other.
+  /// Whether the Hopper kernel uses its ping-pong schedule. The tile and the problem decide this, not the user.
+  bool ping_pong = false;
 };
 
-/// Such as "tile=128x256,cluster=2x1,stages=4,group=8".
+/// Returns text such as "tile=128x256,cluster=2x1,stages=4,group=8". Stored tunings name their winners by it.
 std::string to_string(const Schedule& schedule);
 
-/// Those parts of a schedule that the user has chosen.
-class ScheduleChoice {
+/// The parts of a schedule that the user has fixed.
+class ScheduleOverride {
  public:
-  explicit ScheduleChoice(std::string_view text);
+  /// Throws if `text` is malformed. An empty text fixes nothing.
+  explicit ScheduleOverride(std::string_view text);
 
-  /// Those of `offered` that agree with it, with its stages and group.
-  [[nodiscard]] std::vector<Schedule> among(std::vector<Schedule> offered) const;
-  /// For the tuner: those, and the first few with other stages and groups, unless it has chosen those.
+  /// Returns those of an executor's schedules that can satisfy the user, with the user's stages and group filled in. An
+  /// executor offers each schedule with as many stages as fit, so the user can only lower that number.
+  [[nodiscard]] std::vector<Schedule> apply_to(std::vector<Schedule> offered) const;
+  /// Returns the tuner's candidates: `chosen`, followed by copies of its first few with other groups and fewer stages.
+  /// It does not vary what the user has fixed.
   [[nodiscard]] std::vector<Schedule> with_variations(std::vector<Schedule> chosen) const;
 
  private:

@@ -34,7 +34,8 @@ namespace fusion {
 namespace {
 
 const Generator& generator_of(Executor executor) {
-  return std::array{hopper, collective, portable}.at(static_cast<std::size_t>(executor))();
+  return std::array{hopper_generator, collective_generator, portable_generator}.at(
+      static_cast<std::size_t>(executor))();
 }
 
 }  // namespace
@@ -47,28 +48,28 @@ Error no_executor_error(const FusionPlan& plan) {
   return {ErrorKind::invalid_argument, "no executor takes this fusion\n" + to_string(plan)};
 }
 
-Scheduler::Scheduler(const FusionOptions& options) : choice_(options.schedule) {
+Scheduler::Scheduler(const FusionOptions& options) : override_(options.schedule) {
   for (const Executor executor : executors) {
     const bool wanted = options.force == executor || std::ranges::count(options.enable, executor) != 0;
     if (std::ranges::count(options.disable, executor) != 0) {
       if (wanted)
         reject("{} is both disabled and {}", to_string(executor), options.force == executor ? "forced" : "enabled");
-      off_[executor] = "it is disabled";
+      disabled_[executor] = "it is disabled";
     } else if (options.force && options.force != executor) {
-      off_[executor] = fmt::format("{} is forced", to_string(*options.force));
+      disabled_[executor] = fmt::format("{} is forced", to_string(*options.force));
     } else if (executor == Executor::collective && !wanted) {
-      off_[executor] = "it is off unless enabled";
+      disabled_[executor] = "it is off unless enabled";
     }
   }
 }
 
 Scheduler::Answer Scheduler::ask(Executor executor, const Problem& problem, const Machine& machine,
                                  bool any_size) const {
-  if (const auto off = off_.find(executor); off != off_.end()) return off->second;
+  if (const auto off = disabled_.find(executor); off != disabled_.end()) return off->second;
   const Generator& generator = generator_of(executor);
-  if (std::string reason = generator.refuse_kind(problem, machine.target); !reason.empty()) return reason;
-  if (std::string reason = any_size ? "" : generator.refuse_arrays(problem); !reason.empty()) return reason;
-  if (auto chosen = choice_.among(generator.schedules(problem, machine)); !chosen.empty()) return chosen;
+  if (std::string reason = generator.rejection_for_types(problem, machine.target); !reason.empty()) return reason;
+  if (std::string reason = any_size ? "" : generator.rejection_for_arrays(problem); !reason.empty()) return reason;
+  if (auto chosen = override_.apply_to(generator.schedules(problem, machine)); !chosen.empty()) return chosen;
   std::set<std::string> tiles;
   std::set<std::string> clusters;
   for (const Schedule& offered : generator.schedules(problem, machine)) {
@@ -80,8 +81,8 @@ Scheduler::Answer Scheduler::ask(Executor executor, const Problem& problem, cons
                      fmt::join(tiles, ", "), fmt::join(clusters, ", "));
 }
 
-std::pair<const Generator*, std::vector<Schedule>> Scheduler::first(const Problem& problem,
-                                                                    const Machine& machine) const {
+std::pair<const Generator*, std::vector<Schedule>> Scheduler::first_to_accept(const Problem& problem,
+                                                                              const Machine& machine) const {
   for (const Executor executor : executors) {
     Answer answer = ask(executor, problem, machine, false);
     if (auto* schedules = std::get_if<0>(&answer)) return {&generator_of(executor), std::move(*schedules)};
@@ -89,28 +90,30 @@ std::pair<const Generator*, std::vector<Schedule>> Scheduler::first(const Proble
   throw no_executor_error(explain(problem, machine));
 }
 
-Pick Scheduler::pick(const Problem& problem, const Machine& machine) const {
-  const auto [generator, schedules] = first(problem, machine);
+KernelChoice Scheduler::pick(const Problem& problem, const Machine& machine) const {
+  const auto [generator, schedules] = first_to_accept(problem, machine);
   return {generator, schedules.front()};
 }
 
-std::vector<Pick> Scheduler::candidates(const Problem& problem, const Machine& machine) const {
-  const auto [generator, schedules] = first(problem, machine);
-  std::vector<Pick> picks;
-  for (const Schedule& schedule : choice_.with_variations(schedules)) picks.push_back({generator, schedule});
-  return picks;
+std::vector<KernelChoice> Scheduler::candidates(const Problem& problem, const Machine& machine) const {
+  const auto [generator, schedules] = first_to_accept(problem, machine);
+  std::vector<KernelChoice> choices;
+  for (const Schedule& schedule : override_.with_variations(schedules)) choices.push_back({generator, schedule});
+  return choices;
 }
 
-std::vector<std::pair<Problem, Pick>> Scheduler::all_kernels(const Problem& problem, const Machine& machine) const {
-  std::vector<std::pair<Problem, Pick>> kernels;
+std::vector<std::pair<Problem, KernelChoice>> Scheduler::all_kernels(const Problem& problem,
+                                                                     const Machine& machine) const {
+  std::vector<std::pair<Problem, KernelChoice>> kernels;
   std::set<std::string> specs;
   for (const Executor executor : executors) {
     const Generator& generator = generator_of(executor);
-    for (const Problem& kind : kinds_of(problem)) {
-      const Answer answer = ask(executor, kind, machine, true);
+    for (const Problem& variant : broadcast_variants(problem)) {
+      const Answer answer = ask(executor, variant, machine, true);
       if (answer.index() != 0) continue;
       for (const Schedule& schedule : std::get<0>(answer)) {
-        if (specs.insert(generator.spec(kind, schedule)).second) kernels.emplace_back(kind, Pick{&generator, schedule});
+        if (specs.insert(generator.spec(variant, schedule)).second)
+          kernels.emplace_back(variant, KernelChoice{&generator, schedule});
       }
     }
   }
@@ -132,9 +135,9 @@ FusionPlan Scheduler::explain(const Problem& problem, const Machine& machine) co
   return plan;
 }
 
-FusionPlan Scheduler::explain(const std::string& obstacle) const {
-  FusionPlan plan{.reasons = off_};
-  for (const Executor executor : executors) plan.reasons.try_emplace(executor, obstacle);
+FusionPlan Scheduler::explain(const std::string& unsupported_reason) const {
+  FusionPlan plan{.reasons = disabled_};
+  for (const Executor executor : executors) plan.reasons.try_emplace(executor, unsupported_reason);
   return plan;
 }
 

@@ -1,4 +1,4 @@
-// Asks the executors in turn. It is pure: it needs no GPU and no compiler.
+// Chooses the executor and the schedule for a problem. This needs no GPU and no compiler.
 #pragma once
 
 #include <preheat/error.hpp>
@@ -7,43 +7,49 @@
 
 namespace preheat::fusion {
 
+/// Returns the executor with this name. Throws if there is none, with a message that calls the option `what`.
 Executor parse_executor(std::string_view text, std::string_view what);
 
 /// A kernel, and one way to launch it.
-struct Pick {
+struct KernelChoice {
   const Generator* generator;
   Schedule schedule;
 };
 
+/// Asks the executors in the order of `Executor`; the first that accepts a problem runs it. It has no rules of its own
+/// about what they accept, so `explain` cannot disagree with `pick`.
 class Scheduler {
  public:
   /// Throws if the options contradict each other.
   explicit Scheduler(const FusionOptions& options);
 
-  /// The best of the first executor that accepts. Throws, with every reason, if none does.
-  [[nodiscard]] Pick pick(const Problem& problem, const Machine& machine) const;
-  /// That, and others for the tuner to try.
-  [[nodiscard]] std::vector<Pick> candidates(const Problem& problem, const Machine& machine) const;
-  /// One for each kernel that `pick` can give for problems of this kind, with its problem.
-  [[nodiscard]] std::vector<std::pair<Problem, Pick>> all_kernels(const Problem& problem, const Machine& machine) const;
+  /// Returns the best schedule of the first executor that accepts. Throws, with every executor's reason, if none does.
+  [[nodiscard]] KernelChoice pick(const Problem& problem, const Machine& machine) const;
+  /// Returns what `pick` would, followed by that executor's other schedules for the tuner to try.
+  [[nodiscard]] std::vector<KernelChoice> candidates(const Problem& problem, const Machine& machine) const;
+  /// Returns every distinct kernel that `pick` can choose for these dtypes and layouts at any sizes. Each comes with
+  /// the variant of the problem to generate it from.
+  [[nodiscard]] std::vector<std::pair<Problem, KernelChoice>> all_kernels(const Problem& problem,
+                                                                          const Machine& machine) const;
 
   [[nodiscard]] FusionPlan explain(const Problem& problem, const Machine& machine) const;
-  /// Of a graph that has no form, for this reason.
-  [[nodiscard]] FusionPlan explain(const std::string& obstacle) const;
+  /// Returns the plan for a graph that could not be lowered, in which every executor that is on gives this reason.
+  [[nodiscard]] FusionPlan explain(const std::string& unsupported_reason) const;
 
  private:
-  /// Its schedules, or else its reason.
+  /// An executor's schedules, with the best first, or else its reason for rejecting the problem.
   using Answer = std::variant<std::vector<Schedule>, std::string>;
 
+  /// With `any_size`, the problem's sizes, strides and addresses are no reason to reject it.
   [[nodiscard]] Answer ask(Executor executor, const Problem& problem, const Machine& machine, bool any_size) const;
-  [[nodiscard]] std::pair<const Generator*, std::vector<Schedule>> first(const Problem& problem,
-                                                                         const Machine& machine) const;
+  [[nodiscard]] std::pair<const Generator*, std::vector<Schedule>> first_to_accept(const Problem& problem,
+                                                                                   const Machine& machine) const;
 
-  std::map<Executor, std::string> off_;  ///< Each with why.
-  ScheduleChoice choice_;
+  std::map<Executor, std::string> disabled_;  ///< The executors that the options turn off, each with the reason.
+  ScheduleOverride override_;
 };
 
-/// Of a plan with no executor.
+/// Returns the error for a plan that has no executor. Its message lists every executor's reason.
 Error no_executor_error(const FusionPlan& plan);
 
 }  // namespace preheat::fusion

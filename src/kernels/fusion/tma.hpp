@@ -1,32 +1,35 @@
-// What the tensor memory accelerator can address, for the executors that use it.
+// Which tensors the Tensor Memory Accelerator (TMA) can address. The `hopper` and `collective` executors both use it.
 #pragma once
 
 #include "kernels/fusion/problem.hpp"
 
 namespace preheat::fusion {
 
-/// Whether the operand is taken with K contiguous. If not, its rows are, which only 16-bit operands may choose.
-bool is_along_k(const Tensor& operand);
+/// Returns whether a kernel takes the operand as K-major (contiguous along K), and not as MN-major. WGMMA can read only
+/// 16-bit operands MN-major, so any other counts as K-major, and is rejected later if its strides disagree.
+bool is_k_major(const Tensor& operand);
 
-/// A tensor as TMA sees it: lines of contiguous elements.
-struct Lines {
-  /// `along_columns` is whether a line is one of its rows. `axis` names the direction of a line, for messages.
-  Lines(const Tensor& of, std::int64_t rows, std::int64_t columns, bool along_columns = true, char axis = 'N');
+/// One matrix of a tensor as a tensor map describes it: an inner dimension, which must be contiguous, and an outer one.
+/// Extents and strides are in elements.
+struct TmaLayout {
+  /// With `row_major`, the inner dimension runs along a row. `inner_axis` is 'M', 'N' or 'K'.
+  TmaLayout(const Tensor& of, std::int64_t rows, std::int64_t columns, bool row_major = true, char inner_axis = 'N');
 
-  /// Empty if TMA can load it.
-  [[nodiscard]] std::string objection() const;
-  /// Likewise if its lines must also be whole multiples of 16 bytes, as for a store, which goes on to the end of one.
-  [[nodiscard]] std::string objection_to_whole() const;
+  /// Returns why TMA cannot load the tensor, or an empty string if it can.
+  [[nodiscard]] std::string rejection() const;
+  /// Like `rejection`, but the inner extent must also be a multiple of 16 bytes. A TMA store needs that, because it
+  /// writes whole units of 16 bytes and would run past the end of a row. CUTLASS demands it of every tensor.
+  [[nodiscard]] std::string strict_rejection() const;
 
   const Tensor& tensor;
-  char axis;
-  std::int64_t count;
-  std::int64_t length;
-  std::int64_t stride;  ///< Between lines.
-  std::int64_t step;    ///< Within one.
+  char inner_axis;  ///< Messages and specs name the inner dimension by this letter.
+  std::int64_t outer_extent;
+  std::int64_t inner_extent;
+  std::int64_t outer_stride;
+  std::int64_t inner_stride;
 };
 
-Lines lines_of_a(const Problem& problem);
-Lines lines_of_b(const Problem& problem);
+TmaLayout tma_layout_of_a(const Problem& problem);
+TmaLayout tma_layout_of_b(const Problem& problem);
 
 }  // namespace preheat::fusion

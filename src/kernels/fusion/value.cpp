@@ -1,4 +1,4 @@
-// The builder.
+// The functions and operators with which users build values.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -23,15 +23,16 @@ Value make(Op op, std::vector<Value> operands, Dtype dtype = Dtype::opaque) {
   return Value(std::make_shared<Value::Node>(Value::Node{op, std::move(operands), {}, 0, dtype, depth}));
 }
 
-/// Of those that one function makes, of values alone.
+/// Returns the operation that a function name stands for, among those that take only values and have one result.
+/// Throws, with the list of functions, if there is none.
 Op op_named(std::string_view function) {
   const std::string_view name = function == "min" ? "minimum" : function == "max" ? "maximum" : function;
   std::string known;
   for (auto op = Op::transpose; op <= Op::gelu_tanh; op = static_cast<Op>(static_cast<int>(op) + 1)) {
-    const fusion::OpFacts& facts = facts_of(op);
+    const fusion::OpTraits& traits = traits_of(op);
     if (is_nvfp4(op) || op == Op::cast) continue;
-    if (facts.name == name) return op;
-    if (facts.symbol == 0) known += fmt::format("{}, ", facts.name);
+    if (traits.name == name) return op;
+    if (traits.symbol == 0) known += fmt::format("{}, ", traits.name);
   }
   reject("there is no function '{}'; there are {}clamp, cast, to_nvfp4 and to_blocked_nvfp4", function, known);
 }
@@ -109,7 +110,7 @@ std::vector<Value> fusion::call(std::string_view function, std::span<const Value
     return {both.begin(), both.end()};
   }
   const Op op = op_named(function);
-  expect(facts_of(op).operands);
+  expect(traits_of(op).operands);
   if (op == Op::transpose) return {transpose(arguments[0])};
   return {op == Op::negate ? -arguments[0] : make(op, {arguments.begin(), arguments.end()})};
 }

@@ -14,16 +14,16 @@ namespace preheat::fusion {
 std::string describe(std::span<const std::int64_t> shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::int64_t count_elements(std::span<const std::int64_t> shape, std::string_view name) {
-  constexpr std::int64_t most = std::int64_t{1} << 48;
+  constexpr std::int64_t max_elements = std::int64_t{1} << 48;
   std::int64_t count = 1;
   for (const std::int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(size, 1), &count) || count > most)
+    if (size < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(size, 1), &count) || count > max_elements)
       reject("{} has the shape {}; expected sizes of 0 or more, and at most 2^48 elements", name, describe(shape));
   }
   return std::ranges::count(shape, 0) == 0 ? count : 0;
 }
 
-View::View(std::string_view name, const FusionInput& input, bool transposed) : tensor{name} {
+TensorView::TensorView(std::string_view name, const FusionInput& input, bool transposed) : tensor{name} {
   if (const auto* number = std::get_if<double>(&input)) {
     tensor.number = static_cast<float>(*number);
     if (std::isinf(*tensor.number) && !std::isinf(*number))
@@ -43,26 +43,26 @@ View::View(std::string_view name, const FusionInput& input, bool transposed) : t
   if (strides.size() != shape.size()) reject("{} has {} dimensions and {} strides", name, shape.size(), strides.size());
   if (const std::uint32_t size = size_of(array.dtype);
       size != 0 && std::bit_cast<std::uintptr_t>(array.data) % size != 0)
-    reject("{} starts at {}, which is no multiple of its elements' size, {}", name, array.data, size);
+    reject("{} starts at {}, which is not a multiple of its elements' size, {}", name, array.data, size);
   if (!transposed || shape.size() < 2) return;
   is_transposed = true;
   std::iter_swap(shape.rbegin(), shape.rbegin() + 1);
   std::iter_swap(strides.rbegin(), strides.rbegin() + 1);
 }
 
-std::string View::describe() const {
+std::string TensorView::describe() const {
   if (tensor.number) return fmt::format("{} is a number", tensor.name);
   return fmt::format("{}{} is {}{}", tensor.name, is_transposed ? ".T" : "", short_name(tensor.dtype),
                      fusion::describe(shape));
 }
 
-bool View::broadcasts_to(const Shape& whole) const {
-  return shape.size() <= whole.size() &&
-         std::equal(shape.rbegin(), shape.rend(), whole.rbegin(),
+bool TensorView::broadcasts_to(const Shape& target) const {
+  return shape.size() <= target.size() &&
+         std::equal(shape.rbegin(), shape.rend(), target.rbegin(),
                     [](std::int64_t own, std::int64_t size) { return own == size || own == 1; });
 }
 
-Tensor View::over(const Shape& whole) const {
+Tensor TensorView::broadcast_to(const Shape& target) const {
   const auto stride_from_end = [&](std::size_t i) {
     return i < shape.size() && shape.rbegin()[static_cast<std::ptrdiff_t>(i)] != 1
                ? strides.rbegin()[static_cast<std::ptrdiff_t>(i)]
@@ -71,21 +71,21 @@ Tensor View::over(const Shape& whole) const {
   Tensor result = tensor;
   result.column_stride = stride_from_end(0);
   result.row_stride = stride_from_end(1);
-  if (std::ranges::count(whole, 0) != 0) return result;
+  if (std::ranges::count(target, 0) != 0) return result;
   std::int64_t batches = 1;
-  for (std::size_t i = 2; i < whole.size(); ++i) {
-    const std::int64_t size = whole[whole.size() - 1 - i];
+  for (std::size_t i = 2; i < target.size(); ++i) {
+    const std::int64_t size = target[target.size() - 1 - i];
     if (batches == 1) result.batch_stride = stride_from_end(i);
     if (size != 1 && stride_from_end(i) != result.batch_stride * batches) {
       reject("{} with strides {}, and no one stride steps through the batch {}; pass a contiguous copy of that shape",
-             describe(), fusion::describe(strides), fusion::describe(std::span(whole).first(whole.size() - 2)));
+             describe(), fusion::describe(strides), fusion::describe(std::span(target).first(target.size() - 2)));
     }
     batches *= size;
   }
   return result;
 }
 
-void View::extend() {
+void TensorView::unsqueeze() {
   shape.push_back(1);
   strides.push_back(0);
 }

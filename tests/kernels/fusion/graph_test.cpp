@@ -93,7 +93,8 @@ TEST(Graph, TheBuilderChecksItsInputs) {
   const Value x = Value::input("x");
   EXPECT_THAT(error_of([&] { Graph({x}, {x + Value::input("y")}); }).message(), HasSubstr("'y' is not among"));
   EXPECT_THAT(error_of([&] { Graph({x, x}, {x}); }).message(), HasSubstr("two inputs are named 'x'"));
-  EXPECT_THAT(error_of([&] { Graph({-x}, {x}); }).message(), HasSubstr("input 1 of the graph is no Value::input"));
+  EXPECT_THAT(error_of([&] { Graph({-x}, {x}); }).message(),
+              HasSubstr("input 1 of the graph is a constant or a computed"));
   EXPECT_THAT(error_of([] { Value::input("a b"); }).message(), HasSubstr("expected an identifier"));
 }
 

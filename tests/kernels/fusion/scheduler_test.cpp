@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "kernels/fusion/binding.hpp"
 #include "kernels/fusion/input_description.hpp"
 #include "kernels/fusion/memory.hpp"
 #include "support/sandbox.hpp"
@@ -44,8 +45,8 @@ struct Case {
     return error_of([&] { static_cast<void>(plan()); }).message();
   }
   Problem problem() {
-    form = std::get<LoweredGraph>(lower(graph));
-    return fusion::bind(graph, form, inputs, outputs);
+    lowered = std::get<LoweredGraph>(lower(graph));
+    return fusion::bind(graph, lowered, inputs, outputs);
   }
   std::string memory_complaint(bool in_place = true) {
     try {
@@ -57,7 +58,7 @@ struct Case {
   }
 
   Graph graph;
-  LoweredGraph form;
+  LoweredGraph lowered;
   std::deque<InputDescription> described;
   std::vector<FusionInput> inputs;
   std::vector<ArrayType> types;
@@ -146,7 +147,7 @@ TEST(Scheduler, AScheduleCanBeChosenInPart) {
 
 TEST(Scheduler, AllSizesMapToOneSmallSetOfKernels) {
   const Scheduler scheduler({});
-  const auto spec_of = [](const Problem& problem, const Pick& pick) {
+  const auto spec_of = [](const Problem& problem, const KernelChoice& pick) {
     return pick.generator->spec(problem, pick.schedule);
   };
   for (const std::string layout : {"x @ w.T", "x.T @ w"}) {
@@ -161,8 +162,8 @@ TEST(Scheduler, AllSizesMapToOneSmallSetOfKernels) {
     };
     Case example = make(2, 100, 100, 100);
     std::set<std::string> specs;
-    for (const auto& [kind, pick] : scheduler.all_kernels(example.problem(), {{90, ""}, 132}))
-      specs.insert(spec_of(kind, pick));
+    for (const auto& [variant, pick] : scheduler.all_kernels(example.problem(), {{90, ""}, 132}))
+      specs.insert(spec_of(variant, pick));
     EXPECT_LE(specs.size(), 23);
     for (int code = 0; code < 3 * 6 * 6 * 6; ++code) {
       constexpr std::array sizes{1, 8, 33, 256, 3072, 16384};

@@ -1,6 +1,12 @@
-// What both kernels share. Each is given an `Epilogue`, which is generated:
-//   Loads, Stores   a `List` of that kernel's descriptions of the tensors
-//   apply           from the accumulator and each load's value at one place, each store's value there
+// What the Hopper kernel and the portable kernel share.
+//
+// Each kernel is a template over an epilogue, a struct that the host generates from the user's graph
+// (src/kernels/fusion/epilogue.cpp). That struct has these members:
+//
+//   Loads, Stores          `TypeList`s with a type for each elementwise input and each output. The type says how that
+//                          kernel reads or writes the tensor.
+//   apply(acc, in, out)    Computes one element. `acc` is the accumulator and `in[i]` the value of load i; it sets
+//                          `out[i]` to the value for store i. All of them are f32.
 #pragma once
 
 #include "elements.cuh"
@@ -9,49 +15,30 @@
 
 namespace preheat::fusion::device {
 
-constexpr unsigned all_lanes = 0xFFFFFFFF;
+constexpr unsigned full_warp_mask = 0xFFFFFFFF;
 
-template <class... Items>
-struct List {};
+template <class... Types>
+struct TypeList {};
 
-/// A kernel's parameter. It has room for one item even if it holds none.
+/// An array that is passed by value as a kernel parameter. C++ has no empty arrays, so it holds at least one item.
 template <class Item, int Count>
 struct Array {
-  Item at[Count == 0 ? 1 : Count];
+  Item items[Count == 0 ? 1 : Count];
 };
-
-template <class Index>
-struct Place {
-  Index batch;
-  Index row;
-  Index column;
-};
-
-/// Tiles go down a band of `group` rows and then along it, so that those in flight share operands in the L2 cache.
-template <class Index>
-__forceinline__ Place<Index> place_of(Index tile, Index rows, Index columns, Index group) {
-  const Index batch = tile / (rows * columns);
-  tile -= batch * rows * columns;
-  const Index band = tile / (group * columns);
-  tile -= band * group * columns;
-  const Index height = min(group, rows - band * group);
-  const Index column = tile / height;
-  // Every other band runs backwards, and so starts with the columns that are still cached.
-  return {batch, band * group + tile - column * height, band % 2 == 0 ? column : columns - 1 - column};
-}
 
 template <class Element>
-__forceinline__ typename Element::Bits* address_in(const Strided& tensor, long long batch, long long row,
-                                                   long long column) {
-  return static_cast<typename Element::Bits*>(tensor.data) + batch * tensor.batch + row * tensor.row +
-         column * tensor.column;
+__forceinline__ typename Element::Bits* element_address(const StridedTensor& tensor, long long batch, long long row,
+                                                        long long column) {
+  return static_cast<typename Element::Bits*>(tensor.data) + batch * tensor.batch_stride + row * tensor.row_stride +
+         column * tensor.column_stride;
 }
 
-/// Of the NVFP4 scale of the value at this place, in rows of `values` values.
-__forceinline__ e4m3::Bits* scale_in(const Strided& scales, long long batch, long long row, long long column,
-                                     long long values) {
-  if ((scales.flags & Strided::blocked) == 0) return address_in<e4m3>(scales, batch, row, column >> 4);
-  return address_in<e4m3>(scales, batch, 0, 0) + blocked_offset(row, column >> 4, values >> 4);
+/// Returns the address of the NVFP4 scale for the value at (`row`, `column`) of a matrix with `columns` columns. Each
+/// scale covers 16 neighbouring values of a row.
+__forceinline__ e4m3::Bits* block_scale_address(const StridedTensor& scales, long long batch, long long row,
+                                                long long column, long long columns) {
+  if ((scales.flags & StridedTensor::blocked) == 0) return element_address<e4m3>(scales, batch, row, column >> 4);
+  return element_address<e4m3>(scales, batch, 0, 0) + blocked_offset(row, column >> 4, columns >> 4);
 }
 
 }  // namespace preheat::fusion::device

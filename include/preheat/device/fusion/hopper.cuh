@@ -1,301 +1,264 @@
-// A fused GEMM for sm_90a: persistent, with one warpgroup that feeds a ring of stages by TMA, and two that multiply.
-// Those two either halve each tile, or take turns at whole ones. Its generated `Config` is an epilogue, and has:
-//   Mma                       CuTe's WGMMA, `mma_n` columns wide
-//   a_along_k, b_along_k      whether an operand's K is contiguous
-//   tile_m, tile_n, tile_k    of a block; a warpgroup has `blocks` times 64 rows of that
-//   pingpong, promote         whether they take turns; whether the sums leave the tensor cores after each stage
-//   chunk                     the columns that an epilogue takes at a time
-//   unrolled                  whether the loop over those is
-//   maps                      how many tensor maps there are
-//   load_buffers, load_bytes, store_buffers, store_bytes    of each warp
+// The fused GEMM for sm_90a: a persistent, warp-specialised kernel in the manner of CUTLASS's. This file has its entry
+// and its mainloop. Read hopper_pipeline.cuh first, which explains the barriers.
+//
+// A block has three warp groups. In the producer group (warps 0 to 3), a single thread fills a ring of shared-memory
+// stages with k-tiles of A and B by TMA. The two consumer groups (warps 4 to 11) multiply those with WGMMA and then run
+// the epilogue. They divide the work in one of two ways:
+//
+//   cooperative   Both groups work on every tile, one on its upper half and one on its lower half.
+//   ping-pong     The groups take alternate whole tiles, so that one's epilogue overlaps the other's mainloop.
+//
+// The host generates a `Config` for each kernel (src/kernels/fusion/hopper.cpp). It has the members of an epilogue that
+// common.cuh lists, and these:
+//
+//   Mma, mma_n                   CuTe's WGMMA operation, and the number of columns that it computes
+//   a_k_major, b_k_major         whether each operand is contiguous along K
+//   tile_m, tile_n, tile_k       the extents of a block's tile
+//   row_blocks                   how many blocks of 64 rows, the height of a WGMMA, a consumer group has in a tile
+//   ping_pong                    whether the schedule is ping-pong, and not cooperative
+//   promote                      whether FP8 sums leave the tensor cores after each k-tile; see `multiply_stage`
+//   subtile_n                    how many columns the epilogue handles at a time
+//   unroll_subtiles              whether the epilogue's loop over those is unrolled
+//   load_buffers, load_bytes     the number and the size of each consumer warp's buffers for the epilogue's loads
+//   store_buffers, store_bytes   the same for its stores
+//   map_count                    the number of tensor maps
 #pragma once
 
-// An assertion of CUTLASS would be a call, and with one in a kernel, each WGMMA waits for the one before.
-#define NDEBUG
-#include <cutlass/arch/reg_reconfig.h>
-
-#include <cassert>
-#include <cuda/std/utility>
-#include <cute/arch/mma_sm90_gmma.hpp>
-
 #include "hopper_epilogue.cuh"
+#include "hopper_operand.cuh"
+#include "hopper_pipeline.cuh"
+#include "hopper_tile_scheduler.cuh"
 
 namespace preheat::fusion::device::hopper {
-
-namespace gmma = cute::SM90::GMMA;
-
-/// One operand's part of a stage, under the 128-byte swizzle. Along K, it is `Rows` lines. Otherwise it is squares of
-/// 64 lines, each of one K. Either way, 64 rows take 8 KiB.
-template <bool AlongK, int Rows>
-struct Operand {
-  static constexpr int bytes = Rows * hopper_row_bytes;
-  static constexpr int square_bytes = 64 * hopper_row_bytes;
-
-  /// Loads one of `parts` equal parts, for all the blocks of the cluster that share this operand.
-  static __forceinline__ void load(const TensorMap* map, Barrier& filled, char* tile, int part, int parts, int row,
-                                   int k, int batch) {
-    const auto copy = [&](char* to, int along, int across) {
-      auto* barrier = reinterpret_cast<uint64_t*>(&filled);
-      if (parts == 1) {
-        cute::SM90_TMA_LOAD_3D::copy(map, barrier, evict_normally, to, along, across, batch);
-      } else {
-        cute::SM90_TMA_LOAD_MULTICAST_3D::copy(map, barrier, 0b11, evict_normally, to, along, across, batch);
-      }
-    };
-    const int line = part * (AlongK ? Rows : 64) / 2;
-    if constexpr (AlongK) {
-      copy(tile + line * hopper_row_bytes, k, row + line);
-    } else {
-#pragma unroll
-      for (int i = 0; i < Rows / 64; ++i)
-        copy(tile + i * square_bytes + line * hopper_row_bytes, row + 64 * i, k + line);
-    }
-  }
-
-  /// WGMMA's descriptor of what starts at `row`, for one of the four steps of a stage. `tile` is in units of 16 bytes.
-  static __forceinline__ uint64_t describe(unsigned tile, int row, int step) {
-    constexpr uint64_t swizzle = uint64_t{1} << 62;
-    constexpr uint64_t between_eight_lines = uint64_t{8 * hopper_row_bytes / 16} << 32;
-    constexpr unsigned between_squares = (AlongK ? 1 : square_bytes / 16) << 16;
-    constexpr int step_bytes = AlongK ? hopper_row_bytes / 4 : 16 * hopper_row_bytes;
-    return swizzle | between_eight_lines |
-           (tile + (between_squares + (row * hopper_row_bytes + step * step_bytes) / 16));
-  }
-};
 
 template <class Config>
 class Gemm {
  public:
-  static __forceinline__ void run(const Parameters& parameters) {
+  static __forceinline__ void run(const KernelParams& params) {
     extern __shared__ __align__(1024) char shared[];
-    const Gemm gemm(parameters, shared);
-    const int warp = __shfl_sync(all_lanes, threadIdx.x / 32, 0);
-    if (warp == 0) gemm.set_up();
-    if (gemm.cluster_size() == 1) {
+    const Gemm gemm(params, shared);
+    // The shuffle tells the compiler that all lanes have the same value, so that it can use uniform registers.
+    const int warp = __shfl_sync(full_warp_mask, threadIdx.x / 32, 0);
+    if (warp == 0) gemm.initialize();
+    // No thread of this block or of its peer may use a barrier before it is initialised.
+    if (gemm.scheduler_.cluster_size() == 1) {
       __syncthreads();
     } else {
       cute::cluster_sync();
     }
-    // All of the above may overlap the kernel before this one; nothing below may.
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-    if (warp < 4) {
-      cutlass::arch::warpgroup_reg_dealloc<24>();
-      if (warp == 0 && cute::elect_one_sync()) gemm.produce();
+    // Nothing above touches a tensor, so it may overlap the previous kernel, which may still be writing our inputs.
+    wait_for_previous_grid();
+    launch_dependent_grids();
+    if (warp < warps_per_group) {
+      cutlass::arch::warpgroup_reg_dealloc<producer_registers>();
+      if (warp == 0 && cute::elect_one_sync()) gemm.run_producer();
     } else {
-      cutlass::arch::warpgroup_reg_alloc<240>();
-      gemm.consume(warp - 4);
+      cutlass::arch::warpgroup_reg_alloc<consumer_registers>();
+      gemm.run_consumer(warp - warps_per_group);
     }
   }
 
  private:
-  using A = Operand<Config::a_along_k, Config::tile_m>;
-  using B = Operand<Config::b_along_k, Config::tile_n>;
+  using TileA = OperandTile<Config::a_k_major, Config::tile_m>;
+  using TileB = OperandTile<Config::b_k_major, Config::tile_n>;
+  using Barriers = SharedBarriers<Config>;
   using Epilogue = WarpEpilogue<Config>;
-  using Sums = float[Config::blocks * Config::tile_n / 2];
+  /// One thread's registers of the result. A group's 128 threads share 64 by `tile_n` values in each row block.
+  using Accumulator = float[Config::row_blocks * Config::tile_n / 2];
 
-  static constexpr int stage_bytes = A::bytes + B::bytes;
-  static constexpr int mma_sums = Config::mma_n / 2;
-  /// The epilogue's loads start this many stages before a tile's end.
-  static constexpr int lead = 4;
-  /// Its prefetches are spread over this many. In one burst, from all blocks at once, they would hold up the operands.
-  static constexpr int window = 24;
-
-  struct Barriers {
-    Barrier filled[hopper_most_stages];
-    Barrier emptied[hopper_most_stages];
-    Barrier turn[2];
-    Barrier of_epilogue[hopper_consumer_warps][Config::load_buffers];
-  };
   static_assert(sizeof(Barriers) <= hopper_barrier_bytes);
 
-  __forceinline__ Gemm(const Parameters& parameters, char* shared)
-      : parameters_(parameters),
-        sizes_(parameters.sizes),
-        shared_(shared),
-        rows_(count(sizes_.m, Config::tile_m * sizes_.cluster_m)),
-        columns_(count(sizes_.n, Config::tile_n * sizes_.cluster_n)),
-        tiles_(static_cast<unsigned>(sizes_.batch) * rows_ * columns_),
-        steps_(count(sizes_.k, Config::tile_k)) {}
+  // A thread starts with 168 registers. The producer group keeps the fewest that `setmaxnreg` allows, and the two
+  // consumer groups share the rest.
+  static constexpr int producer_registers = 24;
+  static constexpr int consumer_registers = 240;
 
-  static unsigned count(unsigned size, unsigned each) { return (size + each - 1) / each; }
+  static constexpr int stage_bytes = TileA::bytes + TileB::bytes;
+  /// The accumulator registers that one WGMMA writes in each thread.
+  static constexpr int mma_registers = Config::mma_n / 2;
+  /// A consumer starts the epilogue's loads this many k-tiles before the mainloop ends, which hides their latency.
+  static constexpr int epilogue_lead = 4;
+  /// The producer spreads its prefetches for the epilogue over this many last k-tiles. If all blocks issued theirs in
+  /// one burst, they would hold up the loads of A and B.
+  static constexpr int prefetch_window = 24;
 
+  __forceinline__ Gemm(const KernelParams& params, char* shared)
+      : params_(params), shared_(shared), scheduler_(params), k_tiles_(ceil_div(params.gemm.k, Config::tile_k)) {}
+
+  int stage_count() const { return params_.gemm.stages; }
+
+  // The parts of shared memory, in order. `HopperLayout` on the host works out the same sizes.
   Barriers& barriers() const { return *reinterpret_cast<Barriers*>(shared_); }
-  char* buffers(int warp) const { return shared_ + hopper_barrier_bytes + warp * Epilogue::bytes; }
-  char* stage(int index) const { return buffers(hopper_consumer_warps) + index * stage_bytes; }
+  char* epilogue_buffers(int warp) const { return shared_ + hopper_barrier_bytes + warp * Epilogue::shared_bytes; }
+  char* stage(int index) const { return epilogue_buffers(hopper_consumer_warps) + index * stage_bytes; }
 
-  // A cluster has one block or two, and works on that many neighbouring tiles.
-  int cluster_size() const { return sizes_.cluster_m * sizes_.cluster_n; }
-  unsigned first_tile() const { return blockIdx.x >> (cluster_size() - 1); }
-  unsigned clusters() const { return gridDim.x >> (cluster_size() - 1); }
-  int rank_m() const { return blockIdx.x & (sizes_.cluster_m - 1); }
-  int rank_n() const { return blockIdx.x & (sizes_.cluster_n - 1); }
-
-  __forceinline__ Site corner_of(unsigned tile) const {
-    const Place<unsigned> place = place_of<unsigned>(tile, rows_, columns_, sizes_.group);
-    return {parameters_, static_cast<int>(place.batch),
-            static_cast<int>(place.row * sizes_.cluster_m + rank_m()) * Config::tile_m,
-            static_cast<int>(place.column * sizes_.cluster_n + rank_n()) * Config::tile_n};
-  }
-
-  __forceinline__ void set_up() const {
-    if (lane() < Config::maps) asm volatile("prefetch.tensormap [%0];" ::"l"(parameters_.maps + lane()) : "memory");
-    if (lane() < sizes_.stages) {
-      barriers().filled[lane()].init(1);
-      barriers().emptied[lane()].init((Config::pingpong ? 4 : 8) * cluster_size());
+  /// Prefetches the tensor maps, and gives each barrier its count of arrivals. One warp calls it, and lane i takes the
+  /// i-th of each kind.
+  __forceinline__ void initialize() const {
+    if (lane_id() < Config::map_count) prefetch_tensor_map(params_.maps + lane_id());
+    if (lane_id() < stage_count()) {
+      barriers().full_barrier[lane_id()].init(1);
+      barriers().empty_barrier[lane_id()].init(Barriers::warps_per_stage * scheduler_.cluster_size());
     }
-    if (lane() < 2) barriers().turn[lane()].init(4);
-    if (lane() < hopper_consumer_warps) {
-      for (Barrier& barrier : barriers().of_epilogue[lane()]) barrier.init(1);
+    if (lane_id() < consumer_groups) barriers().order_barrier[lane_id()].init(warps_per_group);
+    if (lane_id() < hopper_consumer_warps) {
+      for (Barrier& barrier : barriers().epilogue_load_barrier[lane_id()]) barrier.init(1);
     }
     cutlass::arch::fence_barrier_init();
   }
 
-  __forceinline__ void produce() const {
-    Ring ring{0, 1};  // The first round finds every stage empty.
-    for (unsigned tile = first_tile(); tile < tiles_; tile += clusters()) {
-      const Site at = corner_of(tile);
+  /// Loads every k-tile of every tile of this block. A single thread calls it.
+  __forceinline__ void run_producer() const {
+    PipelineState write{0, 1};  // With parity 1, the first lap finds every stage empty.
+    for (unsigned tile = scheduler_.first_tile(); tile < scheduler_.tile_count(); tile += scheduler_.cluster_count()) {
+      const Origin origin = scheduler_.origin_of(tile);
       int prefetched = 0;
 #pragma unroll 1
-      for (int step = 0; step < steps_; ++step, ring.advance(sizes_.stages)) {
-        barriers().emptied[ring.index].wait(ring.phase);
-        Barrier& filled = barriers().filled[ring.index];
-        filled.arrive_and_expect_tx(stage_bytes);
-        A::load(parameters_.maps, filled, stage(ring.index), rank_n(), sizes_.cluster_n, at.row, step * Config::tile_k,
-                parameters_.batch_in(0, at.batch));
-        B::load(parameters_.maps + 1, filled, stage(ring.index) + A::bytes, rank_m(), sizes_.cluster_m, at.column,
-                step * Config::tile_k, parameters_.batch_in(1, at.batch));
-        // In a short tile, the epilogue's loads would follow at once.
-        if constexpr (Epilogue::prefetches != 0) {
-          const int span = min(steps_, window);
-          const int done = steps_ > 2 * lead ? max(step + 1 - (steps_ - span), 0) : 0;
+      for (int k_tile = 0; k_tile < k_tiles_; ++k_tile, write.advance(stage_count())) {
+        barriers().empty_barrier[write.index].wait(write.phase);
+        Barrier& full_barrier = barriers().full_barrier[write.index];
+        full_barrier.arrive_and_expect_tx(stage_bytes);  // This includes the bytes that the peer multicasts.
+        // Blocks that are neighbours along N share A, and neighbours along M share B.
+        TileA::load(params_.maps, full_barrier, stage(write.index), scheduler_.rank_n(), params_.gemm.cluster_n,
+                    origin.row, k_tile * Config::tile_k, params_.batch_coordinate(0, origin.batch));
+        TileB::load(params_.maps + 1, full_barrier, stage(write.index) + TileA::bytes, scheduler_.rank_m(),
+                    params_.gemm.cluster_m, origin.column, k_tile * Config::tile_k,
+                    params_.batch_coordinate(1, origin.batch));
+        // Bring the epilogue's inputs into the L2 cache, in proportion to the progress through the window. With a short
+        // K the epilogue's own loads follow at once, so nothing is prefetched.
+        if constexpr (Epilogue::prefetch_count != 0) {
+          const int window = min(k_tiles_, prefetch_window);
+          const int progress = k_tiles_ > 2 * epilogue_lead ? max(k_tile + 1 - (k_tiles_ - window), 0) : 0;
 #pragma unroll 1
-          while (prefetched * span < done * Epilogue::prefetches) Epilogue::prefetch(at, prefetched++);
+          while (prefetched * window < progress * Epilogue::prefetch_count) Epilogue::prefetch(origin, prefetched++);
         }
       }
     }
-    // The other block of the cluster signals to these barriers, so this one must outlive that.
+    // This is CUTLASS's `producer_tail`. The peer's consumers arrive on this block's empty barriers, so the block must
+    // not exit, and give up its shared memory, until every stage has been released for the last time.
 #pragma unroll 1
-    for (int i = 0; i < sizes_.stages; ++i, ring.advance(sizes_.stages))
-      barriers().emptied[ring.index].wait(ring.phase);
+    for (int i = 0; i < stage_count(); ++i, write.advance(stage_count()))
+      barriers().empty_barrier[write.index].wait(write.phase);
   }
 
-  __forceinline__ void consume(int warp) const {
-    const int group = warp / 4;
-    const int group_row = Config::pingpong ? 0 : group * Config::blocks * 64;
-    Epilogue epilogue(buffers(warp), barriers().of_epilogue[warp]);
-    Ring ring;
-    unsigned turn = group == 0;  // The first does not wait for its first turn.
-    unsigned tile = first_tile();
-    const auto pass_over_one = [&] {
-      tile += clusters();
-      const unsigned rounds = (ring.index + steps_) / static_cast<unsigned>(sizes_.stages);
-      ring = {ring.index + steps_ - static_cast<int>(rounds) * sizes_.stages, ring.phase ^ (rounds & 1)};
+  /// Runs the mainloop and the epilogue of each tile of this warp's group. `warp` counts the consumer warps, from 0.
+  __forceinline__ void run_consumer(int warp) const {
+    const int group = warp / warps_per_group;
+    const int group_row = Config::ping_pong ? 0 : group * Config::row_blocks * 64;
+    Epilogue epilogue(epilogue_buffers(warp), barriers().epilogue_load_barrier[warp]);
+    PipelineState read;
+    unsigned order_phase = group == 0;  // With parity 1, group 0 does not wait for its first turn.
+    unsigned tile = scheduler_.first_tile();
+    const auto skip_other_groups_tile = [&] {
+      tile += scheduler_.cluster_count();
+      read.skip(k_tiles_, stage_count());
     };
-    if (Config::pingpong && group == 1) pass_over_one();
+    if (Config::ping_pong && group == 1) skip_other_groups_tile();
 
-    for (; tile < tiles_; tile += clusters()) {
-      Site corner = corner_of(tile);
-      corner.row += group_row + warp % 4 * hopper_warp_rows;
-      Sums sums;
+    for (; tile < scheduler_.tile_count(); tile += scheduler_.cluster_count()) {
+      Origin origin = scheduler_.origin_of(tile);
+      origin.row += group_row + warp % warps_per_group * hopper_warp_rows;
+      Accumulator accumulator;  // Without `promote`, the first WGMMA overwrites it.
       if constexpr (Config::promote) {
 #pragma unroll
-        for (float& sum : sums) sum = 0;
+        for (float& value : accumulator) value = 0;
       }
-      if constexpr (Config::pingpong) barriers().turn[group].wait(turn);
-      int last = 0;
-      const auto multiply_until = [&](int step, int end) {
+      if constexpr (Config::ping_pong) barriers().order_barrier[group].wait(order_phase);
+
+      // Without `promote`, one k-tile's WGMMAs stay in flight while the next is issued, so each stage is released one
+      // iteration late, and the last one after the loop.
+      int previous_stage = 0;
+      const auto mainloop = [&](int k_tile, int end) {
 #pragma unroll 1
-        for (; step < end; ++step, ring.advance(sizes_.stages)) {
-          barriers().filled[ring.index].wait(ring.phase);
-          multiply(sums, ring.index, group_row, step == 0);
-          if (Config::promote || step != 0) release(Config::promote ? ring.index : last);
-          last = ring.index;
+        for (; k_tile < end; ++k_tile, read.advance(stage_count())) {
+          barriers().full_barrier[read.index].wait(read.phase);
+          multiply_stage(accumulator, read.index, group_row, k_tile == 0);
+          if (Config::promote || k_tile != 0) release_stage(Config::promote ? read.index : previous_stage);
+          previous_stage = read.index;
         }
       };
-      const int early = max(1, steps_ - lead);
-      multiply_until(0, early);
-      epilogue.begin(corner);
-      multiply_until(early, steps_);
-      if constexpr (Config::pingpong) {
-        if (lane() == 0) barriers().turn[1 - group].arrive();
-        turn ^= 1;
+      const int split = max(1, k_tiles_ - epilogue_lead);
+      mainloop(0, split);
+      epilogue.start_loads(origin);
+      mainloop(split, k_tiles_);
+
+      // All of this tile's WGMMAs have been issued, so the other group may queue its own behind them.
+      if constexpr (Config::ping_pong) {
+        if (lane_id() == 0) barriers().order_barrier[1 - group].arrive();
+        order_phase ^= 1;
       }
       if constexpr (!Config::promote) {
         cute::warpgroup_wait<0>();
-        pin(sums);
-        release(last);
+        fence_accumulator(accumulator);
+        release_stage(previous_stage);
       }
-      epilogue.finish(corner, sums);
-      if constexpr (Config::pingpong) pass_over_one();
+      epilogue.run(origin, accumulator);
+      if constexpr (Config::ping_pong) skip_other_groups_tile();
     }
-    Epilogue::drain();
+    Epilogue::wait_for_stores();
   }
 
-  __forceinline__ void release(int index) const {
-    barriers().emptied[index].arrive(lane(), lane() < cluster_size());
+  /// Tells every producer in the cluster that this warp has finished with a stage. Lane r arrives on the empty barrier
+  /// of the block with rank r, so each block gets one arrival from the warp.
+  __forceinline__ void release_stage(int index) const {
+    barriers().empty_barrier[index].arrive(/*cta_id=*/lane_id(), /*pred=*/lane_id() < scheduler_.cluster_size());
     __syncwarp();
   }
 
-  /// Keeps the compiler from moving a use of the sums across the instructions that write them behind its back.
-  template <int Count>
-  static __forceinline__ void pin(float (&sums)[Count]) {
-#pragma unroll
-    for (float& sum : sums) cute::warpgroup_fence_operand(sum);
-  }
-
+  /// Issues one WGMMA. CuTe takes each accumulator register as an argument of its own, hence the index sequence.
   template <int... I>
-  static __forceinline__ void mma(uint64_t a, uint64_t b, float* sums, bool fresh,
-                                  cuda::std::integer_sequence<int, I...>) {
-    Config::Mma::fma(a, b, sums[I]..., fresh ? gmma::ScaleOut::Zero : gmma::ScaleOut::One);
+  static __forceinline__ void wgmma(uint64_t a, uint64_t b, float* accumulator, bool overwrite,
+                                    cuda::std::integer_sequence<int, I...>) {
+    Config::Mma::fma(a, b, accumulator[I]..., overwrite ? gmma::ScaleOut::Zero : gmma::ScaleOut::One);
   }
 
-  /// Issues the four steps of a stage, for 64 rows and `mma_n` columns.
-  static __forceinline__ void issue(float* sums, unsigned of_a, unsigned of_b, int row, int column, bool fresh) {
+  /// Issues the WGMMAs of one k-tile, for the 64 rows from `row` on and the `mma_n` columns from `column` on.
+  static __forceinline__ void issue_k_tile(float* accumulator, unsigned tile_a, unsigned tile_b, int row, int column,
+                                           bool overwrite) {
 #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      mma(A::describe(of_a, row, step), B::describe(of_b, column, step), sums, fresh && step == 0,
-          cuda::std::make_integer_sequence<int, mma_sums>());
+    for (int k_block = 0; k_block < k_blocks; ++k_block) {
+      wgmma(TileA::descriptor(tile_a, row, k_block), TileB::descriptor(tile_b, column, k_block), accumulator,
+            overwrite && k_block == 0, cuda::std::make_integer_sequence<int, mma_registers>());
     }
   }
 
-  /// With `promote`, it is done with this stage when it returns. Otherwise it is done with the one before.
-  __forceinline__ void multiply(Sums& sums, int index, int group_row, bool fresh) const {
-    // In a cluster, an address also holds the block's rank, which a descriptor must not.
+  /// Adds the product of one stage to the accumulator. With `promote`, this stage's WGMMAs have finished when it
+  /// returns. Without, they are still in flight, and only those of the previous stage have finished.
+  __forceinline__ void multiply_stage(Accumulator& accumulator, int index, int group_row, bool is_first) const {
+    // In a cluster, the high bits of a shared-memory address hold the block's rank, which a descriptor must not have.
     const unsigned start = (cute::cast_smem_ptr_to_uint(stage(index)) & 0x3FFFF) / 16;
-    const unsigned of_a = start + group_row * hopper_row_bytes / 16;
-    const unsigned of_b = start + A::bytes / 16;
-    constexpr int across = Config::tile_n / Config::mma_n;
+    const unsigned tile_a = start + group_row * TileA::line_bytes / 16;
+    const unsigned tile_b = start + TileA::bytes / 16;
+    constexpr int column_blocks = Config::tile_n / Config::mma_n;
     if constexpr (Config::promote) {
+      // The tensor cores keep only about 14 bits of a sum of FP8 products. So each k-tile is summed from zero in
+      // registers of its own, and ordinary f32 additions carry that into the accumulator.
 #pragma unroll
-      for (int piece = 0; piece < Config::blocks * across; ++piece) {
-        float partial[mma_sums];
+      for (int block = 0; block < Config::row_blocks * column_blocks; ++block) {
+        float partial[mma_registers];
         cute::warpgroup_arrive();
-        issue(partial, of_a, of_b, piece / across * 64, piece % across * Config::mma_n, true);
+        issue_k_tile(partial, tile_a, tile_b, block / column_blocks * 64, block % column_blocks * Config::mma_n, true);
         cute::warpgroup_commit_batch();
         cute::warpgroup_wait<0>();
-        pin(partial);
+        fence_accumulator(partial);
 #pragma unroll
-        for (int i = 0; i < mma_sums; ++i) sums[piece * mma_sums + i] += partial[i];
+        for (int i = 0; i < mma_registers; ++i) accumulator[block * mma_registers + i] += partial[i];
       }
     } else {
-      static_assert(across == 1);
+      static_assert(column_blocks == 1);
       cute::warpgroup_arrive();
 #pragma unroll
-      for (int block = 0; block < Config::blocks; ++block)
-        issue(sums + block * mma_sums, of_a, of_b, block * 64, 0, fresh);
+      for (int block = 0; block < Config::row_blocks; ++block)
+        issue_k_tile(accumulator + block * mma_registers, tile_a, tile_b, block * 64, 0, is_first);
       cute::warpgroup_commit_batch();
       cute::warpgroup_wait<1>();
     }
   }
 
-  const Parameters& parameters_;
-  const Sizes& sizes_;
+  const KernelParams& params_;
   char* shared_;
-  unsigned rows_;  ///< Of tiles of clusters, as the next two are.
-  unsigned columns_;
-  unsigned tiles_;
-  int steps_;
+  TileScheduler<Config> scheduler_;
+  int k_tiles_;
 };
 
 }  // namespace preheat::fusion::device::hopper

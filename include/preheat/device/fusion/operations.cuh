@@ -1,35 +1,40 @@
-// The elementwise operations of a graph, by their names there. None branches, so an epilogue stays straight code.
+// The elementwise operations of a graph, for all three executors. Each function has the name that the table in
+// src/kernels/fusion/ops.cpp gives its operation, which is how generated code finds it. None of them branches, so an
+// unrolled epilogue stays straight-line code.
+//
+// nvcc compiles this file too, as part of the `collective` executor's source. Its functions therefore say `__device__`,
+// which NVRTC would assume, and it includes no other header of this folder.
 #pragma once
 
 namespace preheat::fusion::device::op {
 
-__forceinline__ float add(float x, float y) { return x + y; }
-__forceinline__ float subtract(float x, float y) { return x - y; }
-__forceinline__ float multiply(float x, float y) { return x * y; }
-__forceinline__ float negate(float x) { return -x; }
-__forceinline__ float abs(float x) { return fabsf(x); }
+__device__ __forceinline__ float add(float x, float y) { return x + y; }
+__device__ __forceinline__ float subtract(float x, float y) { return x - y; }
+__device__ __forceinline__ float multiply(float x, float y) { return x * y; }
+__device__ __forceinline__ float negate(float x) { return -x; }
+__device__ __forceinline__ float abs(float x) { return fabsf(x); }
 
-/// Within two units in the last place.
-__forceinline__ float divide(float x, float y) {
+/// Divides to within two units in the last place. The correctly rounded `x / y` would branch to a slow path.
+__device__ __forceinline__ float divide(float x, float y) {
   asm("div.full.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 }
 
-// Unlike fminf and fmaxf, these keep a NaN.
-__forceinline__ float minimum(float x, float y) {
+// `minimum` and `maximum` return NaN if either operand is NaN, whereas fminf and fmaxf would return the other operand.
+__device__ __forceinline__ float minimum(float x, float y) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 }
-__forceinline__ float maximum(float x, float y) {
+__device__ __forceinline__ float maximum(float x, float y) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 }
 
-__forceinline__ float exp(float x) { return __expf(x); }
-__forceinline__ float tanh(float x) { return tanhf(x); }
+__device__ __forceinline__ float exp(float x) { return __expf(x); }
+__device__ __forceinline__ float tanh(float x) { return tanhf(x); }
 
-/// The hardware's tanh would save an instruction, and is right to only 11 bits.
-__forceinline__ float sigmoid(float x) {
+/// Computes 1 / (1 + 2^(-x log2(e))). Using `tanh.approx` would save an instruction, but is accurate to only 11 bits.
+__device__ __forceinline__ float sigmoid(float x) {
   x *= -1.4426950408889634f;
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   x += 1;
@@ -37,16 +42,17 @@ __forceinline__ float sigmoid(float x) {
   return x;
 }
 
-__forceinline__ float relu(float x) { return maximum(x, 0); }
-__forceinline__ float silu(float x) { return x * sigmoid(x); }
-__forceinline__ float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.7071067811865476f)); }
-/// (1 + tanh(y)) / 2 is sigmoid(2 y).
-__forceinline__ float gelu_tanh(float x) {
+__device__ __forceinline__ float relu(float x) { return maximum(x, 0); }
+__device__ __forceinline__ float silu(float x) { return x * sigmoid(x); }
+__device__ __forceinline__ float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.7071067811865476f)); }
+/// Computes the usual x (1 + tanh(y)) / 2 as x sigmoid(2 y), which is equal and cheaper.
+__device__ __forceinline__ float gelu_tanh(float x) {
   return x * sigmoid(x * (1.5957691216057308f + 0.07135481627260025f * x * x));
 }
 
+/// Rounds `x` to one of the types of elements.cuh, and returns the result as an f32.
 template <class Element>
-__forceinline__ float cast(float x) {
+__device__ __forceinline__ float cast(float x) {
   return Element::decode(Element::encode(x));
 }
 

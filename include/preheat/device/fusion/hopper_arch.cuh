@@ -1,0 +1,76 @@
+// The Hopper kernel's access to the hardware: CUTLASS's architecture-level headers, and wrappers for the few PTX
+// instructions that those lack. CUTLASS's collectives are not used, because they take far longer to compile.
+#pragma once
+
+// An `assert` in CUTLASS would compile to a function call, and in a kernel that has a call, the assembler makes each
+// WGMMA wait for the one before. NDEBUG alone does not turn off the `assert` that NVRTC has built in: <cassert> must
+// redefine it, before any header that uses it.
+#define NDEBUG
+#include <cassert>
+// This comment keeps the formatter from sorting these includes above that one.
+#include <cutlass/arch/barrier.h>
+#include <cutlass/arch/reg_reconfig.h>
+
+#include <cuda/std/utility>
+#include <cute/arch/copy_sm90_tma.hpp>
+#include <cute/arch/mma_sm90_gmma.hpp>
+
+#include "common.cuh"
+
+namespace preheat::fusion::device::hopper {
+
+namespace gmma = cute::SM90::GMMA;
+
+/// A `CUtensorMap`, which the host encodes. Its coordinates are the contiguous dimension, the other one, and the batch.
+struct alignas(64) TensorMap {
+  char bytes[128];
+};
+
+/// An mbarrier in shared memory. hopper_pipeline.cuh explains how it works.
+using Barrier = cutlass::arch::ClusterTransactionBarrier;
+
+// The L2 cache hints of a TMA load, with the values of CuTe's `TMA::CacheHintSm90`.
+constexpr unsigned long long evict_normal = 0x1000000000000000;
+constexpr unsigned long long evict_first = 0x12F0000000000000;
+
+inline int lane_id() { return threadIdx.x % 32; }
+
+__forceinline__ void prefetch_tensor_map(const TensorMap* map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+/// Waits until the previous kernel in the stream has ended and its writes are visible. Under programmatic dependent
+/// launch, a kernel may start before that.
+__forceinline__ void wait_for_previous_grid() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+/// Lets the next kernel in the stream start early, if it was launched as a programmatic dependent.
+__forceinline__ void launch_dependent_grids() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+/// WGMMA writes its accumulator asynchronously, which the compiler does not know. Placed after `warpgroup_wait`, this
+/// keeps the compiler from moving a read of those registers above the wait. It emits no instruction.
+template <int Count>
+__forceinline__ void fence_accumulator(float (&accumulator)[Count]) {
+#pragma unroll
+  for (float& value : accumulator) cute::warpgroup_fence_operand(value);
+}
+
+/// The kernel's three parameters, which stay in constant memory.
+struct KernelParams {
+  const GemmParams& gemm;
+  const TensorMap* maps;         ///< A, B, and then each tensor that the epilogue moves by TMA.
+  const StridedTensor* tensors;  ///< The epilogue's other tensors.
+
+  /// Returns the batch coordinate to use with a map. TMA has no stride of 0, so a tensor that all batches share is
+  /// mapped with a batch of one.
+  int batch_coordinate(int map, int batch) const { return (gemm.batched_maps >> map & 1) != 0 ? batch : 0; }
+};
+
+/// The top left element of a part of the result: of a block's tile, of a warp's rows in it, or of a subtile.
+struct Origin {
+  const KernelParams& params;
+  int batch;
+  int row;
+  int column;
+};
+
+}  // namespace preheat::fusion::device::hopper
