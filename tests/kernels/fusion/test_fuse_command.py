@@ -1,5 +1,7 @@
 """`preheat fuse`, with the real compilers and no GPU."""
 
+import ctypes
+
 import pytest
 from graphs import LAYER
 from harness import DATA, RELEASES, release_root
@@ -84,6 +86,24 @@ def test_one_pack_serves_all_sizes_with_no_compiler(preheat, golden):
             for name, shape in {"x": [m, k], "w": [n, k], "bias": [n], "r": [m, n]}.items()
         ]
         assert fuse(preheat, inputs=inputs)["origin"] == "pack"
+
+
+def test_the_golden_pack_of_a_collective_library_serves_all_sizes_with_no_compiler(preheat):
+    """It must never be made again: it stands for the packs of "collective 1" that users have."""
+    pack = DATA / "golden" / "collective.pack"
+    preheat.env |= {"PREHEAT_PACK": str(pack), "PREHEAT_PACK_MODE": "required", "PREHEAT_CUDA_ROOT": "/nowhere"}
+
+    def serve(m, n, k, *words, function="relu", status=0):
+        inputs = [f"--input=x=bf16[{m},{k}]", f"--input=w=bf16[{n},{k}]", f"--input=bias=bf16[{n}]"]
+        expression = f"{function}(x @ w.T + bias)"
+        return fuse(preheat, "--force", "collective", *words, expression=expression, inputs=inputs, status=status)
+
+    for sizes in [(1, 4096, 4096), (77, 512, 64), (16384, 3072, 768)]:
+        result = serve(*sizes, "-o", "k.so")
+        assert (result["executor"], result["emit"], result["origin"]) == ("collective", "library", "pack")
+    assert ctypes.CDLL(preheat.folder / "k.so").fused_gemm
+    assert serve(64, 64, 64, "--all")["kernel_count"] == 1
+    assert "pack" in serve(64, 64, 64, function="silu", status=1)["error"]
 
 
 @pytest.mark.parametrize("release", [release for release in RELEASES if release != "13.0"])
