@@ -2,9 +2,11 @@
 // nothing. Bits 40 and up of an address are its device plus one; the stream 0xCA is being captured; and on its clock a
 // launch takes a microsecond for each block. The tests in tests/frontends/python/test_gpu.py hold the same against a
 // real one.
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <span>
 #include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -21,6 +23,20 @@ struct Event {
   std::uintptr_t stream;
 };
 
+// `CUlaunchAttribute` and `CUlaunchConfig`, whose header would clash with the loose signatures below.
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<unsigned, 16> value;
+};
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared;
+  std::uintptr_t stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 template <class T, class Value>
 int answer(T* place, Value value) {
   *place = static_cast<T>(value);
@@ -34,6 +50,9 @@ extern "C" {
 /// Set by a test, which is then told of each call that orders or starts work.
 void (*observer)(const char* call, std::uintptr_t stream, const std::uintptr_t* numbers, void** arguments) = nullptr;
 
+/// A test may set this. It is 0 otherwise, because the golden pack of tunings was made so and its keys include it.
+int sm_count = 0;
+
 static int tell(const char* call, std::uintptr_t stream, std::initializer_list<std::uintptr_t> numbers = {},
                 void** arguments = nullptr) {
   if (observer != nullptr) observer(call, stream, numbers.begin(), arguments);
@@ -44,7 +63,14 @@ int cuInit() { return 0; }
 int cuDriverGetVersion(int* version) { return answer(version, 13090); }
 int cuDeviceGetCount(int* count) { return answer(count, 2); }
 int cuDeviceGet(int* device, int ordinal) { return ordinal < 0 || ordinal > 1 ? 101 : answer(device, ordinal); }
-int cuDeviceGetAttribute(int* value, int attribute) { return answer(value, attribute == 75 ? 9 : 0); }
+int cuDeviceGetAttribute(int* value, int attribute) {
+  constexpr int multiprocessor_count = 16;
+  constexpr int compute_capability_major = 75;
+  constexpr int max_shared_memory_per_block_optin = 97;
+  if (attribute == multiprocessor_count) return answer(value, sm_count);
+  if (attribute == max_shared_memory_per_block_optin) return answer(value, 227 << 10);
+  return answer(value, attribute == compute_capability_major ? 9 : 0);
+}
 int cuDeviceGetName(char* name, int size, int device) {
   return std::snprintf(name, size, "Stand-in %d", device) < 0 ? 1 : 0;
 }
@@ -72,25 +98,55 @@ int cuCtxSynchronize() { return 0; }
 int cuLibraryLoadData(std::uintptr_t* library) { return answer(library, 1); }
 int cuLibraryGetModule() { return 0; }
 int cuModuleGetFunction() { return 0; }
-int cuFuncGetAttribute(int* value) { return answer(value, 48 << 10); }
+int cuFuncGetAttribute(int* value, int attribute) {
+  constexpr int static_shared_size_bytes = 1;
+  return answer(value, attribute == static_shared_size_bytes ? 0 : 48 << 10);
+}
+int cuFuncSetAttribute() { return 0; }
 int cuMemAlloc_v2() { return 0; }
-int cuMemsetD8Async() { return 0; }
+int cuMemsetD8Async(std::uintptr_t address, unsigned char value, std::size_t bytes, std::uintptr_t stream) {
+  return tell("memset", stream, {address, value, bytes});
+}
 int cuPointerGetAttributes(unsigned /*count*/, int* /*asked*/, int** answers, std::uintptr_t address) {
   *answers[0] = address >> 40 != 0 ? 2 : 0;
   return answer(answers[2], (address >> 40) - 1);
 }
-/// The map of a matrix is just what was asked: its address, extents, stride and box.
-int cuTensorMapEncodeTiled(void* map, int /*type*/, unsigned /*rank*/, std::uint64_t address,
-                           const std::uint64_t* extents, const std::uint64_t* strides, const unsigned* box) {
-  const std::vector<std::uint64_t> asked{address, extents[0], extents[1], strides[0], box[0], box[1]};
+/// A map is just what was asked, as 64-bit numbers: the address; the extents, stride and box of the first two
+/// dimensions; the extent, stride and box of the third, or zeros; and the data type, the swizzle and the L2 promotion.
+int cuTensorMapEncodeTiled(void* map, unsigned type, unsigned rank, std::uint64_t address, const std::uint64_t* extents,
+                           const std::uint64_t* strides, const unsigned* box, const unsigned* /*element_strides*/,
+                           unsigned /*interleave*/, unsigned swizzle, unsigned l2_promotion) {
+  std::vector<std::uint64_t> asked{address, extents[0], extents[1], strides[0], box[0], box[1]};
+  if (rank > 2) asked.insert(asked.end(), {extents[2], strides[1], box[2]});
+  asked.resize(9);
+  asked.insert(asked.end(), {type, swizzle, l2_promotion});
   std::memcpy(map, asked.data(), asked.size() * sizeof address);
   return 0;
 }
 
-int cuLaunchKernel(void* /*function*/, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                   unsigned shared, std::uintptr_t stream, void** arguments) {
+/// The observer gets the grid, the block, the shared memory, the device, the cluster (or zeros), and whether the launch
+/// is a programmatic dependent one.
+int cuLaunchKernelEx(const LaunchConfig* config, void* /*function*/, void** arguments) {
+  constexpr int cluster_dimension = 4;
+  constexpr int programmatic_stream_serialization = 6;
+  std::array<unsigned, 3> cluster{};
+  unsigned dependent = 0;
+  for (const auto& [id, value] : std::span(config->attributes, config->attribute_count)) {
+    if (id == cluster_dimension) cluster = {value[0], value[1], value[2]};
+    if (id == programmatic_stream_serialization) dependent = value[0];
+  }
+  const auto [gx, gy, gz] = config->grid;
+  const auto [bx, by, bz] = config->block;
   clock_ms += gx * 1e-3;
-  return tell("launch", stream, {gx, gy, gz, bx, by, bz, shared, contexts.back() - 1}, arguments);
+  return tell(
+      "launch", config->stream,
+      {gx, gy, gz, bx, by, bz, config->shared, contexts.back() - 1, cluster[0], cluster[1], cluster[2], dependent},
+      arguments);
+}
+int cuLaunchKernel(void* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, std::uintptr_t stream, void** arguments) {
+  const LaunchConfig config{{gx, gy, gz}, {bx, by, bz}, shared, stream, nullptr, 0};
+  return cuLaunchKernelEx(&config, function, arguments);
 }
 int cuStreamIsCapturing(std::uintptr_t stream, int* status) { return answer(status, stream == captured_stream); }
 int cuStreamSynchronize(std::uintptr_t stream) { return tell("synchronize", stream); }

@@ -17,15 +17,21 @@ def address(device=0, offset=0):
 
 class RecordingDriver:
     def __init__(self, library):
-        self.calls, self.sizes = [], []
+        self.calls, self.sizes, self.memsets = [], [], []
+        self.sm_count = ctypes.c_int.in_dll(library, "sm_count")
+        self.sm_count.value = 0
         self._observer = Observer(self._observe)
         ctypes.c_void_p.in_dll(library, "observer").value = ctypes.cast(self._observer, ctypes.c_void_p).value
 
     def _observe(self, call, stream, numbers, arguments):
+        if call == b"memset":
+            self.memsets.append((*numbers[:3], stream))
+            return
         self.calls.append((call.decode(), stream, *(numbers[:1] if call == b"wait" else [])))
         if call == b"launch":
             values = [ctypes.string_at(arguments[i], size) for i, size in enumerate(self.sizes)]
             self.last = SimpleNamespace(extents=numbers[:6], shared=numbers[6], device=numbers[7], values=values)
+            self.last.cluster, self.last.dependent = numbers[8:11], bool(numbers[11])
 
     def passed(self, kernel, *arguments):
         """The bytes that the driver gets for each argument."""
