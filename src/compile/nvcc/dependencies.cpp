@@ -90,7 +90,10 @@ class DependencyCollector {
     const bool is_user_header =
         listed.starts_with("links/") ? !listed.starts_with("links/cutlass/") : !belongs_to_toolchain(path);
     const std::string text = add_file(path);
-    if (is_user_header) note_has_includes(text);
+    if (is_user_header) {
+      note_has_includes(text);
+      header_folders_.insert(path.parent_path());
+    }
     note_includes(text, is_user_header ? path.parent_path() : fs::path());
     // It was included under some suffix of its path, though not one that reaches above its include directory.
     std::string suffix = listed.starts_with("links/") ? listed.substr(listed.find('/', 6)) : listed;
@@ -111,7 +114,9 @@ class DependencyCollector {
   /// Moves the result into `headers`. Returns the reason why the build must not be cached, or an empty string.
   std::string finish(HeaderSet& headers) {
     note_shadowing_places();
-    std::set<fs::path> everywhere = search_folders_;
+    // A quoted name is looked for beside the header that tests it, which may have got the test from another's macro.
+    std::set<fs::path> everywhere = header_folders_;
+    everywhere.insert(search_folders_.begin(), search_folders_.end());
     everywhere.insert({"/usr/include", "/usr/local/include", tools_.root() / "include"});
     for (const fs::path& folder : everywhere) {
       for (const std::string& spelling : has_include_names_) {
@@ -225,6 +230,7 @@ class DependencyCollector {
   struct stat build_start_{};  ///< Its ctime is when the build began, by the file system's clock.
   std::vector<HeaderFile> files_;
   std::set<fs::path> search_folders_;
+  std::set<fs::path> header_folders_;  ///< The directories of the user's headers that were read.
   /// For each header, the names that it may have been included by.
   std::vector<std::vector<std::string>> suffixes_;
   std::set<std::string> included_names_;

@@ -76,6 +76,17 @@ TEST_F(Nvcc, ShadowingIsSeenWhateverStandsBeforeTheInclude) {
   EXPECT_THAT(anew(kernel), stores(22, Origin::compiler));
 }
 
+TEST_F(Nvcc, AHeaderThatIsOnlyTestedForIsSeenBesideItsTester) {
+  write("include/sub/tester.h",
+        "#if __has_include(\"option.h\")\n#define CHOSEN 22\n#else\n#define CHOSEN 11\n#endif\n");
+  const Request kernel =
+      with_nvcc("#include <sub/tester.h>\n__global__ void k(int* out) { *out = CHOSEN; }\n", Emit::ptx);
+  EXPECT_THAT(anew(kernel), stores(11, Origin::compiler));
+  EXPECT_THAT(anew(kernel), stores(11, Origin::disk));
+  write("include/sub/option.h", "");
+  EXPECT_THAT(anew(kernel), stores(22, Origin::compiler));
+}
+
 TEST_F(Nvcc, AnErrorNamesTheUsersFile) {
   write("include/bad.h", "\nint x = missing;\n");
   const Error error = error_of([&] { anew(with_nvcc("#include <bad.h>\n\nint y = absent;\n", Emit::cubin)); });
