@@ -18,6 +18,7 @@ FlagEffects::FlagEffects(const Request& request, const std::string& appended_fla
     line_info = line_info || flag.is("--generate-line-info");
     debug = debug || (flag.has(trait::line_tables) && !flag.is("--generate-line-info"));
     lto = lto || flag.is("--dlink-time-opt") || flag.is("--lto") || flag.is("--gen-opt-lto");
+    includes_header = includes_header || flag.is("--pre-include");
     has_relative_path = has_relative_path || (flag.has(trait::path) && std::ranges::any_of(flag.items(), is_relative));
   }
 }

@@ -17,6 +17,7 @@ struct FlagEffects {
   bool lto = false;                ///< True if the result is LTO-IR.
   bool line_info = false;          ///< True if the result says which file and line each instruction came from.
   bool has_relative_path = false;  ///< True if a flag names a file or a folder, such as a header, by a relative path.
+  bool includes_header = false;    ///< True if a flag has a header included ahead of the source.
 };
 
 /// Tells whether the flag in `word` has no effect until the source has been parsed. NVRTC accepts a PCH that was made

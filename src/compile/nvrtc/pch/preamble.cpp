@@ -74,7 +74,8 @@ std::string find_no_pch_reason(const Request& request, CallStyle style, const Fl
 /// function. A header that a flag includes may define any macro, which `find_preamble` cannot see.
 CodeAhead code_allowed(const FlagEffects& flags, bool counts_lines) {
   if (counts_lines) return CodeAhead::none;
-  return flags.line_info || flags.has_relative_path ? CodeAhead::aliases : CodeAhead::declarations;
+  return flags.line_info || flags.includes_header || flags.has_relative_path ? CodeAhead::aliases
+                                                                             : CodeAhead::declarations;
 }
 
 /// Returns the name of a macro that tells the late part what became of an open conditional in the early part. The state

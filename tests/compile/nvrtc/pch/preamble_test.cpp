@@ -41,6 +41,13 @@ TEST(Preamble, TakesInCodeOnlyToReachAHeavierInclude) {
     EXPECT_EQ(of(preamble + rest).size(), preamble.size()) << preamble << rest;
 }
 
+TEST(Preamble, TakesInNoDeclarationThatAPreIncludedMacroCouldChange) {
+  const std::string source = "LOCAL __device__ int one() { return 1; }\n#include <cub/a.cuh>\n";
+  EXPECT_EQ(of(source).size(), source.size());
+  for (const char* flag : {"--pre-include=pre.h", "--pre-include=/absolute/pre.h"})
+    EXPECT_EQ(of(source, {}, flag).size(), 0) << flag;
+}
+
 TEST(Preamble, LeavesOutASmallInMemoryHeaderThatFollowsTheOthers) {
   const std::string library = "#include <cub/a.cuh>\n";
   const Request request{.source = library + "#include \"sizes.h\"\n", .headers = {{"sizes.h", "#define ROWS 4\n"}}};
