@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -21,19 +22,12 @@ struct WideEncoding {
   bool big_endian;
 };
 
-/// glibc loads each converter with `dlopen`, and keeps it while a descriptor uses it. Loading them together with this
-/// code means that no later `iconv_open` needs the dynamic loader's lock. A thread that compiles from a library's
-/// constructor holds that lock while it waits for one of our threads, which may have a header to decode.
-[[gnu::constructor]] void preload_converters() {
-  [[maybe_unused]] static const std::array descriptors{
-      ::iconv_open("UTF-8", "ISO-8859-1"), ::iconv_open("UTF-8", "UTF-16LE"), ::iconv_open("UTF-8", "UTF-32LE")};
-}
-
 /// Owns an iconv descriptor that converts one encoding to UTF-8. Opening and closing one takes a lock inside glibc, so
 /// both hold `process_mutex`, which keeps a forked child from inheriting that lock.
 class Utf8Converter {
  public:
   Utf8Converter(const std::string& encoding, std::string_view what) {
+    load_text_converters();  // The loader's lock must not be taken while `process_mutex` is held.
     const std::scoped_lock lock(process_mutex());
     descriptor_ = ::iconv_open("UTF-8", encoding.c_str());
     if (reinterpret_cast<std::intptr_t>(descriptor_) == -1) {
@@ -132,6 +126,18 @@ bool is_plain_ascii(std::string_view bytes) {
 }
 
 }  // namespace
+
+void load_text_converters() {
+  // This is a flag and not a `call_once`, which would make a thread that holds the loader's lock wait for one that
+  // needs it. glibc keeps a converter while a descriptor uses it, so these are never closed.
+  static std::atomic<bool> loaded{false};
+  static std::array<std::atomic<iconv_t>, 3> descriptors;
+  if (loaded) return;
+  descriptors[0] = ::iconv_open("UTF-8", "ISO-8859-1");
+  descriptors[1] = ::iconv_open("UTF-8", "UTF-16LE");
+  descriptors[2] = ::iconv_open("UTF-8", "UTF-32LE");
+  loaded = true;
+}
 
 std::string decode_text(std::string bytes, std::string_view what) {
   if (!is_plain_ascii(bytes)) {

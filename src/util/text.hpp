@@ -12,4 +12,9 @@ namespace preheat {
 /// if it is not text, calling it `what`.
 std::string decode_text(std::string bytes, std::string_view what);
 
+/// Has glibc load its converters now, which it does with `dlopen`. Call this before waiting for another thread that may
+/// decode text: a caller that runs in a library's constructor holds the dynamic loader's lock, and the other thread
+/// would wait for that for ever.
+void load_text_converters();
+
 }  // namespace preheat

@@ -136,7 +136,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
           const coop::Spec spec(input);
           if (coop::Spec(spec.text()).text() != spec.text()) std::abort();
           coop::render_source({{"f", spec}}, "");
-          if (spec.primitive().least_scratch != nullptr) spec.primitive().least_scratch(spec);
+          if (spec.primitive().min_scratch_bytes != nullptr) spec.primitive().min_scratch_bytes(spec);
         },
         "block.radix_rank:type=f32,threads=16x8,items=4,begin_bit=3,order=descending"}},
       {"expression",

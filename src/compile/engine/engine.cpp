@@ -5,6 +5,7 @@
 #include "util/count.hpp"
 #include "util/fail.hpp"
 #include "util/interruption.hpp"
+#include "util/text.hpp"
 
 namespace preheat {
 
@@ -22,6 +23,7 @@ std::vector<Job> Engine::submit(std::vector<Request> requests, const std::shared
     execution->start(std::move(request), make_action, queue);
     jobs.push_back(execution->job());
   }
+  if (!queue.empty()) load_text_converters();  // The engine's threads decode the headers of a manifest.
   scheduler_.submit(std::move(queue));
   return jobs;
 }
