@@ -68,8 +68,8 @@ std::string PackSet::explain_miss(const PackSearch& search) const {
       const PackFile::Images images = pack->images_of(key.digest());
       if (!images.ids.empty())
         return fmt::format("{} has the request, and differs in target: {}", pack->name(),
-                           images.objections(search.image));
-      pack->check_whole();  // A damaged index looks like a miss.
+                           images.mismatches(search.image));
+      pack->verify_checksum();  // A damaged index looks like a miss.
       pack->for_each_request([&](const std::string& /*key*/, const std::string& fields) { nearest.consider(fields); });
     } catch (const Error& error) {
       return error.message();

@@ -161,8 +161,8 @@ std::string ResultCache::check_manifest(const std::string& manifest, const Roots
 }
 
 bool ResultCache::merge_and_store(const CacheKey& key, CacheEntry entry, MissReasons& reasons) {
-  if (auto older = disk_ ? load(*disk_, key, reasons) : std::nullopt) entry.keep_from(std::move(*older));
-  if (auto older = load(memory_, key, reasons)) entry.keep_from(std::move(*older));
+  if (auto older = disk_ ? load(*disk_, key, reasons) : std::nullopt) entry.merge_older(std::move(*older));
+  if (auto older = load(memory_, key, reasons)) entry.merge_older(std::move(*older));
   try {
     write(key.digest, entry.encode());
     count(&Counters::cache_stores);

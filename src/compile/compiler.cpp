@@ -94,7 +94,7 @@ Record Compiler::precompile(Request request) const {
   request = normalise(std::move(request));
   if (request.backend == Backend::nvcc) reject("the nvcc back end has no precompiled headers");
   if (request.emit == Emit::fatbin) reject("a precompiled header is for one target; ask for a cubin, and not a fatbin");
-  if (is_link(request)) request = part_of(request, nullptr);
+  if (is_link(request)) request = compile_request_for(request, nullptr);
   const Preamble preamble(request, {});
   if (!preamble.no_pch_reason().empty())
     reject("{} has nothing to precompile: {}", request.name, preamble.no_pch_reason());

@@ -6,7 +6,7 @@
 
 namespace preheat {
 
-GpuFacts GpuFinder::first_device() const {
+GpuInfo GpuFinder::first_device() const {
   fs::path worker;
   try {
     worker = find_worker(config_);
@@ -20,13 +20,13 @@ GpuFacts GpuFinder::first_device() const {
   return {report.devices.front().capability, report.driver_version};
 }
 
-GpuFacts GpuFinder::find() {
+GpuInfo GpuFinder::find() {
   if (const auto current = Driver::current_gpu()) return *current;
   std::unique_lock lock(process_mutex());
   if (!first_ && trouble_.empty()) {
     lock.unlock();
     try {
-      const GpuFacts found = first_device();
+      const GpuInfo found = first_device();
       lock.lock();
       first_ = found;
     } catch (const Error& error) {

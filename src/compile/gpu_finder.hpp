@@ -15,13 +15,13 @@ class GpuFinder {
   explicit GpuFinder(const Config& config) : config_(config) {}
 
   /// Returns the facts of the current context's GPU, or else of the first. Throws if there is none.
-  GpuFacts find();
+  GpuInfo find();
 
  private:
-  [[nodiscard]] GpuFacts first_device() const;
+  [[nodiscard]] GpuInfo first_device() const;
 
   const Config& config_;
-  std::optional<GpuFacts> first_;  // Both are guarded by `process_mutex`.
+  std::optional<GpuInfo> first_;  // Both are guarded by `process_mutex`.
   std::string trouble_;
 };
 

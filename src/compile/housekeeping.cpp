@@ -22,7 +22,7 @@ bool is_entry(const DiskStore::Item& item) { return item.key.find('.') == std::s
 
 std::unique_ptr<DiskStore> open_disk_store(const fs::path& cache_dir, std::uint64_t cap) {
   return std::make_unique<DiskStore>(cache_dir / "results", cap,
-                                     [root = cache_dir / "pch"] { return pch_occupants(root); });
+                                     [root = cache_dir / "pch"] { return pch_eviction_candidates(root); });
 }
 
 CacheUsage measure_cache(const Config& config) {
@@ -31,7 +31,7 @@ CacheUsage measure_cache(const Config& config) {
     if (is_entry(item)) ++usage.entries;
     usage.result_bytes += item.size;
   }
-  const std::vector<Occupant> files = pch_occupants(config.cache_dir / "pch");
+  const std::vector<EvictionCandidate> files = pch_eviction_candidates(config.cache_dir / "pch");
   usage.pch_files = files.size();
   usage.pch_bytes = total_size(files);
   return usage;

@@ -6,7 +6,7 @@
 
 namespace preheat {
 
-GpuFacts InternalCompiler::gpu() const { return core().backends.gpus().find(); }
+GpuInfo InternalCompiler::gpu() const { return core().backends.gpus().find(); }
 
 int InternalCompiler::cuda_version() const { return core().services.tools().toolchain.cuda.version(); }
 

@@ -26,7 +26,7 @@ class InternalCompiler {
   static Compiler with_nvrtc(const Settings& settings, const PinnedNvrtc& nvrtc);
 
   /// Returns the facts of the current GPU, or else of the first. Throws if there is none.
-  [[nodiscard]] GpuFacts gpu() const;
+  [[nodiscard]] GpuInfo gpu() const;
   /// Returns the CUDA release of the toolchain. Throws if there is no NVRTC.
   [[nodiscard]] int cuda_version() const;
   [[nodiscard]] TuningStore& tunings() const;

@@ -23,7 +23,7 @@ WantedImage choose_target(const Request& request, GpuFinder& gpus) {
     return {targets[0].target, request.emit};
 
   // A build's flags name every GPU that it is shipped for. Of those, one image can only be for the GPU at hand.
-  GpuFacts gpu;
+  GpuInfo gpu;
   try {
     gpu = gpus.find();
   } catch (const Error&) {

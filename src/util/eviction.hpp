@@ -1,5 +1,5 @@
 // The eviction policy of the cache directory. Results and PCH files share one size limit, so both are listed as
-// `Occupant`s and evicted by the same rule.
+// `EvictionCandidate`s and evicted by the same rule.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 namespace preheat {
 
 /// A file or a directory that counts toward the cache's size limit, and can be evicted.
-struct Occupant {
+struct EvictionCandidate {
   double age = 0;  ///< The seconds since its last use.
   std::uint64_t size = 0;
   std::function<void()> remove;
@@ -20,23 +20,23 @@ struct Occupant {
   bool speculative = false;
 };
 
-inline std::uint64_t total_size(const std::vector<Occupant>& occupants) {
+inline std::uint64_t total_size(const std::vector<EvictionCandidate>& occupants) {
   std::uint64_t total = 0;
-  for (const Occupant& occupant : occupants) total += occupant.size;
+  for (const EvictionCandidate& occupant : occupants) total += occupant.size;
   return total;
 }
 
-inline std::uint64_t speculative_size(const std::vector<Occupant>& occupants) {
+inline std::uint64_t speculative_size(const std::vector<EvictionCandidate>& occupants) {
   std::uint64_t total = 0;
-  for (const Occupant& occupant : occupants) total += occupant.speculative ? occupant.size : 0;
+  for (const EvictionCandidate& occupant : occupants) total += occupant.speculative ? occupant.size : 0;
   return total;
 }
 
 /// Removes occupants until the rest fit in `cap` bytes: first the speculative ones and then the others, and within each
 /// group the least recently used first. A `cap` of 0 removes empty ones too. The last `spared` in that order always
 /// stay.
-inline void evict_oldest(std::vector<Occupant> occupants, std::uint64_t cap, std::size_t spared = 0) {
-  std::ranges::sort(occupants, {}, [](const Occupant& each) { return std::pair(each.speculative, each.age); });
+inline void evict_oldest(std::vector<EvictionCandidate> occupants, std::uint64_t cap, std::size_t spared = 0) {
+  std::ranges::sort(occupants, {}, [](const EvictionCandidate& each) { return std::pair(each.speculative, each.age); });
   for (std::uint64_t total = total_size(occupants); occupants.size() > spared && (total > cap || cap == 0);
        occupants.pop_back()) {
     total -= occupants.back().size;

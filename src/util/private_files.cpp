@@ -73,11 +73,11 @@ Fd open_private(const fs::path& path) {
   return fd;
 }
 
-void write_sealed(const fs::path& path, std::string_view bytes) {
+void write_checksummed(const fs::path& path, std::string_view bytes) {
   write_file(path, checksum_line(path, bytes).append(bytes), 0600);
 }
 
-std::optional<std::string> read_sealed(const fs::path& path) {
+std::optional<std::string> read_checksummed(const fs::path& path) {
   const Fd fd = open_private(path);
   if (!fd) return std::nullopt;
   try {

@@ -21,9 +21,9 @@ void require_private_directory(const fs::path& directory);
 Fd open_private(const fs::path& path);
 
 /// Atomically writes a private file that holds a checksum line and then `bytes`.
-void write_sealed(const fs::path& path, std::string_view bytes);
-/// Returns the bytes that `write_sealed` wrote under this name, or nothing if the file is missing, damaged or not
+void write_checksummed(const fs::path& path, std::string_view bytes);
+/// Returns the bytes that `write_checksummed` wrote under this name, or nothing if the file is missing, damaged or not
 /// private.
-std::optional<std::string> read_sealed(const fs::path& path);
+std::optional<std::string> read_checksummed(const fs::path& path);
 
 }  // namespace preheat

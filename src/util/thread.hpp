@@ -14,7 +14,7 @@ namespace preheat {
 /// broken socket fails with EPIPE and does not end the process. If no thread can be started, the result is not
 /// joinable.
 template <class Body>
-std::thread start_quiet_thread(Body body) {
+std::thread start_thread_without_signals(Body body) {
   sigset_t all;
   sigset_t previous;
   ::sigfillset(&all);

@@ -29,7 +29,7 @@ bool give_up_overriding_permissions() {
 class Disk : public CacheSandbox {
  protected:
   [[nodiscard]] DiskStore store(std::uint64_t cap = 1 << 30) const {
-    return {folder / "store", cap, [] { return std::vector<Occupant>(); }};
+    return {folder / "store", cap, [] { return std::vector<EvictionCandidate>(); }};
   }
 };
 

@@ -50,9 +50,9 @@ TEST(ImageChoice, ADeviceGetsTheMostSpecificImageThatRunsOnIt) {
 TEST(ImageChoice, CodeTooNewForItsReaderIsPassedOver) {
   const Target target = Target::parse("sm_90");
   const WantedImage driver{target, Emit::cubin, false, 12040};
-  EXPECT_THAT(driver.objection({target, Emit::cubin, 12090}), IsEmpty());
-  EXPECT_THAT(driver.objection({target, Emit::ptx, 12090}), AllOf(HasSubstr("12.9"), HasSubstr("12.4")));
-  EXPECT_THAT(driver.objection({target, Emit::cubin, 13000}), HasSubstr("the driver"));
+  EXPECT_THAT(driver.mismatch({target, Emit::cubin, 12090}), IsEmpty());
+  EXPECT_THAT(driver.mismatch({target, Emit::ptx, 12090}), AllOf(HasSubstr("12.9"), HasSubstr("12.4")));
+  EXPECT_THAT(driver.mismatch({target, Emit::cubin, 13000}), HasSubstr("the driver"));
 }
 
 TEST(RequestKey, HoldsNoPathAndNoDefault) {

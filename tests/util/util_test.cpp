@@ -102,15 +102,15 @@ TEST_F(Base, ALockIsLostByASilentHolder) {
 }
 
 TEST_F(Base, ASealedFileIsReadOnlyIfWholeAndPrivate) {
-  write_sealed(folder / "a", "text");
-  EXPECT_EQ(read_sealed(folder / "a"), "text");
+  write_checksummed(folder / "a", "text");
+  EXPECT_EQ(read_checksummed(folder / "a"), "text");
   fs::copy_file(folder / "a", folder / "b");
-  EXPECT_FALSE(read_sealed(folder / "b"));
+  EXPECT_FALSE(read_checksummed(folder / "b"));
   ::chmod((folder / "a").c_str(), 0666);
-  EXPECT_FALSE(read_sealed(folder / "a"));
-  write_sealed(folder / "a", "text");
+  EXPECT_FALSE(read_checksummed(folder / "a"));
+  write_checksummed(folder / "a", "text");
   std::ofstream(folder / "a", std::ios::app) << "!";
-  EXPECT_FALSE(read_sealed(folder / "a"));
+  EXPECT_FALSE(read_checksummed(folder / "a"));
 }
 
 TEST_F(Base, AnOutputKeepsALinkAndAFailureLeavesNoLitter) {

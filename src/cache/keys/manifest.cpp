@@ -133,14 +133,14 @@ class ManifestBuilder {
       const Root& root = *holder;
       const Root& innermost = *holders[0];
       const bool one_tree = root.is_users && innermost.is_users && root.label != "cwd";
-      if (!one_tree && root.absolute != innermost.absolute && !mentions_.leads_into(innermost.absolute)) continue;
+      if (!one_tree && root.absolute != innermost.absolute && !mentions_.may_include_from(innermost.absolute)) continue;
       listed_[{!root.is_users, root.label, path.substr(root.absolute.size())}] = file;
 
-      literal = literal || (root.absolute != "/" && mentions_.spells(root.absolute));
+      literal = literal || (root.absolute != "/" && mentions_.contains_path(root.absolute));
     }
     if (literal) listed_[{false, "/", path.substr(1)}] = file;
     // The compiler may have rewritten a root's path, and then nothing shows which root it was.
-    unexplained_ = unexplained_ || (holders.empty() && !mentions_.spells(path.substr(0, path.rfind('/') + 1)));
+    unexplained_ = unexplained_ || (holders.empty() && !mentions_.contains_path(path.substr(0, path.rfind('/') + 1)));
   }
 
   /// Returns the kinds of path that may have reached the output, through __FILE__, `assert` or line tables. Tying every

@@ -52,11 +52,11 @@ void Mentions::add_text(std::string_view text) {
   }
 }
 
-bool Mentions::leads_into(const std::string& folder) const {
-  return computed_include_ || folder.size() < 2 || spells(folder.substr(folder.rfind('/', folder.size() - 2) + 1));
+bool Mentions::may_include_from(const std::string& folder) const {
+  return computed_include_ || folder.size() < 2 || contains_path(folder.substr(folder.rfind('/', folder.size() - 2) + 1));
 }
 
-bool Mentions::spells(const std::string& folder) const {
+bool Mentions::contains_path(const std::string& folder) const {
   const auto [answer, is_new] = spells_cache_.try_emplace(folder);
   if (is_new) answer->second = contains(directives_, folder);
   return answer->second;

@@ -29,9 +29,9 @@ class Mentions {
 
   /// Returns whether an #include could reach into `folder` from outside it. Such a path must contain the folder's last
   /// component, so this is true if a directive or a flag does, or if an #include takes its name from a macro.
-  [[nodiscard]] bool leads_into(const std::string& folder) const;
+  [[nodiscard]] bool may_include_from(const std::string& folder) const;
   /// Returns whether a directive or a flag contains the whole of `folder`.
-  [[nodiscard]] bool spells(const std::string& folder) const;
+  [[nodiscard]] bool contains_path(const std::string& folder) const;
 
  private:
   void add_text(std::string_view text);

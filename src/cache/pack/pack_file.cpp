@@ -83,7 +83,7 @@ void PackFile::open(const std::function<Database()>& open_database, std::uint64_
   with_damage_errors([&] {
     if (const std::uint64_t stated = big_endian(head, 28) * pack_format::page_size; stated != size)
       reject("it has {} bytes, and should have {}", size, stated);
-    if (size <= max_size_checked_at_open) check_whole();
+    if (size <= max_size_checked_at_open) verify_checksum();
     database_ = std::make_unique<Database>(open_database());
     Database::Rows tables = database_->query("SELECT sql FROM sqlite_master");
     const auto is_next = [&](std::string_view statement) { return tables.next() && tables.text(0) == statement; };
@@ -96,7 +96,7 @@ std::string PackFile::read(std::uint64_t offset, std::size_t size) const {
   return fd_ ? read_part(fd_, offset, size) : std::string(bytes_.substr(std::min(offset, bytes_.size()), size));
 }
 
-void PackFile::check_whole() const {
+void PackFile::verify_checksum() const {
   with_damage_errors([&] {
     const auto sums =
         pack_format::file_checksum([&](std::uint64_t offset, std::size_t size) { return read(offset, size); });
@@ -105,7 +105,7 @@ void PackFile::check_whole() const {
 }
 
 void PackFile::check_structure() const {
-  check_whole();
+  verify_checksum();
   with_damage_errors([&] {
     Database::Rows verdict = database_->query("PRAGMA integrity_check(1)");
     if (verdict.next() && verdict.text(0) != "ok") reject("{}", verdict.text(0));
@@ -217,10 +217,10 @@ std::shared_ptr<const Artifact::Contents> PackFile::take_offered(std::int64_t id
   return node ? std::move(node.mapped()) : nullptr;
 }
 
-std::string PackFile::Images::objections(const WantedImage& wanted) const {
+std::string PackFile::Images::mismatches(const WantedImage& wanted) const {
   std::vector<std::string> reasons(kinds.size());
   std::ranges::transform(kinds, reasons.begin(), [&](const ImageKind& kind) {
-    return fmt::format("its {} {}", kind.describe(), wanted.objection(kind));
+    return fmt::format("its {} {}", kind.describe(), wanted.mismatch(kind));
   });
   return join(reasons, "; ");
 }

@@ -31,7 +31,7 @@ class PackFile {
     std::vector<ImageKind> kinds;
 
     /// Says for each image why it cannot serve `wanted`.
-    [[nodiscard]] std::string objections(const WantedImage& wanted) const;
+    [[nodiscard]] std::string mismatches(const WantedImage& wanted) const;
   };
 
   explicit PackFile(const fs::path& path);
@@ -54,7 +54,7 @@ class PackFile {
   [[nodiscard]] std::vector<TuningRecord> tunings() const;
 
   /// Reads the whole file, and throws unless its checksum is right.
-  void check_whole() const;
+  void verify_checksum() const;
   /// Does the same, and also checks SQLite's structures, the references between tables, and the tuning records.
   void check_structure() const;
 

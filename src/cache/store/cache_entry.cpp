@@ -37,7 +37,7 @@ std::string CacheEntry::encode() const {
   return wrap(digest(fields), payload.text());
 }
 
-void CacheEntry::keep_from(CacheEntry older) {
+void CacheEntry::merge_older(CacheEntry older) {
   std::uint64_t bytes = 0;
   for (const Version& version : versions) bytes += version.artifact.size();
   for (Version& version : older.versions) {

@@ -26,7 +26,7 @@ struct CacheEntry {
   [[nodiscard]] std::string encode() const;
 
   /// Appends the versions of `older` whose manifests this entry lacks, up to the limits on their number and size.
-  void keep_from(CacheEntry older);
+  void merge_older(CacheEntry older);
 
   std::string fields;  ///< The fields of the build key.
   std::vector<Version> versions;

@@ -102,7 +102,7 @@ void DiskStore::shrink_to(std::uint64_t size) const { recount_and_evict(size, si
 
 void DiskStore::recount_and_evict(std::uint64_t threshold, std::uint64_t size) const {
   const std::vector<Item> items = list();
-  std::vector<Occupant> occupants = list_others_();
+  std::vector<EvictionCandidate> occupants = list_others_();
   std::uint64_t total = 0;
   for (const Item& item : items) {
     total += item.size;

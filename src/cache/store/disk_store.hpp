@@ -22,7 +22,7 @@ namespace preheat {
 /// to correct drift.
 class DiskStore : public Store {
  public:
-  using ListOtherOccupants = std::function<std::vector<Occupant>()>;
+  using ListOtherOccupants = std::function<std::vector<EvictionCandidate>()>;
 
   /// `list_others` lists the other things, such as PCH files, that count toward `cap` and are evicted with the entries.
   DiskStore(fs::path folder, std::uint64_t cap, ListOtherOccupants list_others)

@@ -83,7 +83,7 @@ void Remote::upload(const std::string& key, CacheEntry entry) {
 
 void Remote::send(Upload& upload) {
   std::string ignored;
-  if (auto theirs = get(upload.key, ignored)) upload.entry.keep_from(std::move(*theirs));
+  if (auto theirs = get(upload.key, ignored)) upload.entry.merge_older(std::move(*theirs));
   if (attempt(upload_backoff_, [&] { server_->put(upload.key, upload.entry.encode()); }).empty())
     count(&Counters::remote_uploads);
 }
@@ -113,7 +113,7 @@ void Remote::waive_lease(const std::string& key) {
 }
 
 void Remote::start_thread() {
-  if (!thread_.joinable()) thread_ = start_quiet_thread([this] { run(); });
+  if (!thread_.joinable()) thread_ = start_thread_without_signals([this] { run(); });
 }
 
 void Remote::run() {

@@ -30,7 +30,8 @@ BuildKey SourceAction::compile_key(std::string_view backend, const Fields& compi
 
 void SourceAction::warn_of_unwritten_files() const {
   for (const Flag& flag : parse_flags(request().options.flags)) {
-    if (!flag.has(trait::unwritten) || (request().backend == Backend::nvcc && !flag.has(trait::build_step))) continue;
+    if (!flag.has(trait::ignored_output) || (request().backend == Backend::nvcc && !flag.has(trait::build_step)))
+      continue;
     services().warnings().once(
         std::string(flag.spec->name),
         fmt::format("the flag {} is ignored: preheat writes no file but its own output", flag.spelling()));

@@ -62,7 +62,8 @@ std::optional<Origin> Execution::explain_caches() {
   std::optional<Result> result = find_local();
   if (key_ && !result) {
     // A broken connection must not raise SIGPIPE in the caller's thread.
-    std::thread asker = start_quiet_thread([&, &key = *key_] { result = stores_.cache.find_remote(key, misses); });
+    std::thread asker =
+        start_thread_without_signals([&, &key = *key_] { result = stores_.cache.find_remote(key, misses); });
     if (asker.joinable()) asker.join();
   }
   if (result) misses.text.resize(reasons_before);

@@ -32,7 +32,7 @@ void Scheduler::wake_one() {
   changed_.notify_one();
   if (running_.size() < threads_.size() || threads_.size() == most_threads_) return;
   // If none can be started, the threads that there are do the work.
-  if (std::thread thread = start_quiet_thread([this] { run(); }); thread.joinable())
+  if (std::thread thread = start_thread_without_signals([this] { run(); }); thread.joinable())
     threads_.push_back(std::move(thread));
 }
 

@@ -31,7 +31,7 @@ bool names_device_runtime(const Flag& flag) {
 
 void link_device_runtime(const Request& request, Artifact::Contents& contents, CompileServices& services,
                          Timeline& timeline, const WaitOptions& wait_options) {
-  if (!wants_loadable_cubin(request) || is_finished_cubin(contents.code)) return;
+  if (!wants_loadable_cubin(request) || is_executable_cubin(contents.code)) return;
   const Timeline::Phase phase(timeline, "link");
   Tools& tools = services.tools();
   const Link link(request, {{request.name, Format::cubin, contents.code}}, {}, tools.toolchain.cuda);

@@ -44,7 +44,7 @@ bool is_link(const Request& request) {
          (request.options.lto && request.emit != Emit::ltoir);
 }
 
-Request part_of(const Request& request, const Input* input) {
+Request compile_request_for(const Request& request, const Input* input) {
   Request part{.source = input != nullptr ? input->bytes : request.source,
                .name = input != nullptr ? input->name : request.name,
                .headers = request.headers,

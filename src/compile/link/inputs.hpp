@@ -15,7 +15,7 @@ bool is_link(const Request& request);
 
 /// Returns the request that compiles one source of a link, to LTO-IR or to a relocatable cubin. That source is `input`,
 /// or the request's own if `input` is null. Only the latter is asked for the request's kernels and facts.
-Request part_of(const Request& request, const Input* input);
+Request compile_request_for(const Request& request, const Input* input);
 
 /// Returns the target to link for on a GPU. That is `device` with any suffix, as in sm_90a, that the compiled inputs
 /// need.

@@ -162,7 +162,8 @@ LinkInput Link::device_runtime() const {
 
 Artifact::Contents Link::run(WorkerPool& pool, const WaitOptions& wait_options) const {
   Artifact::Contents result{.arch = arch_, .producer = "nvJitLink"};
-  if (const LinkInput& first = task_.inputs.front(); first.format == Format::cubin && is_finished_cubin(first.bytes)) {
+  if (const LinkInput& first = task_.inputs.front();
+      first.format == Format::cubin && is_executable_cubin(first.bytes)) {
     const Inspection cubin = read_cubin(first.bytes);
     result.code = first.bytes;
     result.cuda_version = cubin.cuda_version;

@@ -39,7 +39,7 @@ std::optional<Handover> LinkAction::find_tools() {
 std::vector<Request> LinkAction::dependencies() const {
   std::vector<Request> requests;
   requests.reserve(sources_.size());
-  for (const Input* source : sources_) requests.push_back(part_of(request(), source));
+  for (const Input* source : sources_) requests.push_back(compile_request_for(request(), source));
   return requests;
 }
 

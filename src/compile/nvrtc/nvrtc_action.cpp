@@ -40,7 +40,7 @@ std::optional<Handover> NvrtcAction::prepare(Report& report) {
   std::optional<Route> route = recall_route(report);
   if (!route && request().backend == Backend::automatic) {
     const Timeline::Phase phase(report.timeline, "prepare");
-    route = Route{.nvcc_reason = foreseen_host_code(request(), toolchain())};
+    route = Route{.nvcc_reason = predict_nvcc_reason(request(), toolchain())};
   }
   if (auto handover = take_route(route.value_or(Route{}))) return handover;
   batch_->add(*unit_);

@@ -44,7 +44,7 @@ RunOutcome VerbatimAction::run(DependencyResults /*inputs*/, Report& report, con
   auto& [reply, cuda_version] = std::get<Compiled>(outcome);
   accesses.headers = std::move(reply.headers);
   std::string uncacheable_reason;
-  if (!reply.watched_files) uncacheable_reason = "the headers that this NVRTC reads cannot be seen";
+  if (!reply.file_hooks_ran) uncacheable_reason = "the headers that this NVRTC reads cannot be seen";
   if (reply.wrote_files) uncacheable_reason = "the compiler wrote a file";
   return Output{read_contents(std::move(reply), cuda_version), std::move(accesses), std::move(uncacheable_reason)};
 }

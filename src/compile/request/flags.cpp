@@ -40,7 +40,7 @@ void check_flag(const Flag& flag) {
   // NVRTC ignores some of its own options when they come last with no value, so only the others are refused for that.
   const bool absorbed = flag.is("--std") || flag.is("--gpu-architecture") || flag.has(trait::joined | trait::nvcc_only);
   if (absorbed && flag.lacks_value()) reject("the flag {} needs a value", flag.spelling());
-  if (flag.has(trait::other_result) && flag.has(trait::nvcc_only))
+  if (flag.has(trait::unsupported_output) && flag.has(trait::nvcc_only))
     reject("the flag {} asks nvcc for something other than code, which preheat does not make", flag.spelling());
   if (flag.is("--x") && flag.value != "cu") reject("the flag -x {} says that the source is not CUDA C++", flag.value);
 }

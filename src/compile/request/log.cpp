@@ -104,7 +104,7 @@ std::string_view first_error(std::string_view log) {
   return found == lines.end() ? std::string_view() : *found;
 }
 
-std::string_view compilers_words(std::string_view diagnostic) {
+std::string_view without_user_text(std::string_view diagnostic) {
   const std::string_view line = first_line(diagnostic);
   return line.substr(0, std::min({line.find("static assertion failed"), line.find(" directive:"),
                                   line.find("#pragma message"), line.find("was declared deprecated")}));
@@ -113,7 +113,7 @@ std::string_view compilers_words(std::string_view diagnostic) {
 bool is_compilers_fault(std::string_view error) {
   return std::ranges::any_of(
       std::array{"precompiled header", "nternal error", "Internal Compiler Error", "mapped memory"},
-      [&](const char* words) { return contains(compilers_words(error), words); });
+      [&](const char* words) { return contains(without_user_text(error), words); });
 }
 
 std::string_view blamed_expression(std::string_view log) {

@@ -30,7 +30,7 @@ std::string_view first_error(std::string_view log);
 
 /// Returns a diagnostic's first line, cut off before any text that the user wrote in a `static_assert`, an #error or
 /// the like. Searches for the compiler's phrases use this, so that the user's text cannot match them.
-std::string_view compilers_words(std::string_view diagnostic);
+std::string_view without_user_text(std::string_view diagnostic);
 
 /// Returns whether an error reports a failure of the compiler or of a PCH, rather than a mistake in the source.
 bool is_compilers_fault(std::string_view error);

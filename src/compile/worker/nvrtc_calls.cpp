@@ -106,7 +106,8 @@ void NvrtcCalls::collect(Program program, const Task& task, Reply& reply) const 
   if (task.pch_action == PchAction::create) {
     std::size_t bytes = 0;
     heap_required_(program, &bytes);
-    (create_status_(program) == heap_exhausted ? reply.creation.heap_wanted : reply.creation.file.heap_bytes) = bytes;
+    (create_status_(program) == heap_exhausted ? reply.creation.heap_bytes_required : reply.creation.file.heap_bytes) =
+        bytes;
   }
   if (task.verbatim || reply.outcome == Outcome::compiled) reply.code = code(task.emit);
   for (const Emit emit : {Emit::cubin, Emit::ptx, Emit::ltoir}) {

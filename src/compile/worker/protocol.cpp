@@ -6,8 +6,9 @@
 
 namespace preheat {
 
-PREHEAT_FIELDS(Creation, compiled, written, continues, incomplete, reached_checkpoint, write_failed, heap_wanted, file,
-               watched_found, uses_source_name, includes_source, holds_module_id, names, headers)
+PREHEAT_FIELDS(PchCreation, compiled, written, continues, incomplete, reached_checkpoint, write_failed,
+               heap_bytes_required, file, watched_found, uses_source_name, includes_source, holds_module_id, names,
+               headers)
 PREHEAT_FIELDS(LinkInput, name, format, bytes)
 PREHEAT_FIELDS(DeviceInfo, name, capability)
 
@@ -15,7 +16,7 @@ PREHEAT_SERIALISABLE(Setup, role, library, builtins_dir, heap_size, pin_heap, pr
 PREHEAT_SERIALISABLE(WorkerInfo, error, cuda_version, capabilities, has_pch, has_heap)
 PREHEAT_FIELDS(Task, source, name, directory, flags, expressions, seed, emit, verbatim, kept, inputs, command,
                environment, pch_action, pch, watched, stop_at_watched, scan_includes)
-PREHEAT_SERIALISABLE(Reply, outcome, cause, log, code, symbols, headers, creation, status, other_code, watched_files,
+PREHEAT_SERIALISABLE(Reply, outcome, cause, log, code, symbols, headers, creation, status, other_code, file_hooks_ran,
                      wrote_files, refused_input, lto_ptx, retiring)
 PREHEAT_SERIALISABLE(DeviceReport, error, driver_version, devices)
 PREHEAT_SERIALISABLE(LinkerReport, error, cuda_version)

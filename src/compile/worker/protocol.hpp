@@ -13,7 +13,7 @@
 //           a channel ->        forks a worker, which repeats this on that channel:
 //                                 Task ->
 //                                 <- an empty message, to say that the task has begun
-//                                 <- Reply, early, if the task has made a PCH; see `Creation::continues`
+//                                 <- Reply, early, if the task has made a PCH; see `PchCreation::continues`
 //                                 <- Reply, which the parent sends instead if the worker dies
 //
 // There is no message to cancel or quit. The parent kills a worker when the library closes that worker's channel, and
@@ -121,7 +121,7 @@ template <>
 std::optional<Task> deserialise(std::string_view bytes);
 
 /// Reports how a task with `PchAction::create` went.
-struct Creation {
+struct PchCreation {
   bool compiled = true;  ///< False if `Task::scan_includes` found a macro, so that NVRTC was not called.
   bool written = false;  ///< The PCH file was written in full.
   /// This reply covers only the preamble. The compile is still running, and a second reply will follow.
@@ -130,7 +130,7 @@ struct Creation {
   bool incomplete = false;
   bool reached_checkpoint = false;  ///< NVRTC got as far as `checkpoint_header`.
   bool write_failed = false;
-  std::uint64_t heap_wanted = 0;  ///< If the heap was too small, the size that NVRTC asks for.
+  std::uint64_t heap_bytes_required = 0;  ///< If the heap was too small, the size that NVRTC asks for.
   PchFile file;
   std::vector<std::string> watched_found;  ///< The macros of `Task::watched` that a header names.
   bool uses_source_name = false;           ///< A header names __BASE_FILE__.
@@ -159,11 +159,11 @@ struct Reply {
   std::string code;
   std::vector<std::string> symbols;  ///< The lowered name of each of `Task::expressions`.
   HeaderSet headers;  ///< The files that were read or missed, apart from those inside a PCH that was used.
-  Creation creation;
+  PchCreation creation;
   int status = 0;                          ///< The nvrtcResult or nvJitLinkResult.
   std::map<Emit, std::string> other_code;  ///< For a verbatim task, the outputs other than `Task::emit`.
   /// NVRTC called the interposed `stat`. If it did not, it may read files unseen, and `headers` cannot be trusted.
-  bool watched_files = false;
+  bool file_hooks_ran = false;
   bool wrote_files = false;   ///< NVRTC wrote a file other than a PCH, which a cache hit would not do.
   std::string refused_input;  ///< The name of the input that nvJitLinkAddData refused.
   std::string lto_ptx;        ///< The PTX that LTO gave to the assembler, if all inputs were LTO-IR.

@@ -78,7 +78,7 @@ void read_kernel_attributes(const Elf::Section* section, KernelReport& kernel) {
 
 }  // namespace
 
-bool is_finished_cubin(std::string_view bytes) { return load_at<Elf64_Ehdr>(bytes, 0).e_type == ET_EXEC; }
+bool is_executable_cubin(std::string_view bytes) { return load_at<Elf64_Ehdr>(bytes, 0).e_type == ET_EXEC; }
 
 Inspection read_cubin(std::string_view bytes) {
   const Elf elf(bytes);
@@ -92,7 +92,7 @@ Inspection read_cubin(std::string_view bytes) {
   for (const Elf::Section& section : elf.sections) by_name.emplace(section.name, &section);
   const auto section = [&](const std::string& name) { return by_name.contains(name) ? by_name.at(name) : nullptr; };
   // From sm_90 on, the size of an executable kernel's shared section includes the reserved bytes.
-  const bool counts_reserved = is_finished_cubin(bytes) && Target::parse(cubin.arch).capability >= 90;
+  const bool counts_reserved = is_executable_cubin(bytes) && Target::parse(cubin.arch).capability >= 90;
 
   std::uint32_t index = 0;
   for (const auto& [name, symbol] : elf.symbols()) {

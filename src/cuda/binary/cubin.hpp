@@ -10,7 +10,7 @@ namespace preheat {
 Inspection read_cubin(std::string_view bytes);
 /// Returns whether the cubin is executable (ET_EXEC), because it was linked or compiled as a whole program. The linker
 /// accepts only relocatable cubins.
-bool is_finished_cubin(std::string_view bytes);
+bool is_executable_cubin(std::string_view bytes);
 
 /// The prefix of the symbols of the device runtime (libcudadevrt), which kernels call for dynamic parallelism.
 constexpr std::string_view device_runtime_prefix = "__cudaCDP2";

@@ -104,7 +104,7 @@ class FatbinReader {
     if (type != 8)
       member.code = compressed_size == 0 ? std::string(payload) : decompress(payload.substr(0, compressed_size));
     if (type == 1) member.code.resize(std::min(member.code.size(), member.code.find('\0')));
-    if (type == 2 && !member.code.empty()) member.finished = finished || is_finished_cubin(member.code);
+    if (type == 2 && !member.code.empty()) member.finished = finished || is_executable_cubin(member.code);
     members.push_back(std::move(member));
   }
 
@@ -153,7 +153,7 @@ std::vector<Member> members_of(std::string_view bytes, Format format) {
     const Inspection code = cubin ? read_cubin(bytes) : read_ptx(bytes);
     return {{{Target::parse(code.arch), cubin ? Emit::cubin : Emit::ptx, code.cuda_version},
              {},
-             cubin && is_finished_cubin(bytes)}};
+             cubin && is_executable_cubin(bytes)}};
   }
   if (format == Format::ltoir) return {{read_ltoir(bytes), {}}};
   FatbinReader reader;

@@ -81,7 +81,7 @@ const Driver& Driver::get() {
   return loaded->driver;
 }
 
-std::optional<GpuFacts> Driver::current_gpu() {
+std::optional<GpuInfo> Driver::current_gpu() {
   const Loaded* loaded = initialised.load(std::memory_order_acquire);
   if (loaded != nullptr && loaded->generation != fork_generation()) return std::nullopt;
   const Driver* driver = loaded != nullptr ? &loaded->driver : callers_driver();
@@ -90,7 +90,7 @@ std::optional<GpuFacts> Driver::current_gpu() {
     return std::nullopt;
   thread_local std::pair<CUdevice, int> last{-1, 0};
   if (last.first != device) last = {device, driver->capability(device)};
-  return GpuFacts{last.second, driver->version};
+  return GpuInfo{last.second, driver->version};
 }
 
 void Driver::fail_to(std::string_view action, CUresult result) const {

@@ -67,7 +67,7 @@ namespace preheat {
   X(cuThreadExchangeStreamCaptureMode)
 
 /// What the choice of a target needs to know about a GPU.
-struct GpuFacts {
+struct GpuInfo {
   int capability = 0;  ///< This is 10 * major + minor.
   int driver_version = 0;
 };
@@ -80,7 +80,7 @@ struct Driver {
 
   /// Describes the GPU of this thread's current context, or returns nothing if there is no context. It neither loads
   /// nor initialises the driver, so it is safe before a fork.
-  static std::optional<GpuFacts> current_gpu();
+  static std::optional<GpuInfo> current_gpu();
 
   /// Throws unless `result` is CUDA_SUCCESS. The message starts with "cannot" and `action`.
   void check(CUresult result, std::string_view action) const {

@@ -46,7 +46,7 @@ bool runs_on(const Artifact& artifact, int capability) {
 /// cannot load such code.
 bool lacks_device_runtime(const Artifact& artifact) {
   return contains(artifact.code(), device_runtime_prefix) &&
-         (artifact.emit() == Emit::ptx || (artifact.emit() == Emit::cubin && !is_finished_cubin(artifact.code())));
+         (artifact.emit() == Emit::ptx || (artifact.emit() == Emit::cubin && !is_executable_cubin(artifact.code())));
 }
 
 [[noreturn]] void fail_for_old_driver(const Artifact& artifact, const Driver& driver) {

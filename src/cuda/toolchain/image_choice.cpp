@@ -16,7 +16,7 @@ bool ImageKind::runs_on(int capability) const {
   return target.capability / 10 == capability / 10 && target.capability != 101 && capability != 101;
 }
 
-std::string WantedImage::objection(const ImageKind& image) const {
+std::string WantedImage::mismatch(const ImageKind& image) const {
   if (image.emit != emit && (emit != Emit::cubin || image.emit != Emit::ptx))
     return fmt::format("is not the kind of code that is wanted ({})", to_string(emit));
   if (!image.runs_on(target.capability) || (!target.suffix.empty() && image.target.suffix != target.suffix)) {
@@ -48,7 +48,7 @@ std::optional<std::size_t> choose_image(std::span<const ImageKind> images, const
   };
   std::optional<std::size_t> best;
   for (std::size_t i = 0; i < images.size(); ++i) {
-    if (wanted.objection(images[i]).empty() && (!best || rank(images[i]) > rank(images[*best]))) best = i;
+    if (wanted.mismatch(images[i]).empty() && (!best || rank(images[i]) > rank(images[*best]))) best = i;
   }
   return best;
 }

@@ -37,7 +37,7 @@ struct WantedImage {
   int client_version = 0;
 
   /// Returns why `image` cannot serve, as a phrase that follows the image's name. Returns an empty string if it can.
-  [[nodiscard]] std::string objection(const ImageKind& image) const;
+  [[nodiscard]] std::string mismatch(const ImageKind& image) const;
 };
 
 /// Returns the index of the best image that can serve, or nothing if none can. The wanted kind of code comes before PTX

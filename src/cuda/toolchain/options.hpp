@@ -39,12 +39,12 @@ constexpr unsigned no_cache = 1U << 6;
 /// The option puts the names of source files into the code.
 constexpr unsigned line_tables = 1U << 7;
 /// The option asks for a kind of result that preheat does not make, such as preprocessed text.
-constexpr unsigned other_result = 1U << 8;
+constexpr unsigned unsupported_output = 1U << 8;
 /// The option says which step to stop at, or where to put the result. preheat decides both itself, with either
 /// compiler.
 constexpr unsigned build_step = 1U << 9;
 /// The option asks nvcc for a file that preheat will not write, which deserves a warning.
-constexpr unsigned unwritten = 1U << 10;
+constexpr unsigned ignored_output = 1U << 10;
 /// The option has no effect until the source has been parsed, so requests that differ in it can share a PCH.
 constexpr unsigned after_parsing = 1U << 11;
 }  // namespace trait

@@ -93,7 +93,7 @@ class OperatorBuilder {
   }
 
   const Compiler& compiler_;
-  std::optional<GpuFacts> gpu_;
+  std::optional<GpuInfo> gpu_;
 };
 
 constexpr std::string_view remedy_for_ptx = "have its compiler emit an older ISA";

@@ -30,7 +30,7 @@ class Pack::Impl {
   /// Describes the image to look for: one for `arch`, or for the current GPU and its driver if `arch` names no target.
   WantedImage wanted(const std::string& arch) {
     if (const std::optional<Target> target = named_target(arch)) return {*target};
-    const GpuFacts gpu = gpus_.find();
+    const GpuInfo gpu = gpus_.find();
     return {{gpu.capability, {}}, Emit::cubin, false, gpu.driver_version};
   }
 
@@ -109,7 +109,7 @@ Kernel Pack::kernel(std::string_view expression, const PackQuery& query) const {
   const auto best = choose_image(images.kinds, wanted);
   if (!best)
     fail(ErrorKind::pack, "the pack {} has no '{}' for {}: {}", file.name(), expression, wanted.target.real(),
-         images.objections(wanted));
+         images.mismatches(wanted));
   for (const auto& [name, kernel] : impl_->kernels(images, *best)) {
     if (name == expression) return kernel;
   }

@@ -34,7 +34,7 @@ class Program::Impl {
   /// Callers may ask for a kernel before every launch, so a hit here allocates nothing. That is why it has a map of its
   /// own in front of `kernels`, whose key is made of strings.
   Kernel kernel(std::string_view expression) {
-    const int capability = pattern_.options.arch.empty() ? Driver::current_gpu().value_or(GpuFacts{}).capability : 0;
+    const int capability = pattern_.options.arch.empty() ? Driver::current_gpu().value_or(GpuInfo{}).capability : 0;
     const std::uint64_t captures = captures_begun();
     std::unique_lock lock(process_mutex());
     auto& known = by_expression_[capability];

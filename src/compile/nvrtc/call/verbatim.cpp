@@ -23,7 +23,7 @@ void require_servable(std::span<const std::string> options) {
     if (flag.has(trait::nvcc_only)) continue;  // NVRTC refuses those, in words of its own.
     if (flag.is("--optix-ir")) reject("the option {} asks for OptiX IR", flag.spelling());
     if (flag.is("--use-bundled-headers")) reject("the option {} installs NVRTC's own headers", flag.spelling());
-    if (flag.has(trait::other_result)) reject("the option {} asks for Tile IR", flag.spelling());
+    if (flag.has(trait::unsupported_output)) reject("the option {} asks for Tile IR", flag.spelling());
     if (!flag.has(trait::no_pch)) continue;
     reject("the option {} {}", flag.spelling(),
            flag.has(trait::nvrtc_only) ? "manages NVRTC's own precompiled headers" : "times the compiler");

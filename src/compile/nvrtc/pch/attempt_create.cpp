@@ -35,7 +35,7 @@ constexpr int max_early_stops = 2;
 constexpr std::chrono::milliseconds self_test_delay{100};
 
 bool is_about_pch(std::string_view diagnostic) {
-  const std::string_view line = compilers_words(diagnostic);
+  const std::string_view line = without_user_text(diagnostic);
   return contains(line, "PCH file") || contains(line, "PCH creation") || contains(line, "precompiled header");
 }
 
@@ -112,9 +112,9 @@ PchStep PchAttempt::compile_and_create_pch(SingleFlight::Ticket& ticket) {
 }
 
 PchStep PchAttempt::handle_creation_report(Reply& reply, const WaitOptions& wait_options) {
-  const Creation& creation = reply.creation;
+  const PchCreation& creation = reply.creation;
   const std::string_view error = first_error(reply.log);
-  if (is_compilers_fault(error) && !creation.write_failed && creation.heap_wanted == 0) reply.cause = error;
+  if (is_compilers_fault(error) && !creation.write_failed && creation.heap_bytes_required == 0) reply.cause = error;
   if (!reply.cause.empty()) {
     PchStep step = PchStep::plain(PchStatus::fallback, "making the PCH failed: " + reply.cause);
     step.if_plain_compile_works = [domain = domain_, variant = variant_] { domain.add_strike(variant); };
@@ -125,8 +125,8 @@ PchStep PchAttempt::handle_creation_report(Reply& reply, const WaitOptions& wait
     if (creation.compiled) ++progress_.early_stops;
     return PchStep::retry();
   }
-  if (creation.heap_wanted != 0)
-    return retry_with_larger_heap(std::max(creation.heap_wanted, location_.group->kind().heap_size));
+  if (creation.heap_bytes_required != 0)
+    return retry_with_larger_heap(std::max(creation.heap_bytes_required, location_.group->kind().heap_size));
   if (creation.write_failed) return handle_write_failure();
   try {
     return creation.written ? store_new_pch(reply, wait_options) : store_failure_entry(reply, wait_options);
@@ -136,7 +136,7 @@ PchStep PchAttempt::handle_creation_report(Reply& reply, const WaitOptions& wait
 }
 
 PchStep PchAttempt::store_new_pch(Reply& reply, const WaitOptions& wait_options) {
-  Creation& creation = reply.creation;
+  PchCreation& creation = reply.creation;
   // This compile has used no PCH, so it waits for the self-test only if it needs the name table, to prove that the late
   // macros were not read. A cleared table makes every macro count as read.
   if (const auto self_test =
@@ -191,7 +191,7 @@ PchStep PchAttempt::store_new_pch(Reply& reply, const WaitOptions& wait_options)
 }
 
 PchStep PchAttempt::store_failure_entry(Reply& reply, const WaitOptions& wait_options) {
-  Creation& creation = reply.creation;
+  PchCreation& creation = reply.creation;
   const bool broken = !creation.reached_checkpoint || contains(reply.log, "because there were compilation errors");
   // With no PCH written, the compile ran on to the end of the source. Its reply is valid if the preamble never looked
   // for a late macro: no header's text named one, and none is in the name table. A preamble with an error does not wait

@@ -45,7 +45,7 @@ void remove_entry(const std::string& stem) {
 
 /// Appends a domain's entries to `stored`. Removes the sightings and read macros that are a week old, and the strikes,
 /// locks and files with no entry that are an hour old. Removes the folder too if it is old and empty.
-void sweep_domain(const fs::path& folder, std::vector<Occupant>& stored) {
+void sweep_domain(const fs::path& folder, std::vector<EvictionCandidate>& stored) {
   const std::vector<std::string> names = list_directory(folder);
   for (const std::string& name : names) {
     const fs::path path = folder / name;
@@ -138,13 +138,13 @@ std::vector<std::string> PchDomain::entries(const std::string& variant) const {
 }
 
 std::optional<PchEntry> PchDomain::load(const std::string& id) const {
-  auto entry = deserialise<PchEntry>(read_sealed(folder_ / (id + ".entry")).value_or(""));
+  auto entry = deserialise<PchEntry>(read_checksummed(folder_ / (id + ".entry")).value_or(""));
   if (entry) entry->file.path = folder_ / (id + ".pch");
   return entry;
 }
 
 std::optional<NameTable> PchDomain::load_names(const std::string& id) const {
-  const auto bytes = read_sealed(folder_ / (id + ".names"));
+  const auto bytes = read_checksummed(folder_ / (id + ".names"));
   return bytes ? std::optional(NameTable(*bytes)) : std::nullopt;
 }
 
@@ -176,10 +176,10 @@ std::string PchDomain::publish(const std::string& variant, const PchEntry& entry
     // The .entry file is written last, so that a reader who finds it also finds the others.
     if (speculative) create_marker(id + ".unused");
     if (entry.kind == PchEntryKind::ready) {
-      write_sealed(stem + ".names", names);
+      write_checksummed(stem + ".names", names);
       if (::rename(entry.file.path.c_str(), (stem + ".pch").c_str()) != 0) fail_errno("cannot write {}.pch", stem);
     }
-    write_sealed(stem + ".entry", serialise(entry));
+    write_checksummed(stem + ".entry", serialise(entry));
   } catch (const Error&) {
     remove_entry(stem);
     throw;
@@ -201,8 +201,8 @@ std::string PchDomain::publish(const std::string& variant, const PchEntry& entry
 
 // The user may have files of their own in a folder called `pch`, so only names of our making are ever touched: those of
 // domains, and those of the folders that a self-test has left behind.
-std::vector<Occupant> pch_occupants(const fs::path& root) {
-  std::vector<Occupant> stored;
+std::vector<EvictionCandidate> pch_eviction_candidates(const fs::path& root) {
+  std::vector<EvictionCandidate> stored;
   for (const std::string& name : list_directory(root)) {
     if (name.size() == 32 && hex_digits(name) == 32) {
       sweep_domain(root / name, stored);
@@ -214,10 +214,10 @@ std::vector<Occupant> pch_occupants(const fs::path& root) {
 }
 
 void evict_pch_files(const fs::path& root, std::uint64_t cap) {
-  std::vector<Occupant> speculative = pch_occupants(root);
-  std::erase_if(speculative, [](const Occupant& entry) { return !entry.speculative; });
+  std::vector<EvictionCandidate> speculative = pch_eviction_candidates(root);
+  std::erase_if(speculative, [](const EvictionCandidate& entry) { return !entry.speculative; });
   evict_oldest(std::move(speculative), cap / speculative_share_divisor, 1);
-  evict_oldest(pch_occupants(root), cap, 1);
+  evict_oldest(pch_eviction_candidates(root), cap, 1);
 }
 
 }  // namespace preheat

@@ -86,7 +86,7 @@ class PchDomain {
 };
 
 /// Lists the entries of all domains under `root`, for eviction. It also removes old markers and abandoned files.
-std::vector<Occupant> pch_occupants(const fs::path& root);
+std::vector<EvictionCandidate> pch_eviction_candidates(const fs::path& root);
 /// Removes entries under `root` until the speculative ones fit in their share of `cap` bytes, and all fit in `cap`.
 /// Speculative entries go first, and then the least recently used. In each of the two rounds, the last entry stays.
 void evict_pch_files(const fs::path& root, std::uint64_t cap);

@@ -15,7 +15,7 @@ namespace {
 /// Returns the stored result of the self-test, if there is one. A pass holds for good. A failure may have been the
 /// machine's fault and not the compiler's, so it is believed for a day only.
 std::optional<SelfTestResult> load_self_test_result(const fs::path& path) {
-  auto self_test = deserialise<SelfTestResult>(read_sealed(path).value_or(""));
+  auto self_test = deserialise<SelfTestResult>(read_checksummed(path).value_or(""));
   struct stat status{};
   const bool recent = ::stat(path.c_str(), &status) == 0 && seconds_since(status.st_mtim) < 24 * 3600;
   return self_test && (recent || (self_test->pch_works && self_test->names_complete)) ? self_test : std::nullopt;
@@ -114,7 +114,7 @@ void PchStore::ignore_stored_self_test_failure() {
 
 SelfTestResult PchStore::rerun_self_test(const PchLocation& location) {
   SelfTestResult self_test = run_self_test(pool_, location.mode, location.root, closing_);
-  write_sealed(self_test_path(location.root), serialise(self_test));
+  write_checksummed(self_test_path(location.root), serialise(self_test));
   return self_test;
 }
 

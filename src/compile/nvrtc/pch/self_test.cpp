@@ -101,7 +101,7 @@ SelfTestResult run_self_test(WorkerPool& pool, PchMode mode, const fs::path& scr
   if (!info.has_heap || !user_group->info(wait_options).has_heap)
     return {.detail = "there is no room for the PCH heap at its address"};
   task.flags = {fmt::format("-arch=compute_{}", info.capabilities.at(0)), "-std=c++17", "-I" + folder.native()};
-  Creation creation;
+  PchCreation creation;
   const auto keep_creation = [&](Reply& report) {
     throw_if_inconclusive(report);
     creation = std::move(report.creation);

@@ -176,7 +176,7 @@ std::string kernels_for_nvcc_alone(const Request& request) {
 
 }  // namespace
 
-std::string foreseen_host_code(const Request& request, const Toolchain& toolchain) {
+std::string predict_nvcc_reason(const Request& request, const Toolchain& toolchain) {
   if (std::string reason = kernels_for_nvcc_alone(request); !reason.empty()) return reason;
   // A file that is included first could define any include guard.
   if (find_flag(parse_flags(request.options.flags), "--pre-include") != nullptr) return {};

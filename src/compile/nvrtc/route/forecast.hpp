@@ -18,6 +18,6 @@ namespace preheat {
 /// compile.
 ///
 /// It also reports a source whose kernels all stand under `#ifdef __NVCC__`, of which NVRTC would make an empty module.
-std::string foreseen_host_code(const Request& request, const Toolchain& toolchain);
+std::string predict_nvcc_reason(const Request& request, const Toolchain& toolchain);
 
 }  // namespace preheat

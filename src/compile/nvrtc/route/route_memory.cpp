@@ -141,7 +141,8 @@ std::optional<Route> read_note(std::string_view text, const Request& request, co
 }  // namespace
 
 std::unique_ptr<DiskStore> open_route_store(const fs::path& cache_dir) {
-  return std::make_unique<DiskStore>(cache_dir / "routes", route_store_bytes, [] { return std::vector<Occupant>(); });
+  return std::make_unique<DiskStore>(cache_dir / "routes", route_store_bytes,
+                                     [] { return std::vector<EvictionCandidate>(); });
 }
 
 RouteMemory::RouteMemory(const Config& config) : memory_(route_store_bytes / 8) {

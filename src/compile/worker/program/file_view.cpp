@@ -189,10 +189,10 @@ void FileView::scan_preamble_header(std::string_view text) {
 void FileView::report(Reply& reply) {
   if (task_.pch_action == PchAction::create && !creation_.reached_checkpoint) creation_.headers = headers_;
   reply.headers = std::move(headers_);
-  reply.watched_files = stat_was_called_;
+  reply.file_hooks_ran = stat_was_called_;
   reply.wrote_files = wrote_files_;
 
-  Creation& creation = reply.creation;
+  PchCreation& creation = reply.creation;
   creation.incomplete = creation_.incomplete;
   creation.headers = std::move(creation_.headers);
   creation.reached_checkpoint = creation_.reached_checkpoint;

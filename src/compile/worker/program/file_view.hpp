@@ -77,7 +77,7 @@ class FileView {
   HeaderSet headers_;
   std::unordered_map<std::string, File> files_;
   std::set<std::string, std::less<>> watched_not_found_;  ///< The rest of `Task::watched`.
-  Creation creation_;                                     ///< What has been learned about the new PCH so far.
+  PchCreation creation_;                                  ///< What has been learned about the new PCH so far.
   std::optional<PchWriter> writer_;
 };
 

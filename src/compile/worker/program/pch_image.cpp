@@ -102,7 +102,7 @@ class NameScan {
     add(std::move(hashes));
   }
 
-  void finish(Creation& creation) {
+  void finish(PchCreation& creation) {
     creation.names = NameTable::encode(std::move(hashes_));
     creation.holds_module_id = holds_module_id_;
   }
@@ -153,7 +153,7 @@ std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std:
   return sum;
 }
 
-void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation) {
+void scan_names(std::string_view image, std::uintptr_t heap_address, PchCreation& creation) {
   NameScan names(image, heap_address);
   for (const auto pass : {&NameScan::scan_words, &NameScan::scan_short_names}) {
     parallel_for(huge_pages_in(image.size()), [&](std::size_t unit) {
@@ -163,7 +163,7 @@ void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& c
   names.finish(creation);
 }
 
-bool seal_image(Creation& creation, std::uintptr_t heap_address) {
+bool seal_image(PchCreation& creation, std::uintptr_t heap_address) {
   PchFile& file = creation.file;
   const Fd fd(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC));
   const off_t size = ::lseek(fd.get(), 0, SEEK_END);

@@ -22,10 +22,10 @@ std::uint64_t read_image(int fd, const PchFile& file, std::span<char> heap, std:
 
 /// Sets `creation.names` and `creation.holds_module_id` from the identifiers in an image of the PCH heap.
 /// `heap_address` is where that heap lay, or 0 if that is unknown, in which case the table holds more false names.
-void scan_names(std::string_view image, std::uintptr_t heap_address, Creation& creation);
+void scan_names(std::string_view image, std::uintptr_t heap_address, PchCreation& creation);
 
 /// Fills in the size, the checksums and the names of the PCH that was just written to `creation.file.path`. Returns
 /// false if the file cannot be read or is cut short.
-bool seal_image(Creation& creation, std::uintptr_t heap_address);
+bool seal_image(PchCreation& creation, std::uintptr_t heap_address);
 
 }  // namespace preheat

@@ -57,7 +57,7 @@ std::optional<Reply> PchMaker::fork_and_stop() {
 
 void PchMaker::finish(Reply& reply) {
   if (to_worker_) ::_exit(write_all(to_worker_.get(), serialise(reply)) ? 0 : 1);
-  Creation& creation = reply.creation;
+  PchCreation& creation = reply.creation;
   if (reported_.valid()) {
     reported_.get();
     creation.headers = {};  // The early reply has carried them.
@@ -69,7 +69,7 @@ void PchMaker::finish(Reply& reply) {
   }
 }
 
-void PchMaker::seal(Creation& creation) const {
+void PchMaker::seal(PchCreation& creation) const {
   creation.file.path = task_.pch.path;
   if (creation.written && !seal_image(creation, heap_.address())) {
     creation.written = false;

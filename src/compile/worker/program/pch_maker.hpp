@@ -22,7 +22,7 @@ namespace preheat {
 ///    The worker waits those few milliseconds, because writing to a heap that is still shared would split its huge
 ///    pages.
 /// 3. The worker goes on compiling. Meanwhile a thread checksums and scans the PCH, and sends the child's reply to the
-///    library with `Creation::continues` set.
+///    library with `PchCreation::continues` set.
 class PchMaker {
  public:
   /// The early reply goes to `to_library`. If that is null, the compile stops at the checkpoint once a PCH is written.
@@ -38,14 +38,14 @@ class PchMaker {
   /// Forks, and in the worker returns the child's reply. Returns nothing in the child, or if the fork or the child
   /// failed.
   std::optional<Reply> fork_and_stop();
-  void seal(Creation& creation) const;
+  void seal(PchCreation& creation) const;
 
   const Task& task_;
   const PchHeap& heap_;
   const Channel* to_library_;
   Fd to_worker_;                ///< The pipe for the reply. It stays open only in the child.
   std::future<void> reported_;  ///< The thread of step 3.
-  Creation unwritten_;          ///< Holds the name table of a preamble for which NVRTC wrote no PCH.
+  PchCreation unwritten_;       ///< Holds the name table of a preamble for which NVRTC wrote no PCH.
 };
 
 }  // namespace preheat

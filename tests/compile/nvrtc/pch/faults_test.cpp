@@ -221,7 +221,7 @@ TEST_F(PchFaults, OffIsOff) {
 
 TEST_F(PchFaults, ACompilerThatFailedTheSelfTestDropsToProcessMode) {
   run_self_test();
-  write_sealed(cached(".proof").at(0), serialise(SelfTestResult{.detail = "a PCH changed the result"}));
+  write_checksummed(cached(".proof").at(0), serialise(SelfTestResult{.detail = "a PCH changed the result"}));
   const Compiler compiler(settings);
   EXPECT_THAT(compiler.compile(reused("VALUE")), stores(11, created));
   EXPECT_THAT(compiler.compile(reused("VALUE")), stores(11, hit));
@@ -230,7 +230,7 @@ TEST_F(PchFaults, ACompilerThatFailedTheSelfTestDropsToProcessMode) {
 
 TEST_F(PchFaults, WithNoProofOfWhichMacrosAreReadNoneIsLeftOut) {
   run_self_test();
-  write_sealed(cached(".proof").at(0), serialise(SelfTestResult{.pch_works = true, .detail = "no names"}));
+  write_checksummed(cached(".proof").at(0), serialise(SelfTestResult{.pch_works = true, .detail = "no names"}));
   for (const int value : {1, 2}) {
     Request request = reused("EXTRA");
     request.options.defines["EXTRA"] = std::to_string(value);
