@@ -182,6 +182,7 @@ TEST_F(Compile, MemoryStaysFlatOverFiveHundredCompilesHalfFailing) {
   const std::size_t ours = ::mallinfo2().uordblks;
   run(450);
   EXPECT_LT(::mallinfo2().uordblks, ours + 65536);
+  ASSERT_THAT(workers(), Not(IsEmpty()));
   for (const pid_t worker : workers()) {
     const std::string statm = read_file_or_empty("/proc/" + std::to_string(worker) + "/statm");
     EXPECT_LT(parse_unsigned(split(statm, ' ').at(1)), (300U << 20) / ::getpagesize());

@@ -2,13 +2,16 @@
 
 import functools
 import io
+import os
+from unittest import mock
 
 import pytest
+import servers
 from harness import KERNELS
 
 import preheat
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed, so no custom operator is registered")
+torch = pytest.importorskip("torch", reason="this Python has no PyTorch: `make test-torch` runs these in one that has")
 
 from torch._subclasses.fake_tensor import FakeTensorMode  # noqa: E402
 
@@ -25,6 +28,13 @@ __global__ void pairs(const float* in, int count, float* out) {
   }
 }
 """
+
+
+@pytest.fixture(autouse=True)
+def no_web():
+    """Fails a test in which PyTorch or ONNX asks for anything over HTTP."""
+    with mock.patch.dict(os.environ), servers.no_web(os.environ):
+        yield
 
 
 @functools.cache
@@ -170,7 +180,8 @@ def test_the_onnx_nodes_name_the_plugins():
     for node in nodes:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
         assert attributes == {"plugin_namespace": b"torch_tests", "plugin_version": b"1", "aot": 1}
-    assert all(size.dim_param for output in proto.graph.output for size in output.type.tensor_type.shape.dim)
+    shapes = [output.type.tensor_type.shape for output in proto.graph.output]
+    assert [[bool(size.dim_param) for size in shape.dim] for shape in shapes] == [[True, True], [True]]
 
     with pytest.raises(preheat.InvalidArgumentError, match="ONNX's own Relu"):
         pairs("torch_tests::Relu").onnx_translations()
