@@ -50,6 +50,8 @@ if(PREHEAT_DEVELOPER)
   add_subdirectory(tests)
   if(NOT PREHEAT_SANITIZE)
     add_subdirectory(examples)
+    get_directory_property(examples DIRECTORY examples BUILDSYSTEM_TARGETS)
+    set_property(TARGET ${examples} APPEND PROPERTY COMPILE_OPTIONS -O0)  # Their time is spent in the library.
     add_subdirectory(bench)
   endif()
 endif()

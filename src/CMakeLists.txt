@@ -14,22 +14,23 @@ target_link_libraries(preheat_internal INTERFACE nlohmann_json::nlohmann_json pr
 # A wheel goes to machines that have another release of fmt, or none.
 target_link_libraries(preheat_internal INTERFACE "$<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>")
 
-# Each folder is compiled as one unit, which takes less than half the time. Our own programs link this static library.
+# Our own programs link this static library. Hiding its inline functions keeps them out of the shared library's exports.
 add_library(preheat STATIC worker_version.cpp device_headers.cpp)
-set_target_properties(preheat PROPERTIES OUTPUT_NAME preheat_static)
+set_target_properties(preheat PROPERTIES OUTPUT_NAME preheat_static VISIBILITY_INLINES_HIDDEN ON)
+
+# Most of the time to compile a source goes to the standard headers and templates that all sources share. So each of
+# these folders, with its subfolders, is compiled as one unit. A later folder takes its sources out of an earlier one.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(preheat PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endif()
-set(folders util cuda cache compile compile/nvrtc kernels/program)
-if(NOT PREHEAT_SANITIZE STREQUAL "thread")  # The rest start no threads.
-  list(APPEND folders kernels/tune kernels/coop kernels/fusion kernels/ops frontends/shim)
-endif()
-foreach(folder IN LISTS folders)
+foreach(folder util cuda cache compile compile/nvrtc kernels kernels/fusion)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/src/(compile/worker/program|frontends/shim/[a-z]+)/")
+  list(FILTER sources EXCLUDE REGEX "/src/compile/worker/program/")
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
   target_sources(preheat PRIVATE ${sources})
 endforeach()
+file(GLOB sources CONFIGURE_DEPENDS frontends/shim/*.cpp)
+target_sources(preheat PRIVATE ${sources})
 target_compile_features(preheat PUBLIC cxx_std_20)
 target_include_directories(preheat PUBLIC "${PROJECT_SOURCE_DIR}/include")
 target_include_directories(preheat SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}" ${CURL_INCLUDE_DIRS})
@@ -39,7 +40,13 @@ target_link_libraries(preheat PRIVATE preheat_internal OpenSSL::Crypto SQLite::S
 file(GLOB sources CONFIGURE_DEPENDS frontends/cli/*.cpp)
 add_library(preheat_commands STATIC ${sources})
 target_link_libraries(preheat_commands PUBLIC preheat preheat_internal)
-set_target_properties(preheat_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)  # JSON is slow to parse.
+set_target_properties(preheat_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# The code of the shim's service library. The unit tests link it too, so that it runs under the sanitizers.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS frontends/shim/service/*.cpp)
+add_library(preheat_service_code OBJECT ${sources})
+target_link_libraries(preheat_service_code PRIVATE preheat preheat_internal)
+set_target_properties(preheat_service_code PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # The worker stands in for parts of libc, as sanitizers do. A build with them tests the library with a plain worker.
 if(PREHEAT_SANITIZE)
@@ -47,7 +54,7 @@ if(PREHEAT_SANITIZE)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS compile/worker/program/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS compile/worker/program/*.cpp)
 add_executable(preheat-worker ${sources})
 set_target_properties(preheat-worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # These define functions of libc, and code for newer processors.
@@ -76,7 +83,8 @@ add_executable(preheat::cli ALIAS preheat-cli)
 add_library(preheat_shared SHARED $<TARGET_OBJECTS:preheat>)
 add_library(preheat::preheat ALIAS preheat_shared)
 set_target_properties(preheat_shared PROPERTIES OUTPUT_NAME preheat LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
-                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                      LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/library.exports")
 target_compile_features(preheat_shared PUBLIC cxx_std_20)
 target_include_directories(preheat_shared INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(preheat_shared PRIVATE preheat)

@@ -1,52 +1,54 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(fuzz_targets STATIC fuzz/targets.cpp)
-target_include_directories(fuzz_targets PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_compile_definitions(fuzz_targets PRIVATE PREHEAT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(fuzz_targets PUBLIC preheat preheat_internal)
-add_library(fuzz_main OBJECT fuzz/main.cpp)
-target_link_libraries(fuzz_main PUBLIC fuzz_targets)
+# The tests spend their time in the library and its workers, so their own code is built the quickest way.
+if(NOT PREHEAT_SANITIZE MATCHES "fuzzer")
+  add_compile_options(-O0)
+endif()
+include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
+add_compile_definitions(PREHEAT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+
+add_library(fuzz_main OBJECT fuzz/main.cpp)  # Only the fuzzer links it. Other builds compile it, so that it is linted.
+target_link_libraries(fuzz_main PUBLIC preheat preheat_internal)
 if(PREHEAT_SANITIZE MATCHES "fuzzer")
-  add_executable(preheat-fuzz)
+  add_executable(preheat-fuzz fuzz/targets.cpp)
   target_link_libraries(preheat-fuzz PRIVATE fuzz_main -fsanitize=fuzzer)
   return()
 endif()
 
-add_library(test_support STATIC support/sandbox.cpp)
-target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC preheat preheat_internal GTest::gmock_main)
+function(add_test_program name)
+  add_executable(${name} support/sandbox.cpp ${ARGN})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(${name} PRIVATE preheat preheat_internal GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
+endfunction()
 
-# With TSan, only what has threads.
 if(PREHEAT_SANITIZE STREQUAL "thread")
-  set(sources cache/single_flight_test.cpp cache/remote_test.cpp compile/engine/concurrency_test.cpp
-              compile/link/link_test.cpp compile/worker/pool_test.cpp)
+  # TSan gets only the tests that use threads. A file that is named so joins them by itself.
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *concurrency_test.cpp)
+  add_test_program(preheat-tests ${sources} cache/single_flight_test.cpp cache/remote_test.cpp
+                   compile/link/link_test.cpp compile/worker/pool_test.cpp)
 else()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
   list(FILTER sources EXCLUDE REGEX "/gpu/[^/]*$")
-  set(libraries preheat_commands fuzz_targets)
+  add_test_program(preheat-tests ${sources} fuzz/targets.cpp)
+  target_link_libraries(preheat-tests PRIVATE preheat_commands)
 endif()
-add_executable(preheat-tests ${sources})
-target_link_libraries(preheat-tests PRIVATE test_support ${libraries})
-gtest_discover_tests(preheat-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
+target_link_libraries(preheat-tests PRIVATE preheat_service_code)
 
+# A build with sanitizers lies inside the plain build, and borrows that one's driver as it does its worker.
+set(driver "${CMAKE_CURRENT_BINARY_DIR}/librecording_driver.so")
+target_compile_definitions(preheat-tests PRIVATE PREHEAT_RECORDING_DRIVER="${driver}")
 if(PREHEAT_SANITIZE)
-  # Not in the release build, whose compile commands clang-tidy reads.
-  target_precompile_headers(preheat-tests PRIVATE support/sandbox.hpp)
-  target_precompile_headers(preheat PRIVATE <algorithm> <filesystem> <functional> <map> <mutex> <set> <fmt/core.h>)
+  preheat_link("${driver}" "${PROJECT_BINARY_DIR}/../tests/librecording_driver.so")
   return()
 endif()
+add_dependencies(preheat-tests preheat-worker recording_driver)
 
 file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)
-add_executable(preheat-gpu-tests ${sources})
-target_link_libraries(preheat-gpu-tests PRIVATE test_support cuda_runtime)
-gtest_discover_tests(preheat-gpu-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
-add_dependencies(preheat-tests preheat-worker)
+add_test_program(preheat-gpu-tests ${sources})
+target_link_libraries(preheat-gpu-tests PRIVATE cuda_runtime)
 add_dependencies(preheat-gpu-tests preheat-worker)
-target_compile_options(preheat-tests PRIVATE -O0)  # They build twice as fast so.
-target_compile_options(preheat-gpu-tests PRIVATE -O0)
-
-set_target_properties(preheat-tests preheat-gpu-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 
 # A driver for CUDA 12.4 with one H100, one that records launches, and a library that takes the PCH heap's address.
 add_library(driver_stubs OBJECT support/driver_stubs.cpp)

@@ -3,6 +3,7 @@
 // launch takes a microsecond for each block. The tests in tests/frontends/python/test_gpu.py hold the same against a
 // real one.
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
@@ -16,7 +17,7 @@ constexpr int invalid_context = 201;
 constexpr std::uintptr_t captured_stream = 0xCA;
 
 thread_local std::vector<std::uintptr_t> contexts;  // Each is its device plus one.
-double clock_ms = 0;
+std::atomic<double> clock_ms = 0;
 
 struct Event {
   double ms;

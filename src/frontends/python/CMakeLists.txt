@@ -1,9 +1,12 @@
 # The package is put together in build/python/preheat, from where it can be imported, and a wheel is made of that.
 set(package "${PROJECT_BINARY_DIR}/python/preheat")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# The module is one unit, and so is nanobind's own library, which nanobind_add_module adds.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN preheat ${sources})
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}" UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_compile_definitions(_native PRIVATE PREHEAT_VERSION="${PROJECT_VERSION}")
 target_include_directories(_native SYSTEM PRIVATE "${PREHEAT_DLPACK_INCLUDE_DIR}")
 target_link_libraries(_native PRIVATE preheat preheat_internal)
@@ -21,9 +24,14 @@ preheat_link("${package}/../wheels" "${PREHEAT_DEPS}/wheels")
 nanobind_add_stub(_native_stub MODULE preheat._native OUTPUT "${package}/_native.pyi" PYTHON_PATH "${package}/.."
                   DEPENDS _native INCLUDE_PRIVATE PATTERN_FILE "${CMAKE_CURRENT_SOURCE_DIR}/stub.patterns")
 
+# What a wheel holds besides the Python sources. Only an install that names this component gets it: pyproject.toml does,
+# and so does the test that lays out a wheel's files without building them again.
+set(for_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS _native preheat-worker DESTINATION preheat ${for_wheel})
+preheat_install_shim(preheat/shim ${for_wheel})
+install(FILES "${package}/_native.pyi" DESTINATION preheat ${for_wheel})
 if(SKBUILD)
-  install(TARGETS _native preheat-worker DESTINATION preheat)
-  preheat_install_shim(preheat/shim)
-  install(FILES "${package}/_native.pyi" DESTINATION preheat)
-  install(TARGETS preheat-cli DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS preheat-cli DESTINATION "${SKBUILD_SCRIPTS_DIR}" ${for_wheel})
+else()
+  install(TARGETS preheat-cli DESTINATION bin ${for_wheel})
 endif()

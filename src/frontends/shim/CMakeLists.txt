@@ -8,9 +8,7 @@ target_compile_options(preheat-hook PRIVATE -O2 -fno-exceptions -fvisibility=hid
 target_link_libraries(preheat-hook PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(preheat-hook PRIVATE LINKER:--as-needed,-z,nodelete)
 
-file(GLOB sources CONFIGURE_DEPENDS service/*.cpp)
-add_library(preheat-service SHARED ${sources})
-set_target_properties(preheat-service PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_library(preheat-service SHARED $<TARGET_OBJECTS:preheat_service_code>)
 # A program may bring newer copies of these under the same names, and ours must not be loaded in their place.
 include(CheckCXXSourceCompiles)
 set(archives)
@@ -49,7 +47,8 @@ endforeach()
 add_custom_target(preheat_shim)
 add_dependencies(preheat_shim preheat-hook preheat-nvrtc12 preheat-nvrtc13)
 
+# Further arguments are passed on to install().
 function(preheat_install_shim folder)
-  install(TARGETS preheat-hook preheat-service DESTINATION ${folder})
-  install(TARGETS preheat-nvrtc12 preheat-nvrtc13 DESTINATION ${folder}/nvrtc)
+  install(TARGETS preheat-hook preheat-service DESTINATION ${folder} ${ARGN})
+  install(TARGETS preheat-nvrtc12 preheat-nvrtc13 DESTINATION ${folder}/nvrtc ${ARGN})
 endfunction()
