@@ -1,9 +1,19 @@
-# `make`, `make demo` and `make test` install what they need. `make test-gpu` and `make bench` need only a built tree.
-.PHONY: all demo test test-unit test-cli build-sanitizers test-sanitizers lint format test-clients test-gpu bench corpus fuzz setup-test clean
+# `make`, `make demo`, `make test` and `make test-full` install what they need. `make test-quick`, `make test-gpu` and
+# `make bench` need a built tree.
+.PHONY: all demo test test-full test-quick test-unit test-cli test-torch build-sanitizers test-sanitizers lint format
+.PHONY: test-clients test-gpu bench corpus fuzz setup-test clean
 .NOTPARALLEL:
 
 PYTHON ?= $(firstword $(wildcard .venv/bin/python3) python3)
 CORES := $(shell nproc)
+# One process more than the cores, since many tests wait for a time-out.
+TEST_JOBS := $(shell echo $$(($(CORES) + 1)))
+CTEST := ctest -j $(TEST_JOBS) --output-on-failure --no-tests=error
+PYTEST := .venv/bin/python3 -m pytest
+# The suites of GoogleTest that start many compilers or wait for time-outs, which `make test-quick` leaves out.
+SLOW_UNIT_TESTS := ^(FirstSight|Fleet|Fork|Nvcc|PchFaults|Sharing|Staleness|Workers)\.
+# FULL=1 adds the tests that are marked `full`, and what they need.
+FULL ?=
 # The packages are installed without bytecode, so each process that a test starts would compile Ray or Numba again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -19,16 +29,29 @@ demo: all
 test:
 	scripts/test.sh
 
+test-full:
+	FULL=1 scripts/test.sh
+
+test-quick:
+	cmake --build --preset release
+	scripts/lint.sh --quick
+	$(CTEST) --test-dir build -E '$(SLOW_UNIT_TESTS)'
+	$(PYTEST) -n $(CORES) -m 'quick and not full' tests
+	$(PYTEST) -m stand_in tests/frontends/python
+
 setup-test:
-	scripts/setup.sh test
+	scripts/setup.sh $(if $(FULL),full,test)
 
 test-unit: setup-test all
-	ctest --test-dir build -j $(CORES) --output-on-failure --no-tests=error
+	$(CTEST) --test-dir build
 
-# One process more than the cores, since many tests wait for a time-out.
 test-cli: setup-test all
-	.venv/bin/python3 -m pytest -n $$(($(CORES) + 1)) --dist loadgroup -m 'not stand_in' tests
-	.venv/bin/python3 -m pytest -m stand_in tests/frontends/python
+	$(PYTEST) -n $(TEST_JOBS) --dist loadgroup -m 'not stand_in$(if $(FULL),, and not full)' tests
+	$(PYTEST) -m stand_in tests/frontends/python
+
+test-torch: setup-test all
+	@if [ -f .deps/torch/.installed ]; then .deps/torch/bin/python3 -m pytest tests/kernels/ops/test_torch.py; \
+	else echo "Skipped the tests of PyTorch and ONNX: installing those needs micromamba on the PATH."; fi
 
 build-sanitizers: setup-test all
 	for preset in asan tsan; do \
@@ -36,7 +59,7 @@ build-sanitizers: setup-test all
 	done
 
 test-sanitizers: build-sanitizers
-	for preset in asan tsan; do ctest --test-dir build/$$preset -j $(CORES) --output-on-failure --no-tests=error || exit; done
+	for preset in asan tsan; do $(CTEST) --test-dir build/$$preset || exit; done
 
 lint: setup-test all
 	scripts/lint.sh

@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# Runs the formatters and linters on all code. With --fix, it only formats. Needs a configured build/.
+# Runs the formatters and linters on all code. Needs a built tree.
+#   scripts/lint.sh --fix     only formats
+#   scripts/lint.sh --quick   leaves out the slow ones, mypy and clang-tidy
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.venv/bin:$PATH
@@ -13,9 +15,11 @@ fi
 clang-format --dry-run --Werror "${cxx[@]}"
 ruff format --check .
 ruff check .
+python3 scripts/check_layers.py
+[[ ${1:-} != --quick ]] || exit 0
 mypy
-# Each unit as it is built. Some include a dozen sources, and a few are generated or nanobind's.
-sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | grep -vE '/(device_headers|worker_version|[a-z_]*_packs/.*|nanobind/.*)\.cpp$' |
+# Each unit as it is built. Most include many sources, and a few are generated or nanobind's.
+sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | grep -vE '/(device_headers|worker_version|[a-z_]*_packs/.*|nanobind-[^/]*/.*)\.cpp$' |
   xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option 2>&1 |
   { grep -v 'warnings\? generated\.$' || true; }
-echo "clang-format, ruff, mypy and clang-tidy found nothing"
+echo "clang-format, ruff, the check of layers, mypy and clang-tidy found nothing"

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu: system packages, and NVIDIA's wheels into .deps.
 #   scripts/setup.sh build   to build and run
-#   scripts/setup.sh test    also the linters, the test tools, and every NVRTC release that the tests cover
+#   scripts/setup.sh test    also the linters, the test tools, PyTorch, and every NVRTC release that the tests cover
+#   scripts/setup.sh full    also what only `make test-full` needs
 #   scripts/setup.sh fuzz    also clang, for libFuzzer
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -42,6 +43,23 @@ install_wheels() {
   echo "$*" >"$folder/.installed"
 }
 
+# PyPI's PyTorch brings gigabytes of CUDA, so the tests get conda-forge's build for the CPU, in an environment of its own.
+# That has the Python version of .venv, for which the native module is built. `nomkl` leaves out the large MKL.
+install_torch() {
+  local folder=.deps/torch version packages
+  version=$(.venv/bin/python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
+  packages=("python=$version" "pytorch-cpu=2.10" nomkl onnx onnxscript pytest tqdm)
+  [[ $(cat "$folder/.installed" 2>/dev/null) == "${packages[*]}" ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "The tests of PyTorch and ONNX will be skipped: installing those needs micromamba on the PATH." >&2
+    return
+  fi
+  echo "Installing into $folder: ${packages[*]}"
+  rm -rf "$folder"
+  micromamba create -q -y --no-pyc -p "$PWD/$folder" --override-channels -c conda-forge "${packages[@]}"
+  echo "${packages[*]}" >"$folder/.installed"
+}
+
 has_toolkit() {
   local nvcc root
   nvcc=$(command -v nvcc) && nvcc=$(dirname "$(realpath "$nvcc")")/..
@@ -78,13 +96,11 @@ has_toolkit || wheels+=("${cuda_13_0[@]}" nvidia-{nvtx,cuda-nvcc,nvvm}~=13.0.0)
 install_wheels wheels "${wheels[@]}"
 
 [[ ${1:-build} != fuzz ]] || install_packages clang-19 libclang-rt-19-dev
-[[ ${1:-build} == test ]] || exit 0
+[[ ${1:-build} == @(test|full) ]] || exit 0
 install_packages git openssl redis-server nginx-light libeigen3-dev
 install_requirements requirements-dev.txt
 install_wheels tensorrt "tensorrt-cu13-bindings==11.4.*" # For its Python sources; its libraries are not used.
-install_wheels cute-cu13 nvidia-cutlass-dsl-libs-{base,core,cu13}==4.8.1 # .venv has CuTe DSL's build for CUDA 12.
 install_wheels cccl-12.3 nvidia-cuda-cccl-cu12==12.3.101.post1
-install_wheels cccl-12.4 nvidia-cuda-cccl-cu12==12.4.127.post1
 # shellcheck disable=SC2046 # Each list is to be split into its wheels.
 {
   install_wheels cuda-12.6 $(cuda_12 12.6 10.3.7.77)
@@ -92,3 +108,8 @@ install_wheels cccl-12.4 nvidia-cuda-cccl-cu12==12.4.127.post1
   install_wheels cuda-13.0 "${cuda_13_0[@]}"
   install_wheels cuda-13.5 $(cuda_13 13.5 13.3.5.0.6 10.4.5.76)
 }
+install_torch
+
+[[ $1 == full ]] || exit 0
+install_wheels cute-cu13 nvidia-cutlass-dsl-libs-{base,core,cu13}==4.8.1 # .venv has CuTe DSL's build for CUDA 12.
+install_wheels cccl-12.4 nvidia-cuda-cccl-cu12==12.4.127.post1

@@ -19,6 +19,16 @@ RELEASES = ["12.6", "12.9", "13.0", "13.5"]
 STORE = 'extern "C" __global__ void k(int* out) { *out = VALUE; }\n'
 
 
+def sampled(cases, *kept):
+    """Returns a matrix of parameters, of which `make test` runs only those in `kept` and `make test-full` runs all."""
+    cases = list(cases)
+    assert kept and all(case in cases for case in kept)
+    return [
+        pytest.param(*(case if isinstance(case, tuple) else [case]), marks=[] if case in kept else pytest.mark.full)
+        for case in cases
+    ]
+
+
 def release_root(release):
     root = ROOT / ".deps" / f"cuda-{release}"
     assert root.is_dir(), "`make test` installs it"

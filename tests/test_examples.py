@@ -90,6 +90,7 @@ def lines_of(text):
     return "".join(f"\n{line.strip()}" for line in text.splitlines() if line.strip()) + "\n"
 
 
+@pytest.mark.quick
 def test_the_snippets_of_the_docs_come_from_examples():
     examples = [lines_of(path.read_text()) for path in EXAMPLES.rglob("*.*") if path.suffix != ".pyc"]
     pages = "".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])

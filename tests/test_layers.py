@@ -6,6 +6,8 @@ import sys
 import pytest
 from harness import ROOT
 
+pytestmark = pytest.mark.quick
+
 PACKAGE = "frontends/python/package"
 
 # Each layer uses earlier ones, and one folder uses its sibling. The package has a diamond, which is no circle.

@@ -60,11 +60,13 @@ def check_sharing(preheat):
     assert [elsewhere(preheat, "-DNEW") for _ in range(2)] == [("compiler", "")] * 2
 
 
+@pytest.mark.quick
 def test_redis_shares_results_and_keeps_no_lease(preheat, with_redis):
     check_sharing(preheat)
     assert [len(key) for key in with_redis("KEYS", "*")] == [len("preheat:") + 64]
 
 
+@pytest.mark.quick
 def test_http_shares_results(preheat, with_nginx):
     preheat.env["PREHEAT_REMOTE"] = with_nginx[0] + "/open/"
     check_sharing(preheat)

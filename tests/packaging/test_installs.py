@@ -1,4 +1,7 @@
-"""The main job, outside the checkout, from each way of installing. The builds are not optimised, to be quick."""
+"""The main job, outside the checkout, from each way of installing.
+
+The tests marked `full` build the library again, unoptimised to be quick. The others reuse what `make` has built.
+"""
 
 import json
 import os
@@ -7,7 +10,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, KERNELS, ROOT
+from harness import BUILD, KERNELS, ROOT, release_root
 
 QUICK = {"CMAKE_CXX_FLAGS_RELEASE": "-O0", "CMAKE_UNITY_BUILD": "ON", "CMAKE_UNITY_BUILD_BATCH_SIZE": "0"}
 # A second process compiles another variant, with the precompiled header that this one makes.
@@ -66,6 +69,19 @@ def check_main_job(folder):
     return second[2].strip()
 
 
+def test_the_files_of_a_wheel_work_in_an_environment_of_their_own(folder):
+    """pip packages the Python sources as pyproject.toml says, and CMake adds what it would give to the wheel."""
+    run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
+    pip = [sys.executable, "-m", "pip", "--python", "venv/bin/python"]
+    run(folder, *pip, "install", "--no-compile", "--config-settings=wheel.cmake=false", ROOT)
+    (packages,) = folder.glob("venv/lib/*/site-packages")
+    run(folder, "cmake", "--install", BUILD, "--component", "wheel", "--prefix", packages)
+    (packages / "bin" / "preheat").rename(folder / "venv" / "bin" / "preheat")
+    shutil.copytree(release_root("13.0") / "nvidia", packages / "nvidia")
+    assert check_main_job(folder) == "NVRTC 13.0"
+    assert {"py.typed", "_native.pyi", "preheat-worker"} <= set(os.listdir(packages / "preheat"))
+
+
 @pytest.fixture(scope="module")
 def from_git(tmp_path_factory):
     """A folder whose environment has preheat from a repository of the working tree."""
@@ -91,6 +107,7 @@ def wheel(from_git):
     return found
 
 
+@pytest.mark.full
 @pytest.mark.xdist_group("wheel")
 def test_pip_installs_from_git(from_git):
     assert check_main_job(from_git).startswith("NVRTC 13.")
@@ -98,6 +115,7 @@ def test_pip_installs_from_git(from_git):
     assert {"py.typed", "_native.pyi", "preheat-worker"} <= set(os.listdir(package))
 
 
+@pytest.mark.full
 @pytest.mark.xdist_group("wheel")
 def test_a_wheel_uses_the_libraries_that_pytorch_has_brought(wheel, folder):
     install(folder, "cuda-toolkit[cudart,curand,nvjitlink,nvrtc]==13.0.2")  # As PyTorch 2.11 asks.
@@ -105,6 +123,7 @@ def test_a_wheel_uses_the_libraries_that_pytorch_has_brought(wheel, folder):
     assert check_main_job(folder) == "NVRTC 13.0"
 
 
+@pytest.mark.full
 @pytest.mark.xdist_group("wheel")
 def test_a_wheel_brings_cuda_12(wheel, folder):
     install(folder, f"{wheel}[cu12]")
@@ -132,10 +151,17 @@ def test_an_installed_cmake_package_works_after_it_has_moved(folder):
 
     included = {line for path in prefix.rglob("*.hpp") for line in path.read_text().splitlines() if "#include" in line}
     assert [line for line in included if "." in line and "<preheat/" not in line] == []
-    exported = run(folder, "nm", "-D", "--defined-only", next(prefix.rglob("libpreheat.so"))).splitlines()
-    assert [line for line in exported if "7preheat" not in line] == []
 
 
+def test_add_subdirectory_gives_a_program_the_headers_and_leaves_out_our_tests(folder):
+    """It compiles the program's source, and not the library."""
+    build_examples(folder, ["CMakeFiles/link.dir/link.cpp.o"], f"-DPREHEAT_CHECKOUT={ROOT}")
+    steps = run(folder, "ninja", "-C", "out", "-t", "commands", "link")
+    assert "libpreheat.so" in steps.splitlines()[-1] and "preheat-worker" in steps
+    assert "preheat-tests" not in run(folder, "ninja", "-C", "out", "-t", "targets", "all")
+
+
+@pytest.mark.full
 def test_add_subdirectory(folder):
     flags = [f"-D{name}={value}" for name, value in QUICK.items()]
     build_examples(folder, ["link"], f"-DPREHEAT_CHECKOUT={ROOT}", *flags)

@@ -5,6 +5,8 @@ import re
 import pytest
 from harness import RELEASES, release_root
 
+pytestmark = pytest.mark.quick
+
 SPILLING = """struct Big { char bytes[5000]; };
 extern "C" __global__ void plain(Big big, int* out) { *out = big.bytes[1]; }
 __global__ void __launch_bounds__(1024, 2) tight(float* p, char c, double d) {

@@ -5,7 +5,7 @@ import re
 import sysconfig
 
 import pytest
-from harness import DATA, RELEASES, ROOT, release_root
+from harness import DATA, RELEASES, ROOT, release_root, sampled
 
 SOURCES = DATA / "headers" / "for_nvcc"
 SYSTEM_DIRS = ["-I/usr/include", f"-I/usr/include/{sysconfig.get_config_var('MULTIARCH')}"]
@@ -51,17 +51,17 @@ def test_cute_takes_the_drivers_tensor_map(preheat):
     assert kernels_in(ptx_of(preheat, SOURCES / "tensor_map.cu")) == {"_Z8prefetchILi2EEv14CUtensorMap_stPKS0_"}
 
 
-@pytest.mark.parametrize("release", ["12.6", "13.0", "13.5"])
+@pytest.mark.parametrize("release", sampled(["12.6", "13.0", "13.5"], "13.5"))
 def test_thrust_runs_its_sequential_algorithms(preheat, release):
     ptx = ptx_of(preheat, SOURCES / "sequential_thrust.cu", release=release)
     assert kernels_in(ptx) == {"sequential_thrust", "sum_of_range"}
     assert str(70000 + 1000 + 1001 + 1002 + 1003) in ptx
 
 
-@pytest.mark.parametrize("cccl", ["12.3", "12.4"])
+@pytest.mark.parametrize("cccl", sampled(["12.3", "12.4"], "12.3"))
 def test_cub_of_an_older_cccl(preheat, cccl):
     headers = ROOT / ".deps" / f"cccl-{cccl}" / "nvidia" / "cuda_cccl" / "include"
-    assert headers.is_dir(), "`make test` installs it"
+    assert headers.is_dir(), "`make test-full` installs it"
     ptx = ptx_of(preheat, SOURCES / "block_algorithms.cu", f"-I{headers}", release="12.6")
     assert "block_algorithms" in kernels_in(ptx)
 

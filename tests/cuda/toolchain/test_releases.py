@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import DATA, KERNELS, RELEASES, STORE, release_root
+from harness import DATA, KERNELS, RELEASES, STORE, release_root, sampled
 
 
 @pytest.fixture(params=RELEASES)
@@ -17,6 +17,7 @@ def checks(preheat, status=0):
     return {check["subject"]: check for check in preheat.one("doctor", status=status)["checks"]}
 
 
+@pytest.mark.parametrize("release", sampled(RELEASES, "12.6", "13.5"), indirect=True)
 def test_the_sort_compiles_and_gets_its_pch(preheat, release):
     results = [preheat.compile(KERNELS / "merge_sort.cu", "-k", "merge_sort<int, 2>", "-o", out) for out in "abc"]
     expected = ["unsupported"] * 3 if release == "12.6" else ["created", "hit", "hit"]
@@ -44,6 +45,7 @@ def test_targets_keep_their_suffix(preheat, release):
         assert "NVRTC 12.6 cannot compile for sm_100f" in preheat.one(*flags, "sm_100f", status=1)["error"]
 
 
+@pytest.mark.parametrize("release", sampled(RELEASES, "13.0"), indirect=True)
 def test_standard_and_library_headers_need_no_flags(preheat, release):
     for standard in ["17", "20"]:
         jobs = []

@@ -162,6 +162,7 @@ def test_with_no_home_it_works_with_one_warning(preheat):
     assert warnings.count("warning") == 1
 
 
+@pytest.mark.full  # The test of the installed CMake package does the same in `make test`.
 def test_the_demo_uses_an_earlier_process_s_pch(preheat):
     demo = [BUILD / "bin" / "demo", KERNELS]
     assert subprocess.check_output([*demo, "--precompile"], env=preheat.env, text=True).count("PCH created") == 2

@@ -9,6 +9,8 @@ from contextlib import closing
 import pytest
 from harness import BUILD, DATA, STORE, descendants, eventually, release_root
 
+pytestmark = pytest.mark.quick
+
 PREHEAT = BUILD / "bin" / "preheat"
 GOLDEN = DATA / "golden"
 TARGETS = ["--arch", "sm_80,sm_100a", "--arch", "sm_100f", "--ptx", "sm_80"]

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from harness import BUILD, KERNELS, ROOT
 
+pytestmark = pytest.mark.quick
+
 SAXPY = ["run", KERNELS / "saxpy.cu", "--kernel", "saxpy<float, 4>", "--grid", "2", "--block", "128"]
 random = np.random.default_rng()
 

@@ -31,6 +31,7 @@ def test_the_package_and_the_command_have_one_version(caching):
     assert f'\nversion = "{preheat.__version__}"' in (ROOT / "pyproject.toml").read_text()
 
 
+@pytest.mark.quick
 def test_every_public_name_is_listed_and_found():
     assert {"Job", "Program"} <= set(preheat.__all__) <= set(dir(preheat))
     assert [getattr(preheat, name).__name__ for name in preheat.__all__] == preheat.__all__
@@ -38,6 +39,7 @@ def test_every_public_name_is_listed_and_found():
 
 
 @pytest.mark.parametrize("name", ["Options", "Request", "Settings", "Record", "Counters", "Inspection", "PackEntry"])
+@pytest.mark.quick
 def test_python_has_every_field_that_the_headers_have(name):
     headers = "".join(path.read_text() for path in (ROOT / "include" / "preheat").glob("*.hpp"))
     body = re.sub("//.*", "", re.search(rf"(?s)\nstruct {name} \{{(.*?)\n\}};", headers)[1])
@@ -46,6 +48,7 @@ def test_python_has_every_field_that_the_headers_have(name):
     assert fields <= set(dir(getattr(preheat, name)))
 
 
+@pytest.mark.quick
 def test_every_field_survives_the_way_through_the_library(tmp_path):
     options = preheat.Options(arch="sm_80", defines={"N": "1"}, include_dirs=["inc"], std=20, max_registers=32)
     options = dataclasses.replace(options, flags=["-w"], link_flags=["-O1"], default_device=False, lto=True, debug=True)
@@ -102,6 +105,7 @@ def test_every_dtype_instantiates_a_source_that_includes_nothing(compiler):
     assert [kernel.symbol.parameters[0].pointee_size for kernel in kernels] == [dtype.itemsize for dtype in dtypes]
 
 
+@pytest.mark.quick
 def test_requests_artifacts_kernels_programs_and_errors_pickle(compiler):
     def copy(value):
         return pickle.loads(pickle.dumps(value))
@@ -142,6 +146,7 @@ def test_warnings_point_at_the_caller(compiler):
     assert [warning.filename for warning in [*said, *troubled]] == [__file__] * 2
 
 
+@pytest.mark.quick
 def test_linking_inspecting_and_disassembling(compiler):
     twice = preheat.Request('extern "C" __device__ int twice(int x) { return 2 * x; }', emit="ltoir")
     program = preheat.Program(store("twice(21)", source=f'extern "C" __device__ int twice(int);\n{STORE}', lto=True))

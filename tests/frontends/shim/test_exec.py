@@ -36,6 +36,7 @@ def test_the_command_keeps_its_streams_and_its_end(preheat):
     assert "PREHEAT_JOBS is 'many'" in preheat.text("exec", "--", "true", status=1)[1]
 
 
+@pytest.mark.quick
 def test_no_result_is_stale(preheat):
     command = client("print(compile(nvrtc, '#include <h.h>\\n' + store('VALUE'), '-Iearly', '-Ilate'))")
     for header, value, expected in [
@@ -249,6 +250,7 @@ print(code.symbol_mapping["k<int>"].decode(), code.code[1:4].decode(), compile(n
 """
 
 
+@pytest.mark.quick
 def test_the_golden_pack_of_a_client_hits(preheat):
     """It must never be made again: it stands for the packs that users have."""
     preheat.env |= {"PREHEAT_PACK": str(DATA / "golden" / "exec.pack"), "PREHEAT_PACK_MODE": "required"}

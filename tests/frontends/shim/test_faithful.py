@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from clients import CLIENT, counts, library, plainly, served, with_builtins
-from harness import BUILD, RELEASES
+from harness import BUILD, RELEASES, sampled
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "compile/nvrtc/pch"))
 from features import FEATURES, SHAPES, TRAPS
@@ -25,7 +25,7 @@ def compare(preheat, release, *groups, runs=1):
     return summaries
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", sampled(RELEASES, "12.6", "13.5"))
 def test_what_is_served_fresh_and_from_the_cache(caching, release):
     fresh, again = compare(caching, release, "served", runs=2)
     assert fresh["reasons"] == {}
@@ -33,7 +33,7 @@ def test_what_is_served_fresh_and_from_the_cache(caching, release):
     assert counts(again) == (14, fresh["calls"] - 14, 0)  # Errors are not stored.
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", sampled(RELEASES, "13.0"))
 def test_what_is_passed_through(caching, release):
     (summary,) = compare(caching, release, "passed")
     reasons = "\n".join(summary["reasons"])
@@ -42,13 +42,13 @@ def test_what_is_passed_through(caching, release):
         assert words in reasons
 
 
-@pytest.mark.parametrize("release", ["12.9", "13.5"])
+@pytest.mark.parametrize("release", sampled(["12.9", "13.5"], "12.9"))
 def test_language_features_across_a_pch(preheat, release):
     (summary,) = compare(preheat, release, "features")
     assert summary["pch"]["hit"] >= summary["calls"] // 3 - 2
 
 
-@pytest.mark.parametrize("release", ["12.9", "13.5"])
+@pytest.mark.parametrize("release", sampled(["12.9", "13.5"], "13.5"))
 def test_lto_ir_links_to_the_same_code_across_a_pch(preheat, release):
     (summary,) = compare(preheat, release, "features_in_lto")
     assert summary["pch"]["hit"] == len(FEATURES) - 1 + 2  # An open namespace has no PCH.

@@ -18,6 +18,7 @@ def coop(preheat, *words, status=0):
     return preheat.one("coop", *words, "--arch", "sm_90", status=status)
 
 
+@pytest.mark.quick
 def test_all_bundles_share_one_pch_and_are_cached(caching):
     first = coop(caching, SORT, "-o", "a.ltoir", "--header", "a.h")
     (provider,) = first["primitives"]

@@ -3,13 +3,16 @@
 import cases
 import numpy as np
 import pytest
-from harness import CLEAN, release_root, sanitized
+from harness import CLEAN, release_root, sampled, sanitized
 
 import preheat
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("release", "shape"), [("13.0", "96"), ("12.6", "128"), ("12.9", "4x3x5"), ("13.5", "16x6")])
+@pytest.mark.parametrize(
+    ("release", "shape"),
+    sampled([("13.0", "96"), ("12.6", "128"), ("12.9", "4x3x5"), ("13.5", "16x6")], ("13.0", "96")),
+)
 def test_all_compile_and_leave_no_call_behind(tmp_path, release, shape):
     compiler = preheat.Compiler(cuda_root=release_root(release), cache_dir=tmp_path, pch="off")
     bundle, kernels = cases.build(cases.specs_for(shape), compiler, arch="sm_90")

@@ -4,7 +4,7 @@ import ctypes
 
 import pytest
 from graphs import LAYER
-from harness import DATA, RELEASES, release_root
+from harness import DATA, RELEASES, release_root, sampled
 
 INPUTS = [
     "--input=x=bf16[4096,4096]",
@@ -72,7 +72,8 @@ def test_wrong_flags(preheat, words, status, complaint):
     assert complaint in fuse(preheat, *words, status=status)["error"]
 
 
-@pytest.mark.parametrize("golden", [True, False])
+@pytest.mark.parametrize("golden", sampled([True, False], True))
+@pytest.mark.quick
 def test_one_pack_serves_all_sizes_with_no_compiler(preheat, golden):
     """The golden pack must never be made again: it stands for those that users have."""
     pack = DATA / "golden" / "fusion.pack" if golden else "k.pack"
@@ -106,7 +107,7 @@ def test_the_golden_pack_of_a_collective_library_serves_all_sizes_with_no_compil
     assert "pack" in serve(64, 64, 64, function="silu", status=1)["error"]
 
 
-@pytest.mark.parametrize("release", [release for release in RELEASES if release != "13.0"])
+@pytest.mark.parametrize("release", sampled([release for release in RELEASES if release != "13.0"], "12.6"))
 def test_other_releases_of_nvrtc_compile_our_kernels(preheat, release):
     preheat.env["PREHEAT_CUDA_ROOT"] = str(release_root(release))
     for executor in ["portable"] if release == "12.6" else ["portable", "hopper"]:
@@ -137,6 +138,7 @@ def test_other_releases_of_nvrtc_compile_our_kernels(preheat, release):
     ],
     ids=["hopper", "nvfp4"],
 )
+@pytest.mark.full
 def test_collective_builds_a_library_with_nvcc(preheat, request, arch, expression, inputs, instruction):
     if request.node.get_closest_marker("gpu"):
         request.getfixturevalue("gpu")

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from graphs import LAYER, random_case
+from harness import sampled
 
 import preheat
 
@@ -84,7 +85,7 @@ def test_wrong_calls():
             call()
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("arch", sampled(["sm_80", "sm_90"], "sm_90"))
 def test_random_graphs_compile_with_no_complaint(arch):
     """A WGMMA that had to wait for the one before would be in the log."""
     executors = set()

@@ -89,9 +89,30 @@ def test_pointers_are_as_aligned_as_is_promised(alignment, declared, load):
     assert load in ptx
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "int32", "int64", "int8", "uint8", "bool", "float8_e4m3fn"])
-def test_other_dtypes(dtype):
-    make(copy, "x:*T[n] -> out:*T[n]", dtypes=[dtype])
+@pytest.mark.parametrize(
+    ("dtype", "cute_type", "size"),
+    [
+        ("bfloat16", "BFloat16", 2),
+        ("int32", "Int32", 4),
+        ("int64", "Int64", 8),
+        ("int8", "Int8", 1),
+        ("uint8", "Int8", 1),  # A pointer of the DSL knows only the width of an integer.
+        ("bool", "Int8", 1),
+        ("float8_e4m3fn", "Float8E4M3FN", 1),
+    ],
+)
+def test_a_kernel_gets_pointers_to_the_dtype_of_its_variant(dtype, cute_type, size):
+    seen = []
+
+    @cute.kernel
+    def copy_and_tell(x, out):
+        seen.append((x.dtype, out.dtype))
+        cute.make_tensor(out, 4).store(cute.make_tensor(x, 4).load())
+
+    plan = make(copy_and_tell, "x:*T[n] -> out:*T[n]", dtypes=[dtype]).plan(f"{dtype}[32]")
+    assert set(seen) == {(getattr(cutlass, cute_type),) * 2}
+    assert re.findall(r"\.global \.align (\d+)", plan.ptx) == [str(size)] * 2
+    assert "st.global" in plan.ptx
 
 
 def test_the_sizes_of_the_launch_are_left_to_run_time():
@@ -246,13 +267,14 @@ def test_without_the_dsl_the_extra_is_named(monkeypatch):
         make(copy)
 
 
+@pytest.mark.full
 def test_the_build_for_cuda_13():
     if other_key := os.environ.get("KEY_OF_CUDA_12"):
         assert CUDA == 13
         assert key_of(copy) != other_key
         return
     folder = ROOT / ".deps" / "cute-cu13"
-    assert folder.is_dir(), "`make test` installs it"
+    assert folder.is_dir(), "`make test-full` installs it"
     assert CUDA == 12
     # The DSL's .pth file takes the first `nvidia_cutlass_dsl` on the path.
     assert "skipped" not in python("-m", "pytest", __file__, PYTHONPATH=str(folder), KEY_OF_CUDA_12=key_of(copy))

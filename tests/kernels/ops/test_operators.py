@@ -9,6 +9,8 @@ from harness import DATA, release_root
 
 import preheat as package
 
+pytestmark = pytest.mark.quick
+
 SOURCE = DATA / "golden" / "scale_op.cu"
 SPEC = {
     "name": "test::scale",

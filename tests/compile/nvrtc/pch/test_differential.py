@@ -4,7 +4,7 @@ import json
 
 import pytest
 from features import AHEAD, DECLARATIONS, DEFINES, FEATURES, LINES_AND_ALIASES, OPEN_GROUPS, SHAPE_HEADER, SHAPES
-from harness import DATA, KERNELS, release_root
+from harness import DATA, KERNELS, release_root, sampled
 
 OPTIONS = {
     "cubin": [],
@@ -13,6 +13,8 @@ OPTIONS = {
     "ltoir-lines": ["--emit", "ltoir", "--", "-lineinfo"],
     "ptx-20-fast": ["--emit", "ptx", "--std", "20", "--", "--use_fast_math", "-lineinfo", "-rdc=true"],
 }
+RELEASES_AND_OPTIONS = [("13.0", name) for name in OPTIONS]
+RELEASES_AND_OPTIONS += [(release, name) for release in ["12.9", "13.5"] for name in ["debug", "ltoir"]]
 
 LIBRARY_HEADERS = """
     cuda_fp8.h mma.h cuda_pipeline.h cuda_awbarrier.h cuComplex.h math_constants.h cooperative_groups/scan.h
@@ -38,11 +40,8 @@ def compare(preheat, primers, jobs, options):
     return with_pch
 
 
-@pytest.mark.parametrize(
-    ("release", "options"),
-    [("13.0", name) for name in OPTIONS]
-    + [(release, name) for release in ["12.9", "13.5"] for name in ["debug", "ltoir"]],
-)
+@pytest.mark.parametrize(("release", "options"), sampled(RELEASES_AND_OPTIONS, ("13.0", "cubin"), ("13.5", "debug")))
+@pytest.mark.quick
 def test_language_features(preheat, release, options):
     preheat.env["PREHEAT_CUDA_ROOT"] = str(release_root(release))
     primers, jobs = [], []
@@ -65,9 +64,9 @@ def test_language_features(preheat, release, options):
     ("release", "options", "served"),
     [
         ("13.0", "cubin", OPEN_GROUPS | LINES_AND_ALIASES | DECLARATIONS),
-        ("12.9", "ptx-20-fast", OPEN_GROUPS | LINES_AND_ALIASES),
-        ("13.5", "debug", OPEN_GROUPS),
-        ("13.0", "ltoir", OPEN_GROUPS),
+        pytest.param("12.9", "ptx-20-fast", OPEN_GROUPS | LINES_AND_ALIASES, marks=pytest.mark.full),
+        pytest.param("13.5", "debug", OPEN_GROUPS, marks=pytest.mark.full),
+        pytest.param("13.0", "ltoir", OPEN_GROUPS, marks=pytest.mark.full),
     ],
     ids=["cubin", "lines", "debug", "ltoir"],
 )
@@ -97,6 +96,14 @@ def test_precompile_finds_the_preamble_inside_a_guard(preheat):
     assert preheat.compile(source, "-I", preheat.folder)["pch"] == "hit"
 
 
+def test_a_kernel_of_cub(preheat):
+    """The sample of `test_real_headers` that `make test` runs."""
+    jobs = [{"file": KERNELS / "merge_sort.cu", "kernels": ["merge_sort<float, 4>"]}]
+    (result,) = compare(preheat, jobs, jobs, OPTIONS["cubin"])
+    assert (result["ok"], result["pch"]) == (True, "hit")
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("options", ["cubin", "debug", "ltoir"])
 def test_real_headers(preheat, options):
     preheat.env["PREHEAT_CUDA_ROOT"] = str(release_root("13.0"))

@@ -4,15 +4,11 @@ import json
 
 import pytest
 from features import AHEAD, DEFINES, FEATURES
-from harness import release_root
-from test_differential import OPTIONS
+from harness import release_root, sampled
+from test_differential import OPTIONS, RELEASES_AND_OPTIONS
 
 
-@pytest.mark.parametrize(
-    ("release", "options"),
-    [("13.0", name) for name in OPTIONS]
-    + [(release, name) for release in ["12.9", "13.5"] for name in ["debug", "ltoir"]],
-)
+@pytest.mark.parametrize(("release", "options"), sampled(RELEASES_AND_OPTIONS, ("12.9", "ltoir")))
 def test_language_features(preheat, release, options):
     preheat.env["PREHEAT_CUDA_ROOT"] = str(release_root(release))
     jobs = []

@@ -109,6 +109,7 @@ def test_a_route_is_remembered_for_as_long_as_its_reason_holds(caching):
     assert route("-k", "fill<char>") == ("nvcc", 2)
 
 
+@pytest.mark.quick
 def test_names_that_nvcc_declares_need_no_include(caching):
     uses = "__global__ void k(float* out, uint a, ushort b, ssize_t c, uint8_t d) {\n"
     uses += '  cudaGridDependencySynchronize();\n  __asm__ __volatile__("pmevent 1;");\n'
@@ -145,6 +146,7 @@ def test_without_nvcc_the_error_names_the_line_and_what_to_install(preheat):
     assert "k.cu(2) includes <vector>" in missing and "pip install nvidia-cuda-nvcc" in missing
 
 
+@pytest.mark.quick
 def test_nvcc_needs_no_nvrtc(preheat):
     preheat.write("k.cu", KERNEL)
     preheat.env |= {"PREHEAT_NVCC": str(nvcc_path()), "PREHEAT_CUDA_ROOT": "tmp"}
