@@ -14,9 +14,7 @@ namespace {
 class ShimThreads : public Sandbox {
  protected:
   /// Returns the PTX of a kernel that stores `value`, by way of the calls that any client of NVRTC makes.
-  std::string compile_through_service(const std::string& preamble, int value) const {
-    static const char shim_address = 0;
-    shim::Nvrtc* nvrtc = preheat_shim_find_nvrtc(&shim_address, 13);
+  [[nodiscard]] std::string compile_through_service(const std::string& preamble, int value) const {
     const std::string source = storing(std::to_string(value), preamble).source;
     const std::string include = "-I" + (folder / "include").string();
     const std::array options{"-arch=compute_90", include.c_str()};
@@ -31,6 +29,10 @@ class ShimThreads : public Sandbox {
     EXPECT_EQ(preheat_shim_destroy(nvrtc, &handle), 0);
     return ptx;
   }
+
+  /// This loads NVRTC before the threads start. TSan cannot see the loader's lock, and would take a later load for a
+  /// race.
+  shim::Nvrtc* nvrtc = preheat_shim_find_nvrtc(this, 13);
 };
 
 TEST_F(ShimThreads, EachGetsItsOwnCodeAndEveryCallIsInTheSummary) {
