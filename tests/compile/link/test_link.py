@@ -24,6 +24,11 @@ def relocatable(preheat, emit, output, arch="sm_90"):
     return preheat.read(output)
 
 
+def test_a_kind_of_code_that_is_asked_for_outweighs_the_name_of_the_output(preheat):
+    link(preheat, "k.cu", "twice.cu", "--backend", "nvcc", "--emit", "cubin", "-o", "k.so")
+    assert preheat.one("inspect", "k.so")["kind"] == "cubin"
+
+
 def test_every_kind_of_input_is_recognised_by_its_content_and_refused_if_cut_short(preheat):
     for emit in ["ltoir", "ptx", "cubin"]:
         relocatable(preheat, emit, emit)
