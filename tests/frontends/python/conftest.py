@@ -9,7 +9,8 @@ import preheat
 
 @pytest.fixture
 def compiler(tmp_path):
-    return preheat.Compiler(cache_dir=tmp_path / "results", pch="off")
+    """With its number of jobs given, it does not wait for the cores that other tests take."""
+    return preheat.Compiler(cache_dir=tmp_path / "results", pch="off", jobs=2)
 
 
 @pytest.fixture

@@ -41,8 +41,10 @@ class PchModes : public PchFaults, public testing::WithParamInterface<PchMode> {
  protected:
   PchModes() { settings.pch = GetParam(); }
   fs::path the_pch() const {
-    for (const auto& file : fs::recursive_directory_iterator(folder)) {
-      if (file.path().extension() == ".pch") return file;
+    for (fs::recursive_directory_iterator file(folder), end; file != end; ++file) {
+      // The self-test may still be running, with a PCH of its own in such a folder.
+      if (file->path().extension() == ".tmp") file.disable_recursion_pending();
+      if (file->path().extension() == ".pch") return *file;
     }
     return {};
   }
