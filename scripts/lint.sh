@@ -19,7 +19,7 @@ python3 scripts/check_layers.py
 [[ ${1:-} != --quick ]] || exit 0
 mypy
 # Each unit as it is built. Most include many sources, and a few are generated or nanobind's.
-sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | grep -vE '/(device_headers|worker_version|[a-z_]*_packs/.*|nanobind-[^/]*/.*)\.cpp$' |
+sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | grep -vE '/(device_headers|worker_version|[a-z_]*_packs/.*)\.cpp$|/nanobind-[^/]*\.dir/' |
   xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option 2>&1 |
   { grep -v 'warnings\? generated\.$' || true; }
 echo "clang-format, ruff, the check of layers, mypy and clang-tidy found nothing"
