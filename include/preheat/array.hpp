@@ -39,7 +39,8 @@ std::string_view to_string(Dtype dtype);
 std::string_view cuda_type(Dtype dtype);
 
 /// A view of an array in device memory, for use as a launch argument or to build a `TensorMap`. It owns neither the
-/// data nor the shape and strides, so all three must outlive the call that it is passed to.
+/// data nor the shape and strides. The shape and strides must outlive the call that the view is passed to. A launch
+/// does not wait for its kernel, so the data must stay allocated until that has finished.
 struct ArrayView {
   void* data = nullptr;                   ///< The device address of the first element.
   Dtype dtype = Dtype::opaque;            ///< The type of the elements.

@@ -14,10 +14,10 @@ struct Counters {
   std::uint64_t disk_hits = 0;             ///< Results served from the cache directory.
   std::uint64_t remote_hits = 0;           ///< Results served from the shared cache.
   std::uint64_t pack_hits = 0;             ///< Results served from a pack.
-  std::uint64_t cache_stores = 0;          ///< Compiled results that were added to the cache.
+  std::uint64_t cache_stores = 0;          ///< Results added to the local cache, whether compiled or remote hits.
   std::uint64_t cache_damaged = 0;         ///< Cache entries, local or remote, that failed their checks.
   std::uint64_t cache_evictions = 0;       ///< Entries removed to keep the cache within its size.
-  std::uint64_t cache_write_failures = 0;  ///< Results that could not be written to the cache directory.
+  std::uint64_t cache_write_failures = 0;  ///< Failed writes to the cache directory, of results or of other records.
   std::uint64_t remote_uploads = 0;        ///< Entries uploaded to the shared cache.
   std::uint64_t remote_failures = 0;       ///< Exchanges with the shared cache that failed or were refused.
   std::uint64_t pch_hits = 0;              ///< Compiles that used an existing precompiled header (PCH).

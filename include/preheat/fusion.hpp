@@ -19,7 +19,7 @@ namespace preheat {
 enum class Executor : std::uint8_t {
   hopper,      ///< A persistent kernel that uses TMA and WGMMA. It needs sm_90.
   collective,  ///< A stock CUTLASS GEMM, built by nvcc. It is off unless enabled.
-  portable,    ///< A slower kernel for sm_80 and later, which takes any alignment and strides.
+  portable,    ///< A slower tensor-core kernel for sm_80 and later, which takes any alignment and strides.
 };
 
 std::string_view to_string(Executor executor);

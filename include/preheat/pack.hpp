@@ -66,7 +66,7 @@ class Pack {
 };
 
 /// Puts a pack in force for as long as this object lives. Every request of the process, on any thread, then tries that
-/// pack before those of `Settings::packs`.
+/// pack before those of `Settings::packs`, unless its compiler's `Settings::pack_mode` is `PackMode::off`.
 class PackScope {
  public:
   /// With `PackMode::required`, a request that no pack can serve is an error and is not compiled.

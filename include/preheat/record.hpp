@@ -18,9 +18,9 @@ enum class PchStatus : std::uint8_t {
   created,      ///< This request made a PCH.
   skipped,      ///< `Settings::pch` is `PchMode::off`.
   off,          ///< The settings turn PCH off.
-  unsupported,  ///< This release of NVRTC does not support PCH.
+  unsupported,  ///< The compiler has no PCH: it is nvcc, or an NVRTC before 12.8.
   unavailable,  ///< A PCH was wanted, but could not be created or stored.
-  fallback,     ///< The compile failed with a PCH, and was redone without one.
+  fallback,     ///< Creating or using a PCH failed, and the compile was redone without one.
 };
 
 /// How a result came about, and where the time went. Look here first when a request is slower than expected. The

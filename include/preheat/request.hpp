@@ -77,8 +77,8 @@ struct Request {
   std::string name = "kernel.cu";
   /// In-memory headers. Each key is the name as `#include` spells it, and each value is the header's text.
   std::map<std::string, std::string> headers{};
-  /// The kernels to instantiate, such as "merge_sort<float, 4>", and the variables to look up later, such as
-  /// "&table<int>". Only these can be asked of the artifact, by the same spelling.
+  /// The kernels to instantiate, such as "merge_sort<float, 4>", and the static or template variables to look up
+  /// later, such as "&table<int>". Ask for each by the same spelling. Other variables need not be listed.
   std::vector<std::string> kernels{};
   Options options{};        ///< The target, the macros and the other options.
   Emit emit = Emit::cubin;  ///< The kind of code to produce.

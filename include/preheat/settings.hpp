@@ -70,7 +70,7 @@ struct Settings {
   std::optional<std::vector<std::filesystem::path>> packs{};
   /// What happens to a request that no pack can serve (PREHEAT_PACK_MODE).
   std::optional<PackMode> pack_mode{};
-  /// The redis://, http:// or https:// URL of a shared cache, or an empty string for none (PREHEAT_REMOTE).
+  /// The redis://, valkey://, http:// or https:// URL of a shared cache, or an empty string for none (PREHEAT_REMOTE).
   std::optional<std::string> remote{};
   /// The shared cache's bearer token, or its Redis password (PREHEAT_REMOTE_TOKEN).
   std::optional<std::string> remote_token{};

@@ -54,7 +54,8 @@ struct TuneOptions {
 class Tuner {
  public:
   /// Your function that launches `kernel`, which belongs to the variant with this index. It must launch on the calling
-  /// thread. If it throws an `Error`, that variant is skipped.
+  /// thread. If it throws an `Error`, that variant is skipped. An error of the kind `cancelled`, `toolchain`, `system`
+  /// or `pack` says nothing about the variant, so it ends the tuning instead, as does a fault on the GPU.
   using Launch = std::function<void(const Kernel& kernel, std::size_t variant)>;
 
   /// Creates a tuner, and compiles nothing yet. Throws an `Error` if there is no variant, if two have the same name, or

@@ -35,7 +35,8 @@ constexpr std::size_t operator_terms = 500;  ///< The number of terms in each te
 /// NVRTC's own default of 256 MiB is too small for CuTe's headers, and the unused part costs only address space.
 constexpr std::uint64_t default_pch_heap_size = std::uint64_t{1} << 30;
 
-/// Restricts a compiler to one NVRTC. The shim uses this to serve a program with the very library that it called.
+/// Restricts a compiler to one NVRTC. The shim uses this to serve a program with the very library that it called,
+/// and `Operator::from_cuda` to get PTX that an older driver can load.
 struct PinnedNvrtc {
   int release = 0;  ///< The CUDA version, as 1000 * major + 10 * minor. With 0, any release will do.
   /// If these paths are given, no installation is searched for, and the toolchain has no include directories.
@@ -88,7 +89,7 @@ struct Config {
 /// Describes the program that the library is part of. A language binding fills it in once, before any other call.
 struct Host {
   std::function<void(std::string_view)> on_warning;  ///< The handler that is used if `Settings` has none.
-  std::vector<fs::path> package_folders;             ///< Python's `sys.path`, where NVIDIA's wheels may be.
+  std::vector<fs::path> package_folders;             ///< The folders of `sys.path` that hold NVIDIA's wheels.
   /// Runs work that may block in a place that the binding cannot wrap, such as a destructor. Python releases the GIL
   /// here.
   std::function<void(const std::function<void()>&)> blocking = [](const auto& work) { work(); };

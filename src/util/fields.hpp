@@ -1,6 +1,6 @@
 // The format of keys and stored records: a list of labelled fields, each written as "LABEL SIZE:VALUE\n" with SIZE in
 // decimal. A value may hold any bytes, including another list of fields. A key is the hash of such a list, which lets
-// `preheat explain` print two keys and say in which field they differ.
+// `preheat explain` print a key, and say in which field the nearest entry's differs.
 //
 // Readers skip labels that they do not know. Packs contain this format, so it must never change.
 #pragma once

@@ -35,8 +35,8 @@ fs::path temporary_beside(const fs::path& path);
 /// Writes a file atomically, by renaming a temporary one, so that readers see either the old contents or all of the
 /// new.
 void write_file(const fs::path& path, std::string_view bytes, mode_t mode = 0666);
-/// Writes an output file that a user named. Unlike `write_file`, it creates missing directories, follows a symbolic
-/// link, and writes into a device or a pipe, all of which a plain rename would replace.
+/// Writes an output file that a user named. Unlike `write_file`, it creates missing directories, and it writes through
+/// a symbolic link or into a device or a pipe, which a plain rename would replace.
 void write_output(const fs::path& path, std::string_view bytes);
 
 /// Splits a list such as PATH, and leaves out empty items.

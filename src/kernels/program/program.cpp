@@ -84,10 +84,9 @@ class Program::Impl {
   Compiler compiler_;
   // Both maps are guarded by `process_mutex`.
   std::map<BuildKey, Built> built_;
-  std::map<int, std::map<std::string, Built, std::less<>>>
-      /// The results of `kernel`, by compute capability and then by expression. The capability is 0 if the program
-      /// names a target or no context is current.
-      by_expression_;
+  /// The results of `kernel`, by compute capability and then by expression. The capability is 0 if the program names a
+  /// target or no context is current.
+  std::map<int, std::map<std::string, Built, std::less<>>> by_expression_;
 };
 
 Program::Program(Request request, Compiler compiler)
