@@ -10,8 +10,8 @@ CORES := $(shell nproc)
 TEST_JOBS := $(shell echo $$(($(CORES) + 1)))
 CTEST := ctest -j $(TEST_JOBS) --output-on-failure --no-tests=error
 PYTEST := .venv/bin/python3 -m pytest
-# The suites of GoogleTest that start many compilers or wait for time-outs, which `make test-quick` leaves out.
-SLOW_UNIT_TESTS := ^(FirstSight|Fleet|Fork|Nvcc|PchFaults|Sharing|Staleness|Workers)\.
+# The unit tests that start many compilers or wait for time-outs, which `make test-quick` leaves out.
+SLOW_UNIT_TESTS := ^(FirstSight|Fleet|Fork|Nvcc|PchFaults|Sharing|Staleness|Workers)\.|^Compile\.Memory
 # FULL=1 adds the tests that are marked `full`, and what they need.
 FULL ?=
 # The packages are installed without bytecode, so each process that a test starts would compile Ray or Numba again.

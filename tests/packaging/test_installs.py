@@ -130,10 +130,14 @@ def test_a_wheel_brings_cuda_12(wheel, folder):
     assert check_main_job(folder) == "NVRTC 12.9"
 
 
-def build_examples(folder, targets, *flags):
+def configure_examples(folder, *flags):
     shutil.copytree(ROOT / "examples", folder / "examples")
     cuda = ROOT / ".deps" / "cuda-13.0" / "nvidia" / "cu13"
     run(folder, "cmake", "-S", "examples", "-B", "out", "-G", "Ninja", f"-Dcuda_roots={cuda}", *flags)
+
+
+def build_examples(folder, targets, *flags):
+    configure_examples(folder, *flags)
     run(folder, "cmake", "--build", "out", "--target", *targets)
 
 
@@ -154,10 +158,12 @@ def test_an_installed_cmake_package_works_after_it_has_moved(folder):
 
 
 def test_add_subdirectory_gives_a_program_the_headers_and_leaves_out_our_tests(folder):
-    """It compiles the program's source, and not the library."""
-    build_examples(folder, ["CMakeFiles/link.dir/link.cpp.o"], f"-DPREHEAT_CHECKOUT={ROOT}")
-    steps = run(folder, "ninja", "-C", "out", "-t", "commands", "link")
-    assert "libpreheat.so" in steps.splitlines()[-1] and "preheat-worker" in steps
+    """It runs only the step that compiles the program's source. Ninja would build the whole library first."""
+    configure_examples(folder, f"-DPREHEAT_CHECKOUT={ROOT}")
+    steps = run(folder, "ninja", "-C", "out", "-t", "commands", "link").splitlines()
+    assert "libpreheat.so" in steps[-1] and any("-o preheat/bin/preheat-worker" in step for step in steps)
+    (compile_program,) = (step for step in steps if step.endswith("/examples/link.cpp"))
+    run(folder / "out", "sh", "-c", compile_program)
     assert "preheat-tests" not in run(folder, "ninja", "-C", "out", "-t", "targets", "all")
 
 
