@@ -61,7 +61,7 @@ class Compiler {
   /// Submits a batch, and returns one job for each request, in order. A request that fails does not affect the others.
   /// Prefer this to calling `submit` in a loop: a preamble that two of the requests share is precompiled straight away.
   [[nodiscard]] std::vector<Job> submit_all(std::vector<Request> requests) const;
-  /// Makes sure that the request's preamble (the directives at the top of its source) has a precompiled header, and
+  /// Makes sure that the request's preamble (the start of its source, with the includes) has a precompiled header, and
   /// compiles nothing else. The record says whether one was created or found. Throws an `Error`, with the reason, if
   /// the preamble cannot be precompiled.
   Record precompile(Request request) const;  // NOLINT(modernize-use-nodiscard): wanted for its effect

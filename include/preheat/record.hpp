@@ -16,7 +16,7 @@ enum class Origin : std::uint8_t { compiler, memory, disk, remote, pack };
 enum class PchStatus : std::uint8_t {
   hit,          ///< An existing PCH was used.
   created,      ///< This request made a PCH.
-  skipped,      ///< `Settings::pch` is `PchMode::off`.
+  skipped,      ///< A PCH was not worth making, or the source has nothing to precompile.
   off,          ///< The settings turn PCH off.
   unsupported,  ///< The compiler has no PCH: it is nvcc, or an NVRTC before 12.8.
   unavailable,  ///< A PCH was wanted, but could not be created or stored.

@@ -26,6 +26,7 @@ namespace preheat {
 /// its result cannot be stored. For a minute everyone then leads at once, and not one after the other.
 class SingleFlight {
  public:
+  /// Names one piece of work. All who give the same key and folder take part in one election.
   struct Work {
     std::string key;
     fs::path lock_folder;  ///< If this is empty, other processes on the machine take no part.

@@ -12,6 +12,7 @@
 #include "compile/request/request.hpp"
 #include "compile/targets.hpp"
 #include "cuda/types/signature.hpp"
+#include "util/fail.hpp"
 #include "util/hash.hpp"
 #include "util/strings.hpp"
 
@@ -27,8 +28,14 @@ std::unique_ptr<Action> Backends::make_action(Request request, const std::shared
   const ActionContext context{services_, submission, choose_target(request, gpus_)};
   request = for_target(std::move(request), {context.image.target});
   if (is_link(request)) return std::make_unique<LinkAction>(std::move(request), context);
-  if (request.backend == Backend::nvcc) return std::make_unique<NvccAction>(std::move(request), context);
-  return std::make_unique<NvrtcAction>(std::move(request), context, nvrtc_, batch);
+  switch (request.backend) {
+    case Backend::automatic:  // It starts with NVRTC, which hands the request over if it must.
+    case Backend::nvrtc:
+      return std::make_unique<NvrtcAction>(std::move(request), context, nvrtc_, batch);
+    case Backend::nvcc:
+      return std::make_unique<NvccAction>(std::move(request), context);
+  }
+  reject("Request::backend is {}, which is no back end", static_cast<int>(request.backend));
 }
 
 ActionFactory Backends::factory(const std::shared_ptr<const Submission>& submission) {

@@ -1,4 +1,5 @@
-// The one place that knows every kind of action, and chooses among them.
+// Chooses the action that serves a user's `Request`. The two that users cannot ask for, `VerbatimAction` and
+// `ProducerAction`, are made in internal_compiler.cpp.
 #pragma once
 
 #include <memory>

@@ -92,7 +92,8 @@ std::vector<Job> Compiler::submit_all(std::vector<Request> requests) const {
 
 Record Compiler::precompile(Request request) const {
   request = normalise(std::move(request));
-  if (request.backend == Backend::nvcc) reject("the nvcc back end has no precompiled headers");
+  if (request.backend != Backend::nvrtc && request.backend != Backend::automatic)
+    reject("the {} back end has no precompiled headers", to_string(request.backend));
   if (request.emit == Emit::fatbin) reject("a precompiled header is for one target; ask for a cubin, and not a fatbin");
   if (is_link(request)) request = compile_request_for(request, nullptr);
   const Preamble preamble(request, {});

@@ -21,7 +21,7 @@ struct CompilerCore {
   static std::shared_ptr<const Submission> begin_submission(std::size_t requests, bool bypass_stores = false);
 
   std::vector<Job> submit(std::vector<Request> requests);
-  /// Compiles for the effect on the compiler, passing all packs, caches and captures by.
+  /// Compiles for the effect on the compiler, bypassing all packs, caches and captures.
   Artifact compile_bypassing_stores(Request request);
   /// Cancels what is unfinished, sends what is to be uploaded, and ends the workers.
   void stop();

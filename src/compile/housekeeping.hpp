@@ -14,6 +14,7 @@ namespace preheat {
 /// Opens the results' folder under a cache directory. The results share `cap` with the PCH files there.
 std::unique_ptr<DiskStore> open_disk_store(const fs::path& cache_dir, std::uint64_t cap);
 
+/// What `preheat cache stats` reports.
 struct CacheUsage {
   std::uint64_t entries = 0;
   std::uint64_t result_bytes = 0;

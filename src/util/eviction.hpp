@@ -20,27 +20,28 @@ struct EvictionCandidate {
   bool speculative = false;
 };
 
-inline std::uint64_t total_size(const std::vector<EvictionCandidate>& occupants) {
+inline std::uint64_t total_size(const std::vector<EvictionCandidate>& candidates) {
   std::uint64_t total = 0;
-  for (const EvictionCandidate& occupant : occupants) total += occupant.size;
+  for (const EvictionCandidate& candidate : candidates) total += candidate.size;
   return total;
 }
 
-inline std::uint64_t speculative_size(const std::vector<EvictionCandidate>& occupants) {
+inline std::uint64_t speculative_size(const std::vector<EvictionCandidate>& candidates) {
   std::uint64_t total = 0;
-  for (const EvictionCandidate& occupant : occupants) total += occupant.speculative ? occupant.size : 0;
+  for (const EvictionCandidate& candidate : candidates) total += candidate.speculative ? candidate.size : 0;
   return total;
 }
 
-/// Removes occupants until the rest fit in `cap` bytes: first the speculative ones and then the others, and within each
-/// group the least recently used first. A `cap` of 0 removes empty ones too. The last `spared` in that order always
-/// stay.
-inline void evict_oldest(std::vector<EvictionCandidate> occupants, std::uint64_t cap, std::size_t spared = 0) {
-  std::ranges::sort(occupants, {}, [](const EvictionCandidate& each) { return std::pair(each.speculative, each.age); });
-  for (std::uint64_t total = total_size(occupants); occupants.size() > spared && (total > cap || cap == 0);
-       occupants.pop_back()) {
-    total -= occupants.back().size;
-    occupants.back().remove();
+/// Removes candidates until the rest fit in `cap` bytes: first the speculative ones and then the others, and within
+/// each group the least recently used first. A `cap` of 0 removes empty ones too. The last `spared` in that order
+/// always stay.
+inline void evict_oldest(std::vector<EvictionCandidate> candidates, std::uint64_t cap, std::size_t spared = 0) {
+  std::ranges::sort(candidates, {},
+                    [](const EvictionCandidate& each) { return std::pair(each.speculative, each.age); });
+  for (std::uint64_t total = total_size(candidates); candidates.size() > spared && (total > cap || cap == 0);
+       candidates.pop_back()) {
+    total -= candidates.back().size;
+    candidates.back().remove();
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "cuda/toolchain/emit.hpp"
+#include "cuda/toolchain/enum_names.hpp"
 #include "cuda/toolchain/target.hpp"
 #include "util/fail.hpp"
 #include "util/fields.hpp"

@@ -20,7 +20,8 @@ bool is_unchanged(const HeaderFile& header, const std::string& path) {
   std::uint64_t stamp = header.stamp;
   if (!has_digest(path, header.digest, stamp)) return false;
   std::error_code ignored;
-  return (stamp != 0 && stamp == header.stamp) || checksum(fs::canonical(path, ignored).native()) == header.place;
+  return (stamp != 0 && stamp == header.stamp) ||
+         checksum(fs::canonical(path, ignored).native()) == header.real_path_checksum;
 }
 
 std::string locate(const std::string& path, const fs::path& directory) {

@@ -18,7 +18,7 @@ struct HeaderFile {
   std::string digest;  ///< This is the digest of the bytes that were read.
   /// The `file_stamp` from just before the file was read. While the file has this stamp, it need not be read again.
   std::uint64_t stamp = 0;
-  std::uint64_t place = 0;  ///< A checksum of its real path, which is its identity for `#pragma once`.
+  std::uint64_t real_path_checksum = 0;  ///< Its identity for `#pragma once`.
 };
 
 /// Everything that a compile learned from outside its request. While all of it holds, the same request gives the same

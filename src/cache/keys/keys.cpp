@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "cuda/toolchain/enum_names.hpp"
 #include "util/hash.hpp"
 #include "util/strings.hpp"
 
@@ -17,18 +18,18 @@ std::string last_component(const fs::path& path) {
   return normal.has_filename() ? normal.filename() : normal.parent_path().filename();
 }
 
-/// Returns what stays the same of an include directory when its tree moves: the way up to it from the source, or else
-/// its own name.
-std::string lasting_name(fs::path folder, const Request& request) {
+/// Names an include directory in a way that survives a move of its tree. One that contains the source is named by the
+/// relative path to it, such as "../..", and any other by its last component.
+std::string relocatable_name(fs::path folder, const Request& request) {
   fs::path source = request.name;
   // A source that is only a string lies nowhere, and the working directory must not count.
   if (folder.is_relative() || source.has_parent_path() || is_file(request.directory / source)) {
     folder = request.directory / folder;
     source = request.directory / source;
   }
-  const std::string way =
+  const std::string relative =
       (folder / "x").lexically_normal().parent_path().lexically_relative(source.lexically_normal().parent_path());
-  return !way.empty() && way.find_first_not_of("./") == std::string::npos ? way : last_component(folder);
+  return !relative.empty() && relative.find_first_not_of("./") == std::string::npos ? relative : last_component(folder);
 }
 
 std::string without_absolute_path(const std::string& flag) {
@@ -36,13 +37,14 @@ std::string without_absolute_path(const std::string& flag) {
   return flag[at] == '/' ? flag.substr(0, at) + last_component(flag.substr(at)) : flag;
 }
 
-/// Returns the fields that both keys have. A text whose digest is among `lasting` is known by what that maps it to.
-Fields shared_fields(const Request& request, const std::map<std::string, std::string>& lasting,
+/// Returns the fields that both keys have. A source or header counts by its digest, unless `generated` has that digest:
+/// then it counts by the description that it was generated from (see `Request::generated`).
+Fields shared_fields(const Request& request, const std::map<std::string, std::string>& generated,
                      std::string_view backend) {
   const Options& options = request.options;
   const auto identify = [&](std::string_view text) {
     std::string own = digest(text);
-    return lasting.contains(own) ? lasting.at(own) : own;
+    return generated.contains(own) ? generated.at(own) : own;
   };
   Fields key;
   key.add("file", fs::path(request.name).filename().native()).add("source", identify(request.source));
@@ -85,14 +87,16 @@ std::string only_in(Values values, const Values& others) {
 
 }  // namespace
 
-Fields request_key(const Request& request) {
-  return request_key(request, request.backend == Backend::nvcc ? "nvcc" : "");
+std::string_view backend_label(Backend backend) {
+  return backend == Backend::nvrtc || backend == Backend::automatic ? "" : to_string(backend);
 }
+
+Fields request_key(const Request& request) { return request_key(request, backend_label(request.backend)); }
 
 Fields request_key(const Request& request, std::string_view backend) {
   Fields key = shared_fields(request, request.generated, backend);
   for (const fs::path& folder : request.options.include_dirs)
-    key.add("include directory", lasting_name(folder, request));
+    key.add("include directory", relocatable_name(folder, request));
   for (const std::string& flag : request.options.flags) key.add("flag", without_absolute_path(flag));
   return key;
 }

@@ -12,10 +12,12 @@
 
 namespace preheat {
 
+/// Returns the word by which keys tell a back end's results from another's. It is empty for NVRTC, the default.
+std::string_view backend_label(Backend backend);
+
 /// Returns the request key: what the user asked for, with no absolute path, target, compiler or default of ours. Packs
 /// are looked up by its digest, so a request's fields must never change; a new option adds a field only when it is set.
-///
-/// `backend` keeps the results of one back end from another's requests. It is empty for the default one.
+/// `backend` is a label such as `backend_label` gives.
 Fields request_key(const Request& request, std::string_view backend);
 /// Returns the request key under the back end that the request itself names.
 Fields request_key(const Request& request);

@@ -109,7 +109,7 @@ class ManifestBuilder {
         manifest.add(label, "-" + path);
       } else {
         const std::size_t twin =
-            copies_[file->digest] > 1 ? twins.emplace(file->place, twins.size() + 1).first->second : 0;
+            copies_[file->digest] > 1 ? twins.emplace(file->real_path_checksum, twins.size() + 1).first->second : 0;
         manifest.add(label, fmt::format("{} {} {}", file->digest, twin, path));
       }
     }

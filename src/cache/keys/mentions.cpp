@@ -53,11 +53,12 @@ void Mentions::add_text(std::string_view text) {
 }
 
 bool Mentions::may_include_from(const std::string& folder) const {
-  return computed_include_ || folder.size() < 2 || contains_path(folder.substr(folder.rfind('/', folder.size() - 2) + 1));
+  return computed_include_ || folder.size() < 2 ||
+         contains_path(folder.substr(folder.rfind('/', folder.size() - 2) + 1));
 }
 
 bool Mentions::contains_path(const std::string& folder) const {
-  const auto [answer, is_new] = spells_cache_.try_emplace(folder);
+  const auto [answer, is_new] = contains_path_cache_.try_emplace(folder);
   if (is_new) answer->second = contains(directives_, folder);
   return answer->second;
 }

@@ -42,7 +42,7 @@ class Mentions {
   bool assertion_ = false;
   bool computed_include_ = false;
   std::string directives_;  ///< The directives and flags that contain a slash, and the in-memory headers' names.
-  mutable std::map<std::string, bool> spells_cache_;
+  mutable std::map<std::string, bool> contains_path_cache_;
 };
 
 }  // namespace preheat

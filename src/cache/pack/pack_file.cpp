@@ -7,7 +7,7 @@
 #include "cache/artifact/artifact_format.hpp"
 #include "cache/pack/pack_format.hpp"
 #include "cache/store/envelope.hpp"
-#include "cuda/toolchain/emit.hpp"
+#include "cuda/toolchain/enum_names.hpp"
 #include "util/fail.hpp"
 #include "util/fields.hpp"
 #include "util/hash.hpp"

@@ -102,21 +102,21 @@ void DiskStore::shrink_to(std::uint64_t size) const { recount_and_evict(size, si
 
 void DiskStore::recount_and_evict(std::uint64_t threshold, std::uint64_t size) const {
   const std::vector<Item> items = list();
-  std::vector<EvictionCandidate> occupants = list_others_();
+  std::vector<EvictionCandidate> candidates = list_others_();
   std::uint64_t total = 0;
   for (const Item& item : items) {
     total += item.size;
-    occupants.push_back({item.age, item.size, [&] {
-                           remove(item.key);
-                           total -= item.size;
-                           count(&Counters::cache_evictions);
-                         }});
+    candidates.push_back({item.age, item.size, [&] {
+                            remove(item.key);
+                            total -= item.size;
+                            count(&Counters::cache_evictions);
+                          }});
   }
-  // If only the speculative occupants take the total past the threshold, only they are evicted.
-  const std::uint64_t all = total_size(occupants);
-  const std::uint64_t non_speculative = all - speculative_size(occupants);
+  // If only the speculative candidates take the total past the threshold, only they are evicted.
+  const std::uint64_t all = total_size(candidates);
+  const std::uint64_t non_speculative = all - speculative_size(candidates);
   if (threshold == 0 || all > threshold)
-    evict_oldest(std::move(occupants), non_speculative > threshold ? size : std::max(size, non_speculative));
+    evict_oldest(std::move(candidates), non_speculative > threshold ? size : std::max(size, non_speculative));
   write_all(open_size_file(folder_).get(), size_file_line(total));
 }
 

@@ -41,7 +41,7 @@ class DiskStore : public Store {
   };
   /// Lists the entries. It also removes the temporary files and locks that killed processes left an hour or more ago.
   [[nodiscard]] std::vector<Item> list() const;
-  /// Evicts entries and other occupants until all fit in `size` bytes, in the order of `evict_oldest`.
+  /// Evicts entries and other candidates until all fit in `size` bytes, in the order of `evict_oldest`.
   void shrink_to(std::uint64_t size) const;
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
@@ -50,7 +50,7 @@ class DiskStore : public Store {
   [[nodiscard]] fs::path path_of(const std::string& key) const { return folder_ / key.substr(0, 2) / key; }
   /// Adds `change` to the running total and returns the result. Returns nothing if the total is missing or damaged.
   [[nodiscard]] std::optional<std::uint64_t> update_size_file(std::int64_t change) const;
-  /// Lists the directory and rewrites the running total. If all occupants exceed `threshold`, it first evicts down to
+  /// Lists the directory and rewrites the running total. If all candidates exceed `threshold`, it first evicts down to
   /// `size`.
   void recount_and_evict(std::uint64_t threshold, std::uint64_t size) const;
 

@@ -1,7 +1,13 @@
 // The interface between the engine and each kind of cacheable work.
+// A new back end is a folder under compile/ with a subclass of `SourceAction` (compile/nvcc/nvcc_action.hpp is the
+// smallest), and one case in `make_action` (compile/backends.cpp). That gives it packs, caches, single flight, records,
+// traces and `explain`. For users to choose it, it also needs a name: an enumerator of `Backend`, its spelling in
+// cuda/toolchain/enum_names.cpp, and a mention in the help of --backend and in the Python package's type hints. Keys
+// take that name up by themselves. Which flags each compiler takes is in cuda/toolchain/option_table.cpp.
 //
-// To add a back end, give it a folder under compile/ with a subclass of `Action`, and one line in `make_action`
-// (compile/backends.cpp). It then has packs, caches, single flight, records, traces and `explain` with no more work.
+// A result has three forms on its way to the user. `run` gives an `Output`, with the files that it read. The engine
+// makes that a `Result`, which is what caches hold. The user gets an `Artifact`, which adds the `Record` of how it
+// came.
 #pragma once
 
 #include <memory>
@@ -30,8 +36,8 @@ class Action;
 struct Submission {
   std::vector<std::string> environment;  ///< The variables that steer NVRTC, as NAME=VALUE.
   std::vector<Scope> scopes;             ///< The packs and captures that code had put in force.
-  /// The requests are made for their effect on the compiler, as by `precompile` or `doctor`, so they pass all packs,
-  /// caches and captures by.
+  /// The requests are made for their effect on the compiler, as by `precompile` or `doctor`, so they bypass all packs,
+  /// caches and captures.
   bool bypass_stores = false;
   /// There is just one request, so the caller's own thread looks in the cache. A batch leaves that to the engine's
   /// threads, which check their headers side by side.
@@ -59,7 +65,7 @@ struct BuildKey {
   /// What the output must hold. A stored one that does not is taken for damaged.
   Emit emit = Emit::cubin;
   std::vector<std::string> kernels{};
-  std::string uncacheable_reason{};  ///< If this is not empty, the caches are passed by.
+  std::string uncacheable_reason{};  ///< If this is not empty, the caches are bypassed.
 };
 
 /// What a run made.
@@ -71,7 +77,8 @@ struct Output {
 };
 
 /// Hands a request over to another action, as when a source turns out to need nvcc. The engine then starts again at the
-/// caches, under that action's keys.
+/// caches, under that action's keys. The new action must have no dependencies, and packs are not searched again, so the
+/// first action's `pack_search` should cover its key.
 struct Handover {
   std::unique_ptr<Action> action;
   std::string reason;  ///< It becomes `Record::backend_reason`.
@@ -81,11 +88,14 @@ struct Handover {
 using RunOutcome = std::variant<Output, Wait, Handover>;
 
 /// One piece of cacheable work: an NVRTC compile, an nvcc compile, a link, and so on. It says what it is known by and
-/// what it depends on, and it runs. It never touches a pack, a cache or a lock; the engine does that for all alike
-/// (compile/engine/execution.cpp), and never asks which kind of action it has.
+/// what it depends on, and it runs. It never looks up, deduplicates or stores its own result. The engine does that for
+/// all alike (compile/engine/execution.cpp), and never asks which kind of action it has.
 ///
-/// The engine calls the methods in the order in which they stand here, from one thread at a time, and stops as soon as
-/// something stored serves. So each should do no work that only a later one needs. Any of them may throw an `Error`,
+/// The engine calls `pack_search`, `find_tools`, `dependencies`, then `build_key` and `prepare` in either order, then
+/// `run` and `finish`, and last `pack_key` if a pack is being captured. It calls them from one thread at a time, and
+/// skips what a hit makes needless, so each should do no work that only a later one needs. `build_key` is also skipped
+/// if the cache is off.
+/// Any of them may throw an `Error`,
 /// which fails the request.
 class Action {
  public:
@@ -119,8 +129,8 @@ class Action {
   [[nodiscard]] virtual std::vector<Request> dependencies() const { return {}; }
   virtual BuildKey build_key(DependencyResults /*inputs*/) { return {}; }
 
-  /// Gets ready to run, on the caller's thread. It is called before any request of the batch runs, and perhaps before
-  /// the dependencies are done.
+  /// Gets ready to run. Except after a handover from `run`, it is called on the caller's thread, before any request of
+  /// the batch runs, and perhaps before the dependencies are done.
   virtual std::optional<Handover> prepare(Report& /*report*/) { return std::nullopt; }
   /// Does the work. After returning a `Wait` it is called again, unless a cache has the result by then.
   virtual RunOutcome run(DependencyResults inputs, Report& report, const WaitOptions& wait_options) = 0;

@@ -12,7 +12,8 @@ PackSearch SourceAction::pack_search() const {
   if (request().emit == Emit::ltoir) search.image.linker_version = services().linker_version();
   // What went to nvcc is packed as a request for nvcc, so that a request which names NVRTC never finds it.
   if (request().backend == Backend::automatic)
-    search.keys.push_back({request_key(request(), "nvcc"), "it went to nvcc when the pack was made"});
+    search.keys.push_back(
+        {request_key(request(), backend_label(Backend::nvcc)), "it went to nvcc when the pack was made"});
   return search;
 }
 

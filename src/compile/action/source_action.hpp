@@ -30,8 +30,13 @@ class SourceAction : public Action {
   [[nodiscard]] CompileServices& services() const { return context_.services; }
   [[nodiscard]] const Submission& submission() const { return *context_.submission; }
 
-  /// Returns the build key of a compile by `backend`, which is named as in `request_key`.
+  /// Returns the build key of a compile. `compiler` tells one build of the compiler from another, and `backend` is the
+  /// label under which the result is packed.
   [[nodiscard]] BuildKey compile_key(std::string_view backend, const Fields& compiler) const;
+  /// Does so under the label of the request's own back end.
+  [[nodiscard]] BuildKey compile_key(const Fields& compiler) const {
+    return compile_key(backend_label(request().backend), compiler);
+  }
   /// Warns once of each flag that asks for a file which this back end will not write.
   void warn_of_unwritten_files() const;
 

@@ -10,7 +10,8 @@
 
 namespace preheat {
 
-// The way of a request begins on the caller's thread, so that a hit never waits behind a compile...
+// A request starts on the caller's thread, so that a hit in a pack, or a lone request's hit in a local cache, never
+// waits behind a compile.
 std::optional<Artifact> Execution::serve_at_once(const ActionFactory& make_action,
                                                  std::vector<Scheduler::Item>& queue) {
   if (auto hit = find_in_packs()) return deliver(std::move(*hit));
@@ -18,14 +19,16 @@ std::optional<Artifact> Execution::serve_at_once(const ActionFactory& make_actio
   start_dependencies(make_action, queue);
   if (action_->storage() == Action::Storage::nowhere && collect_inputs())
     return deliver(std::get<Result>(run_and_publish(nullptr)));
-  do {
-    if (!submission_->is_single || !collect_inputs()) continue;
-    if (auto result = find_local()) return deliver(std::move(*result));
-  } while (hand_over(action_->prepare(log_.report)));
-  return std::nullopt;
+  for (;;) {
+    const bool may_look = submission_->is_single && collect_inputs();
+    if (auto result = may_look ? find_local() : std::nullopt) return deliver(std::move(*result));
+    std::optional<Handover> handover = action_->prepare(log_.report);
+    if (!handover) return std::nullopt;
+    hand_over(std::move(*handover));
+  }
 }
 
-// ...and goes on on one of the engine's threads, starting again from here after each wait or handover.
+// It continues on one of the engine's threads, and starts again from here after each wait or handover.
 Execution::Progress Execution::find_or_run() {
   if (!collect_inputs()) return Wait{Wait::For::dependencies, fmt::format("{}", fmt::ptr(this))};
   if (!key_) return run_and_publish(nullptr);
@@ -40,7 +43,7 @@ Execution::Progress Execution::find_or_run() {
   return run_and_publish(&ticket);
 }
 
-// The rest of this file is the steps of that way.
+// The rest of this file is the steps that those two take.
 
 namespace {
 
@@ -86,6 +89,7 @@ std::optional<Wait> Execution::resume() {
     Progress progress = find_or_run();
     while (auto* handover = std::get_if<Handover>(&progress)) {
       hand_over(std::move(*handover));
+      prepare();
       progress = find_or_run();
     }
     if (auto* wait = std::get_if<Wait>(&progress)) {
@@ -124,20 +128,22 @@ void Execution::find_tools() {
     const Timeline::Phase phase(log_.report.timeline, "prepare");
     handover = action_->find_tools();
   }
-  hand_over(std::move(handover));
+  if (handover) hand_over(std::move(*handover));
 }
 
-bool Execution::hand_over(std::optional<Handover> handover) {
-  if (!handover) return false;
-  action_ = std::move(handover->action);
-  log_.report.record = {.backend_reason = std::move(handover->reason)};
+void Execution::prepare() {
+  while (auto handover = action_->prepare(log_.report)) hand_over(std::move(*handover));
+}
+
+void Execution::hand_over(Handover handover) {
+  action_ = std::move(handover.action);
+  log_.report.record = {.backend_reason = std::move(handover.reason)};
   log_.misses.entry_exists = false;
   has_inputs_ = false;
   key_.reset();
   waiting_since_.reset();
   retry_at_ = {};
   find_tools();
-  return true;
 }
 
 void Execution::start_dependencies(const ActionFactory& make_action, std::vector<Scheduler::Item>& queue) {
@@ -252,7 +258,7 @@ Artifact Execution::deliver(PackHit hit) {
   capture([&](const fs::path& /*anchor*/) { return hit.pack->image(hit.images, hit.index); });
   log_.report.record.backend_reason = std::move(hit.backend_reason);
   const Record record = log_.close(Origin::pack, hit.contents, {}, true);
-  // `Pack::preload` may have loaded this image into the driver already. Sharing its contents shares that module.
+  // `Pack::load_all` may have loaded this image into the driver already. Sharing its contents shares that module.
   std::shared_ptr<const Artifact::Contents> contents = hit.pack->take_offered(hit.images.ids[hit.index]);
   hit.contents.log = action_->roots().concrete_log(hit.contents.log);
   if (!contents) contents = std::make_shared<Artifact::Contents>(std::move(hit.contents));
@@ -268,6 +274,7 @@ void Execution::capture(const std::function<PackImage(const fs::path&)>& image) 
   for (const Scope& scope : submission_->scopes) {
     if (scope.capture) scope.capture->add(image(scope.capture->anchor()), action_->request().name);
   }
+  // Under `pack capture`, the process that writes the pack is another, which collects the images from these folders.
   for (const fs::path& spool : stores_.config.spools) add_to_spool(spool, image({}));
 }
 

@@ -37,22 +37,24 @@ class Execution : public std::enable_shared_from_this<Execution> {
   void start(Request request, const ActionFactory& make_action, std::vector<Scheduler::Item>& queue);
   /// Finishes the job and returns nothing, or else says what to wait for before it is called again.
   std::optional<Wait> resume();
-  /// Takes the place of those two: it looks where they would, and runs nothing. It is in explanation.cpp.
+  /// Looks where `start` and `resume` would, and runs nothing. Call it instead of those. It is in explanation.cpp.
   Explanation explain(Request request, const ActionFactory& make_action);
 
  private:
   /// How far one call of `find_or_run` got.
   using Progress = std::variant<Result, Wait, Handover>;
 
-  // The way of a request.
+  // The two halves of a request's path.
   std::optional<Artifact> serve_at_once(const ActionFactory& make_action, std::vector<Scheduler::Item>& queue);
   Progress find_or_run();
 
   // Its steps.
   std::optional<PackHit> find_in_packs();
   void find_tools();
-  /// Goes on with the other action if there is a handover, and tells whether there was.
-  bool hand_over(std::optional<Handover> handover);
+  /// Goes on with another action, and has it find its tools.
+  void hand_over(Handover handover);
+  /// Prepares the action, and any that it hands over to.
+  void prepare();
   void start_dependencies(const ActionFactory& make_action, std::vector<Scheduler::Item>& queue);
   /// Takes in the dependencies' results and works out the build key. Returns false while some are under way, and throws
   /// the error of one that has failed.
@@ -81,7 +83,9 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
   Stores& stores_;
   const std::shared_ptr<const Submission> submission_;
-  /// A request that depends on this one is packed whole, so this one is neither packed nor counted by itself.
+  /// This is a dependency of an action whose own result goes into packs, as a link's does. So this one is not looked
+  /// for
+  /// in packs, captured, or counted as a hit.
   const bool is_part_of_packed_;
   const std::shared_ptr<Job::State> job_;
   RequestLog log_;
@@ -90,7 +94,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   std::vector<std::shared_ptr<Execution>> dependencies_;
   std::vector<DependencyResult> inputs_;
   bool has_inputs_ = false;
-  std::optional<CacheKey> key_;  ///< It is unset until the inputs are in, and if the caches are passed by.
+  std::optional<CacheKey> key_;  ///< It is unset until the inputs are in, and if the caches are bypassed.
   std::string manifest_;         ///< The result's manifest, which a parent reads once the job is done.
 
   std::optional<Wait> wait_;  ///< What the last call of `resume` returned.

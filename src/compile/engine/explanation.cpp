@@ -1,12 +1,20 @@
-// A dry run of the way in execution.cpp. It takes the same steps, so that it cannot disagree with a real request.
+// A dry run of the path in execution.cpp. It takes the same steps, so that it cannot disagree with a real request.
 #include "compile/engine/explanation.hpp"
 
 #include "cache/keys/mentions.hpp"
 #include "compile/engine/execution.hpp"
+#include "cuda/toolchain/enum_names.hpp"
 #include "util/fail.hpp"
 #include "util/thread.hpp"
 
 namespace preheat {
+namespace {
+
+void note_handover(MissReasons& reasons, std::string_view backend, std::string_view reason) {
+  reasons.add(fmt::format("it goes to {}, since {}", backend, reason));
+}
+
+}  // namespace
 
 Explanation Execution::explain(Request request, const ActionFactory& make_action) {
   action_ = make_action(std::move(request));
@@ -17,14 +25,14 @@ Explanation Execution::explain(Request request, const ActionFactory& make_action
     origin = explain_packs();
     find_tools();  // Even after a hit in a pack, the build key is worth showing.
     if (action_->dependencies().empty()) {
-      do {
-        collect_inputs();
-      } while (hand_over(action_->prepare(log_.report)));
+      collect_inputs();  // If preparing fails, this key is the one to show.
+      prepare();
+      collect_inputs();
     } else if (!origin) {
       explain_dependencies(make_action);
     }
     if (const std::string& reason = log_.report.record.backend_reason; !reason.empty())
-      log_.misses.add("it goes to nvcc, since " + reason);
+      note_handover(log_.misses, to_string(action_->request().backend), reason);
   } catch (const Error& error) {
     if (!origin) log_.misses.add(error.message());
   }
@@ -36,7 +44,7 @@ Explanation Execution::explain(Request request, const ActionFactory& make_action
 
 std::optional<Origin> Execution::explain_packs() {
   if (std::optional<PackHit> hit = find_in_packs()) {
-    log_.report.record.backend_reason = hit->backend_reason;
+    log_.misses.add(hit->backend_reason);
     return Origin::pack;
   }
   const PackSet packs = stores_.packs.in_force(submission_->scopes);

@@ -7,7 +7,8 @@
 namespace preheat {
 namespace {
 
-/// Returns a dependency's manifest with its source's folder under the label that the whole request gives that folder.
+/// In a dependency's manifest, the root "source" is the folder of that dependency's source. The link has another label
+/// for the same folder, such as "input2", which this puts in its place.
 std::string relabel_source(const std::string& manifest, const std::string& label) {
   Fields result;
   for (const Field& field : parse_fields(manifest))
@@ -24,14 +25,18 @@ LinkAction::LinkAction(Request given, ActionContext context) : SourceAction(std:
   }
 }
 
-// If any of its code is nvcc's, a pack must not offer it to a request that names NVRTC.
-Fields LinkAction::pack_key() const { return has_nvcc_code_ ? request_key(request(), "nvcc") : request_key(request()); }
+// If any of its code is nvcc's, a pack must not offer it to a request that names NVRTC. `finish` finds that out, before
+// a capture asks for this key.
+Fields LinkAction::pack_key() const {
+  return request_key(request(), backend_label(has_nvcc_code_ ? Backend::nvcc : request().backend));
+}
 
 std::optional<Handover> LinkAction::find_tools() {
   if (find_flag(parse_flags(request().options.flags), "--nvlink-options") != nullptr) {
     services().warnings().once("--nvlink-options",
                                "the flag -Xnvlink is ignored, since nvJitLink links; see --link-flag");
   }
+  // nvJitLink is looked for beside NVRTC, so a link needs that toolchain even if nvcc compiles its sources.
   add_toolchain_roots(services().tools().toolchain.include_dirs);
   return std::nullopt;
 }

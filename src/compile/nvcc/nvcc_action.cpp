@@ -18,7 +18,7 @@ void NvccAction::find_nvcc() {
   add_toolchain_roots(nvcc_.header_roots);
 }
 
-BuildKey NvccAction::build_key(DependencyResults /*inputs*/) { return compile_key("nvcc", nvcc_.key()); }
+BuildKey NvccAction::build_key(DependencyResults /*inputs*/) { return compile_key(nvcc_.key()); }
 
 RunOutcome NvccAction::run(DependencyResults /*inputs*/, Report& report, const WaitOptions& wait_options) {
   report.record.pch = PchStatus::unsupported;

@@ -9,8 +9,8 @@
 
 namespace preheat {
 
-/// Is a request for nvcc in all its keys, so a request that names NVRTC never gets its code. It differs only in what it
-/// makes of the outcome: an error says why nvcc was chosen, and a success proves the route.
+/// Compiles and is keyed exactly as if the user had asked for nvcc, so a request that names NVRTC never gets its code.
+/// It adds two things to `NvccAction`: an error says why nvcc was chosen, and after a success the route is remembered.
 class NvccFallback final : public NvccAction {
  public:
   /// Why the source left NVRTC.

@@ -33,7 +33,7 @@ std::optional<Handover> NvrtcAction::find_tools() {
 }
 
 BuildKey NvrtcAction::build_key(DependencyResults /*inputs*/) {
-  return compile_key("", Fields().add("compiler", toolchain().build_id));
+  return compile_key(Fields().add("compiler", toolchain().build_id));
 }
 
 std::optional<Handover> NvrtcAction::prepare(Report& report) {

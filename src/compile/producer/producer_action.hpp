@@ -20,7 +20,8 @@ class ProducerAction final : public Action {
   ProducerAction(Request request, Fields key, std::function<std::string()> produce, std::exception_ptr& thrown)
       : Action(std::move(request)), key_(std::move(key)), produce_(std::move(produce)), thrown_(thrown) {}
 
-  /// Nothing shows whether another machine's producer would give the same. An operator's file is what gets shipped.
+  /// The caller's key need not cover all that differs between machines, so the result stays out of the shared cache. It
+  /// stays out of packs too, because a saved operator already holds its PTX.
   [[nodiscard]] Storage storage() const override { return Storage::this_machine; }
 
   BuildKey build_key(DependencyResults /*inputs*/) override { return {key_, Emit::ptx}; }

@@ -18,8 +18,6 @@
 namespace preheat {
 namespace {
 
-constexpr std::array backend_names{"nvrtc", "nvcc", "auto"};
-
 std::string clean_text(std::string text, std::string_view what) {
   if (text.size() > limits::source_bytes) {
     reject("{} is larger than the limit of {}", what, format_bytes(limits::source_bytes));
@@ -86,7 +84,7 @@ void normalise_inputs(Request& request) {
 void check_combination(const Request& request) {
   const bool links = !request.inputs.empty() || !request.options.link_flags.empty();
   if (request.emit == Emit::library) {
-    if (request.backend == Backend::nvrtc)
+    if (request.backend != Backend::nvcc)
       reject("only the nvcc back end makes a library; choose it with --backend nvcc or Request::backend");
     if (links || request.options.lto) reject("a library is built from one source, with no LTO and no inputs");
     if (!request.kernels.empty()) reject("a library has functions, not kernels to launch; ask for a cubin");
@@ -98,12 +96,6 @@ void check_combination(const Request& request) {
 }
 
 }  // namespace
-
-std::string_view to_string(Backend backend) { return backend_names.at(static_cast<std::size_t>(backend)); }
-
-Backend parse_backend(std::string_view text, std::string_view what) {
-  return parse_choice<Backend>(backend_names, text, what, Spelling::exact);
-}
 
 void check_one_line(std::string_view text, std::string_view what) {
   if (text.find_first_of(std::string_view("\n\r\0", 3)) != std::string_view::npos) {

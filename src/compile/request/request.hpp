@@ -3,7 +3,7 @@
 
 #include <preheat/request.hpp>
 
-#include "cuda/toolchain/emit.hpp"
+#include "cuda/toolchain/enum_names.hpp"
 
 namespace preheat {
 
@@ -18,10 +18,6 @@ std::filesystem::path absolute_directory(const std::filesystem::path& directory)
 /// Returns the seed from which a compiler names a unit's internal symbols. It is the same for equal requests, and
 /// differs between units that may be linked together. No path of this machine goes into it.
 std::uint32_t seed_of(const Request& request);
-
-std::string_view to_string(Backend backend);
-/// Parses "auto", "nvrtc" or "nvcc". `what` names the setting in the error for any other text.
-Backend parse_backend(std::string_view text, std::string_view what);
 
 /// Throws if `text` holds a line break or a NUL. NVRTC takes C strings and pastes some of them into lines of source, so
 /// either would silently cut the value short. `what` names the value in the error.

@@ -78,8 +78,10 @@ struct PchFile {
   std::uint64_t checksum = 0;  ///< The checksum of everything after the head.
 };
 
+/// What a compile does with a precompiled header.
 enum class PchAction : std::uint8_t { none, create, use };
 
+/// One piece of compiled code for nvJitLink. Its name is for error messages.
 struct LinkInput {
   std::string name;
   Format format = Format::cubin;
@@ -142,6 +144,7 @@ struct PchCreation {
   HeaderSet headers;  ///< The files that were read or missed before the checkpoint.
 };
 
+/// How a task ended.
 enum class Outcome : std::uint8_t {
   compiled,
   rejected,       ///< The source or the options have an error.
@@ -170,6 +173,7 @@ struct Reply {
   bool retiring = false;      ///< The worker exits after this reply.
 };
 
+/// One GPU, as the driver lists it.
 struct DeviceInfo {
   std::string name;
   int capability = 0;

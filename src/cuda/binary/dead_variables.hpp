@@ -16,6 +16,7 @@ namespace preheat {
 /// look up.
 bool is_library_symbol(std::string_view symbol);
 
+/// A variable that can be left out, as views into the PTX.
 struct DeadVariable {
   std::string_view symbol;
   std::string_view line;  ///< The line of the PTX that defines it, with its line break.

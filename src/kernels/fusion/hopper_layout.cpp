@@ -22,7 +22,8 @@ std::vector<StagedTensor> staged_tensors(const Problem& problem) {
     if (load.broadcast() == Broadcast::none) staged.push_back({&load, problem.n, false});
   }
   for (std::size_t i = 0; i < problem.stores.size(); ++i) {
-    if (problem.lowered->outputs[i].encoding <= Encoding::nvfp4_values)
+    const Encoding encoding = problem.lowered->outputs[i].encoding;
+    if (encoding == Encoding::plain || encoding == Encoding::nvfp4_values)
       staged.push_back({&problem.stores[i], problem.store_columns(i), true});
   }
   return staged;

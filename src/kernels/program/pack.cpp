@@ -21,6 +21,7 @@ bool matches(const PackEntry& request, const PackQuery& query) {
 
 }  // namespace
 
+/// Holds an open pack, and the kernels that have been taken from it directly, so that each image is loaded only once.
 class Pack::Impl {
  public:
   explicit Impl(std::shared_ptr<const PackFile> file) : file_(std::move(file)) {}
@@ -80,9 +81,8 @@ class Pack::Impl {
   std::shared_ptr<const PackFile> file_;
   Config config_{Settings{}};
   GpuFinder gpus_{config_};
-  std::map<std::int64_t, std::vector<std::pair<std::string, Kernel>>>
-      // Both maps are keyed by the image's ID, and guarded by `process_mutex`.
-      kernels_by_image_;
+  // Both maps are keyed by the image's ID, and guarded by `process_mutex`.
+  std::map<std::int64_t, std::vector<std::pair<std::string, Kernel>>> kernels_by_image_;
   std::map<std::int64_t, std::shared_ptr<const Artifact::Contents>> not_yet_offered_;
 };
 

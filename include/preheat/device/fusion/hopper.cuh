@@ -31,6 +31,8 @@
 
 namespace preheat::fusion::device::hopper {
 
+/// The body of the kernel. It lays out shared memory, gives each warp group its role, and runs the producer's and the
+/// consumers' loops over the block's tiles.
 template <class Config>
 class Gemm {
  public:

@@ -134,7 +134,8 @@ class WarpEpilogue<Config, TypeList<Loads...>, TypeList<Stores...>> {
     if constexpr (tma_load_bytes != 0) load_barriers_[load_state_.index].wait(load_state_.phase);
     (load<Loads>().begin_subtile(buffers_ + load_state_.index * Config::load_bytes, starts_row_block), ...);
     if constexpr (tma_load_bytes != 0) {
-      // In place of an empty barrier, the proxy fence and the sync order every lane's reads before TMA's next write.
+      // In place of an empty barrier, a proxy fence and the sync order every lane's reads before TMA's next write.
+      // Despite its name, `tma_store_fence` is just that fence (fence.proxy.async), so it serves loads too.
       cute::tma_store_fence();
       __syncwarp();
       if (subtile + Config::load_buffers < subtile_count && cute::elect_one_sync())

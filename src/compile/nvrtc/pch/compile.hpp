@@ -4,7 +4,8 @@
 //
 // Terms
 //
-//   preamble        The start of a source, through its heaviest #include. It is what gets precompiled. (extent.hpp)
+//   preamble        The start of a source, through the run of directives that holds its heaviest #include. It is what
+//                   gets precompiled. (extent.hpp)
 //   movable macro   A macro from -D or from the preamble whose definition could be moved to just after the preamble,
 //                   because nothing else there names it. (preamble.hpp)
 //   late macro      A movable macro that the headers are not known to read. It is left out of the PCH and defined after
@@ -17,11 +18,14 @@
 //                   why there can be none. It lists the headers that were read and missed. (entry.hpp)
 //   speculative PCH One that was made for a variant's first request, and that no other request has used yet. These are
 //                   evicted first, and share a fifth of the cache.
-//   sighting        A marker file which says that a request has met a variant once. It is removed when the variant is
-//                   reused, so the sightings of a domain count the variants that never came again.
+//   sighting        A marker file which says that a variant has been met, so that its next request expects reuse.
+//   Making
+//                   a speculative PCH leaves one, and so do postponing a PCH and discarding a faulty one. It is removed
+//                   when the variant is reused, so a domain's sightings count the variants that never came again.
 //   strike          A marker file which says that a variant's PCH failed where a plain compile then worked.
 //   self-test       A check, once for each build of NVRTC, of all that we rely on beyond NVIDIA's documentation,
-//                   such as using a PCH in another process. No PCH is used before it has passed. (self_test.hpp)
+//                   such as using a PCH in another process. No PCH is used before it has passed. Its result is kept in
+//                   a .proof file. (self_test.hpp)
 //   plain compile   A compile with no PCH. It is the fallback whenever a step below cannot go on.
 //
 // How the PCH is chosen

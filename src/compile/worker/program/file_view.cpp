@@ -100,7 +100,7 @@ FileView::File FileView::read_header(const std::string& path) {
   std::error_code ignored;
   const fs::path real_path = fs::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), ignored);
   file.status = shown_status(real_path.empty() ? fs::weakly_canonical(path, ignored) : real_path);
-  record.place = file.status.st_ino;
+  record.real_path_checksum = file.status.st_ino;
   headers_.files.push_back(std::move(record));
   scan_preamble_header(file.text);
   return file;
