@@ -35,7 +35,7 @@ void PackSet::report_damage(const Error& error) const {
 
 std::optional<PackHit> PackSet::find(const PackSearch& search) const {
   for (const PackSearch::Key& key : search.keys) {
-    const std::string digest = key.fields.digest();
+    const std::string digest = key.fields().digest();
     for (const auto& pack : packs_) {
       try {
         const PackFile::Images images = pack->images_of(digest);
@@ -61,7 +61,7 @@ std::optional<TuningRecord> PackSet::find_tuning(const std::string& key) const {
 }
 
 std::string PackSet::explain_miss(const PackSearch& search) const {
-  const Fields& key = search.keys.front().fields;
+  const Fields key = search.keys.front().fields();
   NearestKey nearest(key.text());
   for (const auto& pack : packs_) {
     try {

@@ -2,6 +2,7 @@
 // header or writes a file.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,7 +20,8 @@ namespace preheat {
 /// What to look for in a pack.
 struct PackSearch {
   struct Key {
-    Fields fields;                 ///< A request key; see cache/keys/keys.hpp.
+    /// Makes a request key (cache/keys/keys.hpp). That hashes all the sources, so it waits until the key is tried.
+    std::function<Fields()> fields;
     std::string backend_reason{};  ///< What `Record::backend_reason` says after a hit under this key.
   };
 

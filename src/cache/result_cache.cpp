@@ -204,6 +204,14 @@ void ResultCache::write(const std::string& name, const std::string& bytes) {
   memory_.put(name, bytes);
 }
 
+fs::path ResultCache::make_lock_folder() const {
+  if (!disk_) return {};
+  fs::path folder = disk_->folder() / "locks";
+  std::error_code ignored;  // Where no lock can be had, everyone leads.
+  fs::create_directories(folder, ignored);
+  return folder;
+}
+
 std::string ResultCache::explain_miss(const CacheKey& key) const {
   std::vector<DiskStore::Item> items = disk_ ? disk_->list() : std::vector<DiskStore::Item>();
   std::ranges::sort(items, {}, &DiskStore::Item::age);
@@ -211,8 +219,10 @@ std::string ResultCache::explain_miss(const CacheKey& key) const {
   NearestKey nearest(key.fields);
   for (const DiskStore::Item& item : items) {
     try {
-      if (item.key != key.digest)
-        nearest.consider(CacheEntry::decode(item.key, disk_->get(item.key).value_or("")).fields);
+      if (item.key == key.digest) continue;
+      const std::string fields = CacheEntry::decode(item.key, disk_->get(item.key).value_or("")).fields;
+      // An entry that was made from no file, as an outside producer's is, says nothing about a source.
+      if (!value_of(parse_fields(fields), "file").empty()) nearest.consider(fields);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): stamps and damaged entries are no guide
     }
   }

@@ -61,8 +61,8 @@ class ResultCache {
 
   /// Returns null if no server is set.
   [[nodiscard]] Remote* remote() const { return remote_.get(); }
-  /// Returns the folder for the lock files of `SingleFlight`, or an empty path if there is no cache directory.
-  [[nodiscard]] fs::path lock_folder() const { return disk_ ? disk_->folder() / "locks" : fs::path(); }
+  /// Creates the folder for the lock files of `SingleFlight`. Returns an empty path if there is no cache directory.
+  [[nodiscard]] fs::path make_lock_folder() const;
 
  private:
   std::optional<CacheEntry> load(Store& store, const CacheKey& key, MissReasons& reasons);

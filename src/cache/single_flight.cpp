@@ -17,8 +17,6 @@ SingleFlight::Ticket::Ticket(SingleFlight& flight, Work work, WaitingSince& wait
     leads_process_ = flight_.led_.insert(lock_path()).second;
   }
   if (leads_process_ && !work_.lock_folder.empty()) {
-    std::error_code ignored;
-    fs::create_directories(work_.lock_folder, ignored);
     if (std::optional<FileLock> lock = FileLock::try_acquire(lock_path())) lock_.emplace(std::move(*lock));
   }
   leads_machine_ = lock_ || (leads_process_ && work_.lock_folder.empty()) || is_waived();
@@ -61,7 +59,7 @@ void SingleFlight::Ticket::waive() const {
     const Fd marker(::open((lock_path() + ".waived").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
     ::futimens(marker.get(), nullptr);
   }
-  if (flight_.remote_ != nullptr) flight_.remote_->waive_lease(work_.key);
+  if (has_lease_ || lease_refused_) flight_.remote_->waive_lease(work_.key);
   const std::scoped_lock lock(flight_.mutex_);
   flight_.waived_[lock_path()] = Clock::now();
 }

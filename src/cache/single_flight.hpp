@@ -29,7 +29,7 @@ class SingleFlight {
   /// Names one piece of work. All who give the same key and folder take part in one election.
   struct Work {
     std::string key;
-    fs::path lock_folder;  ///< If this is empty, other processes on the machine take no part.
+    fs::path lock_folder;  ///< It exists already. If this is empty, other processes on the machine take no part.
     Seconds patience;      ///< How long to wait for others in all.
   };
 

@@ -10,6 +10,7 @@
 // came.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,8 +61,9 @@ using DependencyResults = std::span<const DependencyResult>;
 
 /// What the caches know an action by.
 struct BuildKey {
-  /// All that can change the output, except the headers. The engine adds preheat's own version and the environment.
-  Fields fields;
+  /// Gives all that can change the output, except the headers. The engine adds preheat's own version and the
+  /// environment. This hashes all the sources, so it is not called if the cache is off.
+  std::function<Fields()> fields;
   /// What the output must hold. A stored one that does not is taken for damaged.
   Emit emit = Emit::cubin;
   std::vector<std::string> kernels{};
@@ -93,8 +95,7 @@ using RunOutcome = std::variant<Output, Wait, Handover>;
 ///
 /// The engine calls `pack_search`, `find_tools`, `dependencies`, then `build_key` and `prepare` in either order, then
 /// `run` and `finish`, and last `pack_key` if a pack is being captured. It calls them from one thread at a time, and
-/// skips what a hit makes needless, so each should do no work that only a later one needs. `build_key` is also skipped
-/// if the cache is off.
+/// skips what a hit makes needless, so each should do no work that only a later one needs.
 /// Any of them may throw an `Error`,
 /// which fails the request.
 class Action {
@@ -121,13 +122,18 @@ class Action {
   /// Returns the key under which a capture puts the result into a pack.
   [[nodiscard]] virtual Fields pack_key() const { return request_key(request()); }
   /// Says what would serve from a pack. It must work on a machine that has no compiler.
-  [[nodiscard]] virtual PackSearch pack_search() const { return {{{pack_key()}}, {}}; }
+  [[nodiscard]] virtual PackSearch pack_search() const {
+    return {{{[this] { return pack_key(); }}}, {}};
+  }
 
   /// Finds the compiler, once the packs have missed.
   virtual std::optional<Handover> find_tools() { return std::nullopt; }
   /// Returns the requests whose results it needs. Each goes the whole way as an action of its own, side by side.
   [[nodiscard]] virtual std::vector<Request> dependencies() const { return {}; }
-  virtual BuildKey build_key(DependencyResults /*inputs*/) { return {}; }
+  /// Says what the caches know the result by. An action that is stored nowhere is never asked.
+  virtual BuildKey build_key(DependencyResults /*inputs*/) {
+    return {.fields = {}, .uncacheable_reason = "it has no build key"};
+  }
 
   /// Gets ready to run. Except after a handover from `run`, it is called on the caller's thread, before any request of
   /// the batch runs, and perhaps before the dependencies are done.

@@ -7,13 +7,15 @@
 namespace preheat {
 
 PackSearch SourceAction::pack_search() const {
-  PackSearch search{{{pack_key()}}, context_.image};
+  PackSearch search = Action::pack_search();
+  search.image = context_.image;
   // LTO-IR is of use only to a linker that is at least as new as its compiler.
   if (request().emit == Emit::ltoir) search.image.linker_version = services().linker_version();
   // What went to nvcc is packed as a request for nvcc, so that a request which names NVRTC never finds it.
-  if (request().backend == Backend::automatic)
-    search.keys.push_back(
-        {request_key(request(), backend_label(Backend::nvcc)), "it went to nvcc when the pack was made"});
+  if (request().backend == Backend::automatic) {
+    const auto key_for_nvcc = [this] { return request_key(request(), backend_label(Backend::nvcc)); };
+    search.keys.push_back({key_for_nvcc, "it went to nvcc when the pack was made"});
+  }
   return search;
 }
 
@@ -26,7 +28,8 @@ BuildKey SourceAction::compile_key(std::string_view backend, const Fields& compi
   // Such a flag makes the compiler read or write files that it does not show us, or print what differs each time.
   if (const Flag* flag = find_flag(flags, trait::no_cache))
     return {.fields = {}, .uncacheable_reason = fmt::format("the flag {} rules out caching", flag->spelling())};
-  return {preheat::build_key(request(), backend, roots(), compiler), request().emit, request().kernels};
+  const auto fields = [this, backend, compiler] { return preheat::build_key(request(), backend, roots(), compiler); };
+  return {fields, request().emit, request().kernels};
 }
 
 void SourceAction::warn_of_unwritten_files() const {

@@ -37,6 +37,7 @@ Job Engine::run_here(Request request, const std::shared_ptr<const Submission>& s
   while (!execution->job().done() && execution->resume()) {
     std::this_thread::sleep_for(Scheduler::poll_interval);
     Interruptible::check();
+    if (stopped_) execution->job().cancel();
   }
   return execution->job();
 }
@@ -47,6 +48,7 @@ Explanation Engine::explain(Request request, const std::shared_ptr<const Submiss
 }
 
 void Engine::stop() {
+  stopped_ = true;
   scheduler_.stop();
   if (Remote* remote = stores_.cache.remote()) remote->stop();
 }

@@ -1,6 +1,7 @@
 // The engine turns requests into jobs. compile/engine/execution.cpp shows what then becomes of each.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -32,6 +33,7 @@ class Engine {
 
  private:
   Stores& stores_;
+  std::atomic<bool> stopped_{false};
   Scheduler scheduler_;
 };
 

@@ -34,7 +34,7 @@ Execution::Progress Execution::find_or_run() {
   if (!key_) return run_and_publish(nullptr);
 
   // The ticket comes before the look, or a leader could publish and leave between the two.
-  SingleFlight::Ticket ticket(stores_.single_flight, {key_->digest, stores_.cache.lock_folder(), timeout()},
+  SingleFlight::Ticket ticket(stores_.single_flight, {key_->digest, stores_.cache.make_lock_folder(), timeout()},
                               waiting_since_);
   if (auto result = find_local()) return std::move(*result);
   if (ticket.must_wait()) return Wait{Wait::For::same_result, key_->digest};
@@ -175,15 +175,16 @@ bool Execution::collect_inputs() {
 void Execution::make_cache_key() {
   if (action_->storage() == Action::Storage::nowhere) return;
   if (!stores_.config.cache) log_.misses.add("the cache is off");
-  if (!stores_.config.cache || submission_->bypass_stores) return;
+
   const Timeline::Phase phase(log_.report.timeline, "prepare");
   BuildKey key = action_->build_key(inputs_);
   log_.misses.add(key.uncacheable_reason);
-  if (!key.uncacheable_reason.empty()) return;
-  key.fields.add("preheat", stores_.version);
-  for (const std::string& variable : submission_->environment) key.fields.add("variable", variable);
-  key_ = CacheKey{.fields = key.fields.text(),
-                  .digest = key.fields.digest(),
+  if (!stores_.config.cache || submission_->bypass_stores || !key.uncacheable_reason.empty()) return;
+  Fields fields = key.fields();
+  fields.add("preheat", stores_.version);
+  for (const std::string& variable : submission_->environment) fields.add("variable", variable);
+  key_ = CacheKey{.fields = fields.text(),
+                  .digest = fields.digest(),
                   .roots = action_->roots(),
                   .may_leave_machine = action_->storage() == Action::Storage::everywhere,
                   .emit = key.emit,

@@ -49,7 +49,10 @@ std::vector<Request> LinkAction::dependencies() const {
 }
 
 BuildKey LinkAction::build_key(DependencyResults inputs) {
-  return {link(inputs).key().add("linker", build_id_of({services().tools().toolchain.cuda.nvjitlink})), Emit::cubin};
+  const auto fields = [this, &checked = link(inputs)] {
+    return checked.key().add("linker", build_id_of({services().tools().toolchain.cuda.nvjitlink}));
+  };
+  return {fields, Emit::cubin};
 }
 
 std::optional<Handover> LinkAction::prepare(Report& /*report*/) {

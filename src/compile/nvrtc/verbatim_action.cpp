@@ -13,6 +13,11 @@ constexpr std::string_view verbatim_label = "verbatim";
 
 Fields VerbatimAction::pack_key() const { return request_key(request(), verbatim_label); }
 
+// The program links LTO-IR with a linker of its own, so ours has no say in which image serves.
+PackSearch VerbatimAction::pack_search() const {
+  return {{{[this] { return pack_key(); }}}, context().image};
+}
+
 std::optional<Handover> VerbatimAction::find_tools() {
   add_toolchain_roots(services().tools().toolchain.include_dirs);
   return std::nullopt;

@@ -24,7 +24,9 @@ class ProducerAction final : public Action {
   /// stays out of packs too, because a saved operator already holds its PTX.
   [[nodiscard]] Storage storage() const override { return Storage::this_machine; }
 
-  BuildKey build_key(DependencyResults /*inputs*/) override { return {key_, Emit::ptx}; }
+  BuildKey build_key(DependencyResults /*inputs*/) override {
+    return {[this] { return key_; }, Emit::ptx};
+  }
 
   RunOutcome run(DependencyResults /*inputs*/, Report& report, const WaitOptions& /*wait_options*/) override {
     const Timeline::Phase phase(report.timeline, "compile");

@@ -31,6 +31,13 @@ def test_explain_names_the_field_or_the_header(preheat):
     assert preheat.text("explain", "k.cu", "--arch", "sm_90", "-DN=1")[0].endswith("/h.h changed\n")
 
 
+def test_explain_checks_the_inputs_of_a_link_with_the_cache_off_too(preheat):
+    preheat.one("compile", "k.cu", "-DN=1", "--arch", "sm_80", "-o", "old.cubin", "--", "-rdc=true")
+    reason = preheat.one("explain", "old.cubin", "--arch", "sm_90", "--no-cache")["reason"]
+    assert "the cache is off" in reason
+    assert "holds sm_80 cubin" in reason
+
+
 def test_no_cache_neither_reads_nor_writes(preheat):
     words = [["--no-cache"], [], ["--no-cache"], []]
     assert [preheat.compile("k.cu", "-DN=1", *flag)["origin"] for flag in words] == ["compiler"] * 3 + ["disk"]
