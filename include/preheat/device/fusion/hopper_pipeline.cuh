@@ -32,7 +32,7 @@
 //
 //   - A producer still announces the whole stage in step 2, although its peer supplies part of it. The peer's bytes may
 //     land before the announcement; that is safe, because the phase cannot complete without the producer's arrival.
-//     They cannot land in the phase before, because the peer has waited for this block's consumers (see the next point).
+//     They cannot land in the phase before, because the peer has waited for this block's consumers, as follows.
 //   - A producer overwrites its peer's stage too, so it must know that both blocks have finished with it. In step 4 a
 //     warp therefore arrives on the `empty_barrier` of each block of the cluster, and the count is doubled.
 //   - A block's shared memory must exist whenever its peer signals it. So the kernel starts with a cluster-wide sync
