@@ -20,8 +20,8 @@ def new_kernel(client: Client, repeats: int, has_gpu: bool) -> None:
     title = f"a new kernel of {client.title}, new process, PCH on disk"
     with from_cold() as preheat, tempfile.TemporaryDirectory() as scratch:
         environment = client.environment(preheat.environment, Path(scratch), has_gpu)
-        if obstacle := client.obstacle(environment, has_gpu):
-            skip(title, obstacle)
+        if skip_reason := client.skip_reason(environment, has_gpu):
+            skip(title, skip_reason)
             return
 
         def run(variant: int, *ahead: str) -> list[str]:

@@ -46,7 +46,7 @@ class Client:
         caches = {"TILELANG_DISABLE_CACHE": "1", "TILELANG_CACHE_DIR": str(scratch), "CUDA_CACHE_DISABLE": "1"}
         return base | paths | caches | {"CUDA_HOME": str(TOOLKIT)}
 
-    def obstacle(self, environment: dict[str, str], has_gpu: bool) -> str:
+    def skip_reason(self, environment: dict[str, str], has_gpu: bool) -> str:
         """Returns the reason that this client cannot run on this machine, or an empty string if it can."""
         if self.needs_gpu and not has_gpu:
             return "it takes its target from a GPU, and there is none"

@@ -21,8 +21,8 @@ pytestmark = pytest.mark.skipif(not os.environ.get("PREHEAT_TEST_CLIENTS"), reas
 def test_a_new_kernel_in_a_new_process(caching, client):
     has_gpu = shutil.which("nvidia-smi") is not None
     caching.env = client.environment(caching.env, caching.folder / "tmp", has_gpu)
-    if obstacle := client.obstacle(caching.env, has_gpu):
-        pytest.skip(obstacle)
+    if skip_reason := client.skip_reason(caching.env, has_gpu):
+        pytest.skip(skip_reason)
 
     _, first = served(caching, *client.command(0))
     assert first["pch"]["created"] >= 1
