@@ -22,6 +22,8 @@ struct WideEncoding {
   bool big_endian;
 };
 
+bool is_open(iconv_t descriptor) { return reinterpret_cast<std::intptr_t>(descriptor) != -1; }
+
 /// Owns an iconv descriptor that converts one encoding to UTF-8. Opening and closing one takes a lock inside glibc, so
 /// both hold `process_mutex`, which keeps a forked child from inheriting that lock.
 class Utf8Converter {
@@ -30,7 +32,7 @@ class Utf8Converter {
     load_text_converters();  // The loader's lock must not be taken while `process_mutex` is held.
     const std::scoped_lock lock(process_mutex());
     descriptor_ = ::iconv_open("UTF-8", encoding.c_str());
-    if (reinterpret_cast<std::intptr_t>(descriptor_) == -1) {
+    if (!is_open(descriptor_)) {
       fail(ErrorKind::system,
            "{} looks like {}, which iconv cannot convert here ({}); save it as UTF-8, or install glibc's gconv modules",
            what, encoding, describe_errno(errno));
@@ -128,15 +130,16 @@ bool is_plain_ascii(std::string_view bytes) {
 }  // namespace
 
 void load_text_converters() {
-  // This is a flag and not a `call_once`, which would make a thread that holds the loader's lock wait for one that
-  // needs it. glibc keeps a converter while a descriptor uses it, so these are never closed.
-  static std::atomic<bool> loaded{false};
-  static std::array<std::atomic<iconv_t>, 3> descriptors;
-  if (loaded) return;
-  descriptors[0] = ::iconv_open("UTF-8", "ISO-8859-1");
-  descriptors[1] = ::iconv_open("UTF-8", "UTF-16LE");
-  descriptors[2] = ::iconv_open("UTF-8", "UTF-32LE");
-  loaded = true;
+  // glibc keeps a converter while a descriptor uses it, so one descriptor of each is never closed. Threads race for
+  // that, because a `call_once` would make a thread that holds the loader's lock wait for one that needs it.
+  constexpr std::array encodings{"ISO-8859-1", "UTF-16LE", "UTF-32LE"};
+  static std::array<std::atomic<iconv_t>, encodings.size()> kept{};
+  for (std::size_t i = 0; i < encodings.size(); ++i) {
+    if (kept[i] != nullptr) continue;
+    iconv_t opened = ::iconv_open("UTF-8", encodings[i]);
+    iconv_t none = nullptr;
+    if (!kept[i].compare_exchange_strong(none, opened) && is_open(opened)) ::iconv_close(opened);
+  }
 }
 
 std::string decode_text(std::string bytes, std::string_view what) {
