@@ -153,7 +153,9 @@ def test_an_installed_cmake_package_works_after_it_has_moved(folder):
     client = [sys.executable, "-c", CLIENT % "pass", next(prefix.glob("wheels/nvidia/cu13/lib/libnvrtc.so.13"))]
     assert json.loads(run(folder, prefix / "bin" / "preheat", "exec", "--json", "--", *client)[7:])["compiles"] == 1
 
-    included = {line for path in prefix.rglob("*.hpp") for line in path.read_text().splitlines() if "#include" in line}
+    lines = {line for path in prefix.rglob("*.hpp") for line in path.read_text().splitlines()}
+    included = {line for line in lines if line.startswith("#include")}
+    assert "#include <preheat/request.hpp>" in included
     assert [line for line in included if "." in line and "<preheat/" not in line] == []
 
 

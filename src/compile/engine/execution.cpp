@@ -33,13 +33,14 @@ Execution::Progress Execution::find_or_run() {
   if (!collect_inputs()) return Wait{Wait::For::dependencies, fmt::format("{}", fmt::ptr(this))};
   if (!key_) return run_and_publish(nullptr);
 
+  Wait for_leader{Wait::For::same_result, key_->digest};
   // The ticket comes before the look, or a leader could publish and leave between the two.
   SingleFlight::Ticket ticket(stores_.single_flight, {key_->digest, stores_.cache.make_lock_folder(), timeout()},
                               waiting_since_);
   if (auto result = find_local()) return std::move(*result);
-  if (ticket.must_wait()) return Wait{Wait::For::same_result, key_->digest};
+  if (ticket.must_wait()) return for_leader;
   if (auto result = find_remote(ticket)) return std::move(*result);
-  if (ticket.must_wait()) return Wait{Wait::For::same_result, key_->digest};
+  if (ticket.must_wait()) return for_leader;
   return run_and_publish(&ticket);
 }
 

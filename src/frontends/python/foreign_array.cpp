@@ -142,7 +142,7 @@ bool ForeignArray::recognise(nb::handle object, bool ask_instance) {
 ForeignArray::ForeignArray(nb::handle object) {
   const Protocol protocol = protocol_of(object);
   if (protocol.kind == Protocol::exchange) {
-    DLTensor tensor{};
+    DLTensor tensor{};  // NOLINT(bugprone-invalid-enum-default-initialization): the exporter fills it in
     if (protocol.table->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) throw nb::python_error();
     view = read_tensor(tensor);
     void* current = nullptr;
