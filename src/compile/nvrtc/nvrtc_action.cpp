@@ -122,11 +122,11 @@ Handover NvrtcAction::hand_to_nvcc(std::string reason, const std::string& log, s
 
 Output NvrtcAction::read_output(Compiled compiled, Report& report, const WaitOptions& wait_options) const {
   Reply& reply = compiled.reply;
-  Output output{.contents = {}, .accesses = FileAccesses{std::move(reply.headers)}};
   // Every managed compile reads the probe header. If the worker did not see that, it cannot have seen the others.
-  if (!output.accesses->headers.in_memory.contains(probe_header_name))
-    output.uncacheable_reason = "the headers that this NVRTC reads cannot be seen";
-  if (reply.wrote_files) output.uncacheable_reason = "the compiler wrote a file";
+  const bool saw_headers = reply.headers.in_memory.contains(probe_header_name);
+  Output output{.contents = {},
+                .accesses = FileAccesses{std::move(reply.headers)},
+                .uncacheable_reason = find_uncacheable_reason(reply, saw_headers)};
   output.contents = read_result(request(), toolchain(), compiled.cuda_version, std::move(reply));
   if (route_.device_runtime || calls_device_runtime(output.contents.code))
     link_device_runtime(request(), output.contents, services(), report.timeline, wait_options);

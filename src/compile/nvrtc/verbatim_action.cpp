@@ -48,9 +48,7 @@ RunOutcome VerbatimAction::run(DependencyResults /*inputs*/, Report& report, con
   if (auto* wait = std::get_if<Wait>(&outcome)) return std::move(*wait);
   auto& [reply, cuda_version] = std::get<Compiled>(outcome);
   accesses.headers = std::move(reply.headers);
-  std::string uncacheable_reason;
-  if (!reply.file_hooks_ran) uncacheable_reason = "the headers that this NVRTC reads cannot be seen";
-  if (reply.wrote_files) uncacheable_reason = "the compiler wrote a file";
+  std::string uncacheable_reason = find_uncacheable_reason(reply, reply.file_hooks_ran);
   return Output{read_contents(std::move(reply), cuda_version), std::move(accesses), std::move(uncacheable_reason)};
 }
 

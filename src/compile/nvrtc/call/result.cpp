@@ -111,6 +111,11 @@ void require_verdict(const Request& request, const Reply& reply) {
               without_probe_diagnostics(request, reply.log));
 }
 
+std::string find_uncacheable_reason(const Reply& reply, bool saw_headers) {
+  if (reply.wrote_files) return "the compiler wrote a file";
+  return saw_headers ? "" : "the headers that this NVRTC reads cannot be seen";
+}
+
 Artifact::Contents read_result(const Request& request, const Toolchain& toolchain, int cuda_version, Reply reply) {
   require_verdict(request, reply);
   std::string log = only_questions_failed(request, reply) ? reply.log : without_probe_diagnostics(request, reply.log);
