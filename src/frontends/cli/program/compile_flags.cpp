@@ -39,11 +39,7 @@ void declare_link(CommandLine& line) {
       ->required();
   add_facts_and_kernels(command, "A kernel of the first source, or with no source of any input; may be repeated");
   add_output(command);
-  command.add("--emit", "cubin|ptx|fatbin", "A cubin, the link-time-optimised PTX, or a fatbin for several targets",
-              [&](Text text) {
-                common.pattern.emit = parse_emit(text, "--emit");
-                common.emit_given = true;
-              });
+  add_emit(command, "cubin|ptx|fatbin", "A cubin, the link-time-optimised PTX, or a fatbin for several targets");
   command.parser.add_flag("--no-lto,!--lto", without_lto, "Compile the sources to relocatable cubins, not to LTO-IR");
   add_target(command);
   add_language_flags(command);

@@ -43,12 +43,16 @@ void add_output(Command& command, const char* help) {
 }
 
 void add_emit(Command& command) {
+  add_emit(command, "cubin|ptx|ltoir|fatbin|library",
+           "What to make; a cubin by default, or with nvcc a library if the output ends in .so");
+}
+
+void add_emit(Command& command, const char* choices, const char* help) {
   CommonFlags& common = command.common;
-  command.add("--emit", "cubin|ptx|ltoir|fatbin|library",
-              "What to make; a cubin by default, or with nvcc a library if the output ends in .so", [&](Text text) {
-                common.pattern.emit = parse_emit(text, "--emit");
-                common.emit_given = true;
-              });
+  command.add("--emit", choices, help, [&](Text text) {
+    common.pattern.emit = parse_emit(text, "--emit");
+    common.emit_given = true;
+  });
 }
 
 void add_target(Command& command) {

@@ -21,6 +21,8 @@ void add_jobs_file(Command& command);
 void add_output(Command& command, const char* help = "Write the code here, or to standard output for -");
 /// Adds --emit.
 void add_emit(Command& command);
+/// Adds --emit to a command that makes only some kinds of code.
+void add_emit(Command& command, const char* choices, const char* help);
 
 /// Adds --arch.
 void add_target(Command& command);
