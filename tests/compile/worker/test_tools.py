@@ -124,6 +124,7 @@ def test_a_program_compiles_and_launches_under_each_tool(preheat, gpu, tool, cli
     assert np.load(preheat.folder / "out.npy").tolist() == [42]
     assert "preheat-worker" not in output
     if tool == "nsys":
-        assert (preheat.folder / "report.nsys-rep").exists(), output
+        # The nsys that comes with Nsight Compute lacks the importer, and leaves the raw stream in place of a report.
+        assert any((preheat.folder / f"report.{suffix}").exists() for suffix in ["nsys-rep", "qdstrm"]), output
     else:
         assert {"ncu": 'Profiling "k"', "compute-sanitizer": CLEAN["memcheck"]}.get(tool, "exited normally") in output

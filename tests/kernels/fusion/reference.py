@@ -187,6 +187,11 @@ def increasing(function, ulps=4):
     return apply
 
 
+def absolute(x):
+    """The lower bound stops at zero, or a logarithm of it would be NaN where the error is large."""
+    return between((x.value.abs() - x.error).clamp(min=0), x.value.abs() + x.error)
+
+
 def log(x):
     result = increasing(torch.log)(x)
     return Bounded(result.value, result.error + ULP)
@@ -297,7 +302,7 @@ FUNCTIONS = DTYPES | {
     "maximum": maximum,
     "clamp": lambda x, low, high: minimum(maximum(x, low), high),
     "relu": lambda x: maximum(x, 0.0),
-    "abs": lambda x: Bounded(x.value.abs(), x.error, 0),
+    "abs": absolute,
     "exp": exp,
     "tanh": smooth(torch.tanh, 1),
     "sigmoid": smooth(torch.sigmoid, 0.25),
