@@ -126,8 +126,7 @@ std::vector<std::string> Interception::intercept_this_process() const {
     fail(ErrorKind::toolchain, "the shim in {} belongs to another release of preheat; install preheat again",
          hook_.parent_path().native());
   }
-  if (!install())
-    fail(ErrorKind::toolchain, "another preloaded library wraps dlsym; start the program with `preheat exec` instead");
+  install();
   std::vector<std::string> unredirected;
   list_unredirected(
       [](void* list, const char* path) { static_cast<std::vector<std::string>*>(list)->emplace_back(path); },

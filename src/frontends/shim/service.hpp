@@ -57,9 +57,9 @@ constexpr int cancelled = 16;
 extern "C" {
 
 /// Redirects each loaded NVRTC that is not redirected yet. `hooked_dlsym` is null if the hook was preloaded; otherwise
-/// it is the hook's `dlsym`, which all loaded code is then patched to call. `caller` is the return address of the call
-/// of `dlsym` that led here, or null.
-void preheat_shim_redirect(void* hooked_dlsym, const void* caller) noexcept;
+/// it is the hook's `dlsym`, which all loaded code is then patched to call. `next_dlsym` is the one to which the hook
+/// passes calls on. `caller` is the return address of the call of `dlsym` that led here, or null.
+void preheat_shim_redirect(void* hooked_dlsym, const void* next_dlsym, const void* caller) noexcept;
 /// Calls `visit` with the path of each program or library that still holds the address of a real
 /// `nvrtcCompileProgram`, and so compiles without preheat.
 void preheat_shim_list_unredirected(void (*visit)(void* context, const char* path), void* context) noexcept;
@@ -95,7 +95,7 @@ preheat::shim::Word preheat_shim_call_unknown(preheat::shim::Nvrtc* nvrtc, const
                                               const preheat::shim::Word* arguments) noexcept;
 
 /// The hook exports this one. It installs the hook in a process that was started without it, for
-/// `preheat.accelerate`. Returns false if another preloaded library wraps `dlsym`.
-bool preheat_hook_install() noexcept;
+/// `preheat.accelerate`.
+void preheat_hook_install() noexcept;
 
 }  // extern "C"

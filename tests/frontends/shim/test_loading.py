@@ -61,6 +61,29 @@ def test_a_library_that_links_it_and_is_opened_later(preheat, start):
     assert summary.startswith("preheat: 1 call to compile") and "(PCH: skipped 1)" in summary
 
 
+# Like Nsight Systems, this stands in front of `dlsym`, and sees each look-up.
+DLSYM_WRAPPER = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+void* dlsym(void* handle, const char* name) {
+  if (strcmp(name, "run") == 0) fputs("the wrapper saw run\n", stderr);
+  return ((__typeof__(&dlsym))dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"))(handle, name);
+}
+"""
+
+
+def test_accelerate_works_behind_a_tool_that_wraps_dlsym(preheat):
+    plugin = build(preheat, "13.0", "-DDIRECT", "-shared", "-fPIC", output="plugin.so")
+    plainly(preheat, "cc", "-shared", "-fPIC", preheat.write("wrapper.c", DLSYM_WRAPPER), "-o", "wrapper.so")
+    preheat.env["LD_PRELOAD"] = str(preheat.folder / "wrapper.so")
+    done = plainly(preheat, *load_and_run(plugin, "import preheat; preheat.accelerate(summary=True)"))
+    assert done.stdout == "13.0 0 right\n"
+    assert done.stderr.startswith("the wrapper saw run\npreheat: 1 call to compile")
+
+
 def load_and_run(plugin, ahead="", mode=0):
     return [sys.executable, "-c", f"import ctypes; {ahead or None}; ctypes.CDLL('{plugin}', {mode}).run()"]
 

@@ -242,11 +242,13 @@ void redirect_once(LoadedNvrtc& loaded, bool installed_late, const void* caller)
   if (!failure.empty()) append_to_journal(JournalEvent::not_intercepted, fmt::format("{}: {}", which, failure).c_str());
 }
 
-/// Makes every loaded object but the service call the hook's `dlsym`, as preloading the hook would have.
+/// Makes every loaded object but the service call the hook's `dlsym`, as preloading the hook would have. The object
+/// that holds `next_dlsym` is left out too, or a wrapper that calls the real one would be led back to itself.
 ///
 /// An object must not be patched while the loader is still relocating it. So this notes the count of loads, waits for
 /// the loader, and patches only if the count is still the same. Otherwise it starts again.
-void patch_dlsym_imports(void* hooked_dlsym) {
+void patch_dlsym_imports(void* hooked_dlsym, const void* next_dlsym) {
+  const auto next_base = reinterpret_cast<std::uintptr_t>(base_of(next_dlsym));
   // The lock of `for_each_object` guards these. After an unload, a new object may have a visited one's address.
   static auto* const visited = new std::set<const void*>;
   static std::uint64_t unloads = 0;
@@ -257,7 +259,7 @@ void patch_dlsym_imports(void* hooked_dlsym) {
     for_each_object([&](const LoadedObject& object) {
       is_stable = object.loads() == loads;
       if (std::exchange(unloads, object.unloads()) != object.unloads()) visited->clear();
-      if (is_stable && visited->insert(object.segments().data()).second) {
+      if (is_stable && object.base() != next_base && visited->insert(object.segments().data()).second) {
         replace_imports(object, [&](std::string_view name, void* /*target*/) {
           return name == "dlsym" && std::string_view(object.soname()) != service_file ? hooked_dlsym : nullptr;
         });
@@ -294,9 +296,9 @@ Nvrtc* search_for_nvrtc(int major) {
 using namespace preheat;
 using namespace preheat::shim;
 
-void preheat_shim_redirect(void* hooked_dlsym, const void* caller) noexcept {
+void preheat_shim_redirect(void* hooked_dlsym, const void* next_dlsym, const void* caller) noexcept {
   try {
-    if (hooked_dlsym != nullptr) patch_dlsym_imports(hooked_dlsym);
+    if (hooked_dlsym != nullptr) patch_dlsym_imports(hooked_dlsym, next_dlsym);
     for (LoadedNvrtc* loaded : loaded_nvrtcs()) redirect_once(*loaded, hooked_dlsym != nullptr, caller);
   } catch (const std::exception& error) {
     append_to_journal(JournalEvent::not_intercepted, error.what());

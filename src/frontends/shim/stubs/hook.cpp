@@ -31,6 +31,8 @@ std::atomic<bool> started{false};
 /// Whether `preheat_hook_install` installed the hook, in place of LD_PRELOAD. Then the loader does not bind `dlsym` to
 /// it, and the service must patch every object that is loaded.
 std::atomic<bool> installed_late{false};
+/// The `dlsym` to pass calls on to, once it is known.
+std::atomic<Dlsym> next{nullptr};
 std::atomic<bool> service_failed{false};
 /// The loader's count of loaded objects at the last check. While that stands still, a check ends at the first object.
 std::atomic<std::uint64_t> loads_seen{0};
@@ -54,7 +56,6 @@ Dlsym libc_dlsym() {
 
 /// Returns the `dlsym` to pass calls on to: that of a library which is preloaded after this one, or else libc's.
 [[gnu::noinline]] Dlsym next_dlsym() {
-  static std::atomic<Dlsym> next{nullptr};
   if (next == nullptr) next = reinterpret_cast<Dlsym>(libc_dlsym()(RTLD_NEXT, "dlsym"));
   return next;
 }
@@ -66,7 +67,8 @@ void call_service(const void* caller) {
   if (service != nullptr) {
     const auto redirect =
         reinterpret_cast<decltype(&preheat_shim_redirect)>(libc_dlsym()(service, "preheat_shim_redirect"));
-    if (redirect != nullptr) redirect(installed_late ? reinterpret_cast<void*>(&hooked_dlsym) : nullptr, caller);
+    void* hooked = installed_late ? reinterpret_cast<void*>(&hooked_dlsym) : nullptr;
+    if (redirect != nullptr) redirect(hooked, reinterpret_cast<void*>(next_dlsym()), caller);
   } else if (!service_failed.exchange(true)) {
     std::array<char, PATH_MAX> text{};
     std::snprintf(text.data(), text.size(), "the shim could not be loaded: %s", ::dlerror());
@@ -153,13 +155,13 @@ extern "C" [[gnu::visibility("default")]] void* dlsym(void* handle, const char* 
   return preheat::shim::hooked_dlsym(handle, name);
 }
 
-extern "C" [[gnu::visibility("default")]] bool preheat_hook_install() noexcept {
+extern "C" [[gnu::visibility("default")]] void preheat_hook_install() noexcept {
   using namespace preheat::shim;
   void* in_use = libc_dlsym()(RTLD_DEFAULT, "dlsym");
-  if (Dl_info info{}; ::dladdr(in_use, &info) != 0 && std::strstr(info.dli_fname, hook_file) != nullptr) return true;
-  if (in_use != reinterpret_cast<void*>(libc_dlsym())) return false;
+  if (Dl_info info{}; ::dladdr(in_use, &info) != 0 && std::strstr(info.dli_fname, hook_file) != nullptr) return;
+  // This is libc's, unless a tool such as Nsight Systems has put its own in front, which must still see every call.
+  next = reinterpret_cast<Dlsym>(in_use);
   installed_late = true;
   loads_seen = 0;
   check_new_objects();
-  return true;
 }
