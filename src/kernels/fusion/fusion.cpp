@@ -7,6 +7,7 @@
 
 #include "cache/pack/scopes.hpp"
 #include "cuda/driver/context.hpp"
+#include "cuda/driver/streams.hpp"
 #include "kernels/fusion/binding.hpp"
 #include "kernels/fusion/kernel_table.hpp"
 #include "kernels/fusion/memory.hpp"
@@ -188,10 +189,14 @@ class Fusion::Impl {
 
   /// Returns the winner if `tune` has been called for such a problem, and otherwise the heuristic's choice.
   KernelChoice choose(const Problem& problem, const Machine& machine) {
-    const std::string key = tuning_key(problem, machine);
     std::unique_lock lock(process_mutex());
-    if (const auto winner = winners_.find(key); winner != winners_.end()) return winner->second;
+    const bool is_tuned = !winners_.empty();
     lock.unlock();
+    if (is_tuned) {  // The key costs a ranking of the schedules, which most fusions can do without.
+      const std::string key = tuning_key(problem, machine);
+      const std::scoped_lock relock(process_mutex());
+      if (const auto winner = winners_.find(key); winner != winners_.end()) return winner->second;
+    }
     return kernels_.choose(problem, machine);
   }
 
@@ -215,12 +220,6 @@ class Fusion::Impl {
     if (plans_.size() == max_plans) plans_.clear();
     if (!plan.awaited || !plans_.contains(key)) plans_.insert_or_assign(std::move(key), plan);
     return plan;
-  }
-
-  static bool is_capturing(CUstream stream) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return Driver::get().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
-           status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
   static void launch(const fusion::KernelCode& code, const Problem& problem, const KernelChoice& choice,

@@ -51,8 +51,7 @@ bool has_only_variables(std::string_view text) {
 /// Returns whether the last line marker that names a file, ahead of `offset`, names another than the first does.
 bool is_in_header(std::string_view text, std::size_t offset) {
   const auto file_in = [&](std::size_t marker) {
-    const std::string_view line = text.substr(marker, text.find('\n', marker) - marker);
-    return contains(line, "\"") ? line.substr(line.find('"')) : std::string_view();
+    return file_of_marker(text.substr(marker, text.find('\n', marker) - marker));
   };
   while (offset > 0 && (offset = text.rfind("\n# ", offset - 1)) != nowhere) {
     if (const std::string_view file = file_in(offset + 1); !file.empty()) return file != file_in(0);

@@ -35,7 +35,7 @@ class HostText {
   /// No boundary lies beyond `limit`.
   HostText(std::string_view text, std::size_t limit, std::string seed) : boundaries(std::move(seed)), text_(text) {
     const std::size_t first = text.find('\n') + 1;  // The first line only names the source.
-    const std::string_view source = file_of(text.substr(0, first - 1));
+    const std::string_view source = file_of_marker(text.substr(0, first - 1));
     bool in_header = false;
     for (std::size_t at = first; at < limit && is_splittable_;) {
       if (text[at] != '#') {
@@ -45,7 +45,7 @@ class HostText {
       const std::string_view line = text.substr(at, text.find('\n', at) - at);
       if (line.starts_with("# ") && contains(line, "\"")) {
         if (in_header) headers_end = at - first;
-        in_header = file_of(line) != source;
+        in_header = file_of_marker(line) != source;
         if (line.ends_with(".stub.c\"")) break;
         if (depth_ == 0 && pushes_ == 0 && conditions_ == 0 && is_between_declarations_)
           boundaries.offer(text.substr(first, at - first), at);
@@ -67,11 +67,6 @@ class HostText {
       if (pragma.data() < text_.data() + offset) text.append(pragma).push_back('\n');
     }
     return text.append(text_.substr(offset));
-  }
-
-  static std::string_view file_of(std::string_view marker) {
-    const std::size_t open = marker.find('"') + 1;
-    return marker.substr(open, marker.rfind('"') - open);
   }
 
   Boundaries boundaries;
@@ -212,7 +207,7 @@ HostPch::HostPch(const Step& step, const StepContext& context, const Snapshots& 
   const bool is_better = wanted && (!lookup.held || boundaries.size_at(wanted) > held_size + (text.headers_end / 5));
   if (is_better && boundaries.size_at(wanted) * pch_growth < lookup.budget) {
     const Fd claim = claim_snapshot(snapshots.store, boundaries.keys()[*wanted]);
-    const std::string source(HostText::file_of(std::string_view(given).substr(0, given.find('\n'))));
+    const std::string source(file_of_marker(std::string_view(given).substr(0, given.find('\n'))));
     use_ = create(text.header(*wanted), source) ? SnapshotUse::created : SnapshotUse::failed;
     if (*context.cancelled) return;
     Snapshot copy{Fd(::fcntl(pch_.fd.get(), F_DUPFD_CLOEXEC, 0)), pch_.bytes, 0, pch_.tool, pch_.source};

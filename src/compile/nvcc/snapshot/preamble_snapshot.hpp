@@ -7,8 +7,7 @@
 // - `#pragma once` and the search path matter only to another #include, so the rest must not look for any file.
 // - __COUNTER__ is counted up again, and each macro is marked as a system header's if it was one.
 // - Headers that leave a macro pushed or restored get no snapshot. A macro that would pop one is made to fail, and so
-// is
-//   the use of any name that a header may have poisoned.
+//   is the use of any name that a header may have poisoned.
 // - If the preprocessor prints anything, it is run again plainly.
 //
 // Unlike a front end's, this snapshot is not known by its text, so its headers are checked like those of a cached

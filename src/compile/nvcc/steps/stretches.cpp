@@ -33,6 +33,11 @@ std::size_t find_in_text(std::string_view text, std::string_view part, std::size
   return found == nullptr ? nowhere : static_cast<std::size_t>(static_cast<const char*>(found) - text.data());
 }
 
+std::string_view file_of_marker(std::string_view line) {
+  const std::size_t open = line.find('"');
+  return open == nowhere ? std::string_view() : line.substr(open + 1, line.rfind('"') - open - 1);
+}
+
 bool code_holds_text(std::string_view code, std::string_view text) {
   std::string numbers;
   for (const char c : text)

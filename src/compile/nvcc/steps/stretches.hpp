@@ -25,6 +25,9 @@ struct Stretch {
 /// Returns none unless the text starts with a marker. What looks like a marker inside a raw string is not one.
 std::vector<Stretch> find_stretches(std::string_view preprocessed);
 
+/// Returns the file that a line marker names, as it stands between the quotes, or nothing if it has only a line number.
+std::string_view file_of_marker(std::string_view line);
+
 /// Returns whether compiled code holds `text`, either as it is or as the list of numbers by which PTX spells a string.
 bool code_holds_text(std::string_view code, std::string_view text);
 

@@ -37,8 +37,7 @@ std::vector<std::string> default_flags(const Request& request) {
 }
 
 /// Tells whether a folder holds the host's C or C++ library, whose headers count on a host compiler. glibc's, for one,
-/// define
-/// `__attribute__` away for any other, and with it `__global__`.
+/// define `__attribute__` away for any other, and with it `__global__`.
 bool holds_host_library(const fs::path& folder) {
   return std::ranges::any_of(std::array{"features.h", "sys/cdefs.h", "bits/stl_vector.h", "stdint-gcc.h"},
                              [&](const char* sign) { return is_file(folder / sign); }) &&

@@ -19,9 +19,9 @@
 //   speculative PCH One that was made for a variant's first request, and that no other request has used yet. These are
 //                   evicted first, and share a fifth of the cache.
 //   sighting        A marker file which says that a variant has been met, so that its next request expects reuse.
-//   Making
-//                   a speculative PCH leaves one, and so do postponing a PCH and discarding a faulty one. It is removed
-//                   when the variant is reused, so a domain's sightings count the variants that never came again.
+//                   Making a speculative PCH leaves one, and so do postponing a PCH and discarding a faulty one. It is
+//                   removed when the variant is reused, so a domain's sightings count the variants that never came
+//                   again.
 //   strike          A marker file which says that a variant's PCH failed where a plain compile then worked.
 //   self-test       A check, once for each build of NVRTC, of all that we rely on beyond NVIDIA's documentation,
 //                   such as using a PCH in another process. No PCH is used before it has passed. Its result is kept in
