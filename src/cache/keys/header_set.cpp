@@ -66,14 +66,32 @@ FileIdentity identity_at(const std::string& path) {
   return ::stat(path.c_str(), &status) == 0 ? FileIdentity{status.st_dev, status.st_ino} : FileIdentity{};
 }
 
+std::uint64_t gcc_identity_of(std::string_view digest, const struct stat& status) {
+  return checksum(fmt::format("{} {}", digest, status.st_mtime));
+}
+
 bool is_relinked(const HeaderFile& header, const std::string& path) {
   std::error_code ignored;
   return checksum(fs::canonical(path, ignored).native()) != header.real_path_checksum;
 }
 
-bool Twins::agree(std::string_view label, const std::string& path) {
-  const FileIdentity file = identity_at(path);
-  return files_.emplace(label, file).first->second == file && labels_.emplace(file, label).first->second == label;
+std::string TwinLabels::label_of(const HeaderFile& header, const FileIdentity& file) {
+  std::string label = std::to_string(files_.emplace(file, files_.size() + 1).first->second);
+  if (header.gcc_identity == 0) return label;
+  return fmt::format("{}.{}", label, gcc_files_.emplace(header.gcc_identity, gcc_files_.size() + 1).first->second);
+}
+
+bool Twins::Pairing::add(std::string_view number, const FileIdentity& file) {
+  return files.emplace(number, file).first->second == file && numbers.emplace(file, number).first->second == number;
+}
+
+bool Twins::agree(std::string_view label, std::string_view digest, const std::string& path) {
+  struct stat status{};
+  const std::size_t dot = label.find('.');
+  if (::stat(path.c_str(), &status) != 0 || !by_inode_.add(label.substr(0, dot), {status.st_dev, status.st_ino}))
+    return false;
+  return dot == std::string_view::npos ||
+         by_gcc_identity_.add(label.substr(dot + 1), {0, gcc_identity_of(digest, status)});
 }
 
 bool has_appeared(const std::string& path) { return path.ends_with('/') ? is_folder(path) : is_readable_file(path); }
@@ -87,11 +105,12 @@ std::string find_change(const HeaderSet& headers, const fs::path& directory,
   }
   std::unordered_map<std::string_view, int> copies;
   for (const HeaderFile& header : headers.files) ++copies[header.digest];
+  TwinLabels labels;
   Twins twins;
   for (const HeaderFile& header : headers.files) {
     const std::string path = locate(header.path, directory);
     if (!is_unchanged(header, path) ||
-        (copies[header.digest] > 1 && !twins.agree(std::to_string(header.identity), path))) {
+        (copies[header.digest] > 1 && !twins.agree(labels.label_of(header, {0, header.identity}), header.digest, path))) {
       return header.path + " changed";
     }
   }

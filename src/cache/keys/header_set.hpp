@@ -21,6 +21,8 @@ struct HeaderFile {
   std::uint64_t real_path_checksum = 0;  ///< The checksum of its path with all symbolic links resolved.
   /// The headers of one compile that were one file to `#pragma once`, as links make them, have the same identity.
   std::uint64_t identity = 0;
+  /// The header's `gcc_identity_of` if GCC may have read it, and otherwise 0.
+  std::uint64_t gcc_identity = 0;
 };
 
 /// Everything that a compile learned from outside its request. While all of it holds, the same request gives the same
@@ -53,20 +55,43 @@ bool is_readable_file(const std::string& path);
 /// Returns the device and inode that a path leads to, by which `#pragma once` knows a file. Both are 0 if there is
 /// none.
 FileIdentity identity_at(const std::string& path);
+/// Returns what GCC's `#pragma once` knows a file by. That is not its inode, but its bytes and the second at which it was
+/// last modified, so two copies can be one file to GCC until one of them is touched.
+std::uint64_t gcc_identity_of(std::string_view digest, const struct stat& status);
 /// Returns whether symbolic links now lead the header's `path` elsewhere than when it was read.
 bool is_relinked(const HeaderFile& header, const std::string& path);
+
+/// Gives headers with equal bytes the labels that `Twins` checks. A label numbers the header's file, and after a dot its
+/// `gcc_identity`, if it has one. The numbers depend only on the order of the calls, so they hold for any copy of a tree.
+class TwinLabels {
+ public:
+  /// `file` is equal for headers that were links to one file.
+  std::string label_of(const HeaderFile& header, const FileIdentity& file);
+
+ private:
+  std::map<FileIdentity, std::size_t> files_;
+  std::map<std::uint64_t, std::size_t> gcc_files_;
+};
 
 /// Checks that headers with equal bytes are still one file where they were, and still apart where they were not.
 /// `#pragma once` reads two paths only once if they lead to one file, so equal digests alone do not give an equal
 /// result.
 class Twins {
  public:
-  /// Takes each header in turn, with a label that it shared with the headers that were the same file.
-  bool agree(std::string_view label, const std::string& path);
+  /// Takes each header in turn, with the label that `TwinLabels` gave it.
+  bool agree(std::string_view label, std::string_view digest, const std::string& path);
 
  private:
-  std::map<std::string, FileIdentity> files_;
-  std::map<FileIdentity, std::string> labels_;
+  /// Checks that the numbers in labels and the present identities of files correspond one to one.
+  struct Pairing {
+    bool add(std::string_view number, const FileIdentity& file);
+
+    std::map<std::string, FileIdentity> files;
+    std::map<FileIdentity, std::string> numbers;
+  };
+
+  Pairing by_inode_;
+  Pairing by_gcc_identity_;
 };
 
 /// Returns whether something has appeared where a compiler found nothing. A path with a final slash was a directory's.

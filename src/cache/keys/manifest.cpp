@@ -102,17 +102,17 @@ class ManifestBuilder {
       manifest.add("tie", make_tie(kind, {}, roots_));
       result.stamps.push_back(0);
     }
-    std::map<FileIdentity, std::size_t> twins;
+    TwinLabels twins;
     for (const auto& [place, file] : listed_) {
       const auto& [toolchains, label, path] = place;
       result.stamps.push_back(file != nullptr ? file->stamp : 0);
       if (file == nullptr) {
         manifest.add(label, "-" + path);
       } else {
-        std::size_t twin = 0;
+        std::string twin = "0";
         if (copies_[file->digest] > 1) {
           const std::string found = roots_.absolute(file->path);
-          twin = twins.emplace(identity_at(found), twins.size() + 1).first->second;
+          twin = twins.label_of(*file, identity_at(found));
           if (is_relinked(*file, found)) result.uncacheable_reason = found + " changed during the compile";
         }
         manifest.add(label, fmt::format("{} {} {}", file->digest, twin, path));
@@ -235,7 +235,7 @@ std::string find_change(std::string_view manifest, const Roots& roots, Stamps& s
     path.assign(root != nullptr ? std::string_view(root->absolute) : "/").append(header.path);
     if (header.digest.empty()) {
       if (has_appeared(path)) return path + " is new, and would be found first";
-    } else if (!has_digest(path, header.digest, stamps[i]) || (header.twin != "0" && !twins.agree(header.twin, path))) {
+    } else if (!has_digest(path, header.digest, stamps[i]) || (header.twin != "0" && !twins.agree(header.twin, header.digest, path))) {
       return path + (is_file(path) ? " changed" : " is gone");
     }
   }

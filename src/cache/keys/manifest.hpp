@@ -5,8 +5,8 @@
 // It is a list of fields (util/fields.hpp):
 //
 //   ROOT   "-PATH"               Nothing was found there. With a final slash, PATH is a missing directory.
-//   ROOT   "DIGEST TWIN PATH"    A header was read. Among headers with equal bytes, those with the same TWIN were one
-//                                file, which matters to `#pragma once`. TWIN is 0 for a header that has no equal.
+//   ROOT   "DIGEST TWIN PATH"    A header was read. TWIN says which headers with equal bytes were one file to
+//                                `#pragma once` (see `TwinLabels`). It is 0 for a header that has no equal.
 //   tie    "KIND DIGEST"         The output holds paths of this kind, or the files' times, so those must be the same.
 //
 // ROOT is a root's label (cache/keys/roots.hpp), or "/".

@@ -215,7 +215,12 @@ class DependencyCollector {
           std::pair(build_start_.st_ctim.tv_sec, build_start_.st_ctim.tv_nsec)) {
         uncacheable_reason_ = path.native() + " changed during the compile";
       }
-      files_.push_back({path, digest(text), file_stamp(status), checksum(fs::canonical(path).native())});
+      const std::string hash = digest(text);
+      files_.push_back({.path = path,
+                        .digest = hash,
+                        .stamp = file_stamp(status),
+                        .real_path_checksum = checksum(fs::canonical(path).native()),
+                        .gcc_identity = gcc_identity_of(hash, status)});
       return text;
     } catch (const std::exception& error) {
       uncacheable_reason_ = error.what();

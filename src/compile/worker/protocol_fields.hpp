@@ -6,7 +6,7 @@
 
 namespace preheat {
 
-PREHEAT_FIELDS(HeaderFile, path, digest, stamp, real_path_checksum, identity)
+PREHEAT_FIELDS(HeaderFile, path, digest, stamp, real_path_checksum, identity, gcc_identity)
 PREHEAT_FIELDS(HeaderSet, files, absent, in_memory)
 PREHEAT_FIELDS(PchFile, path, size, head, heap_bytes, head_checksum, checksum)
 

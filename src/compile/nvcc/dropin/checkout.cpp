@@ -117,7 +117,7 @@ Manifest Checkout::make_manifest(const HeaderFacts& facts, std::set<std::string>
 
   Manifest manifest{{}, {}, facts.uncacheable_reason};
   Fields fields;
-  std::map<std::uint64_t, std::size_t> twins;
+  TwinLabels twins;
   for (const auto& [path, file] : files) {
     const std::size_t root = root_of(path);
     const bool is_rooted = root < roots_.size();
@@ -126,7 +126,7 @@ Manifest Checkout::make_manifest(const HeaderFacts& facts, std::set<std::string>
     std::string value = "-";
     if (file != nullptr) {
       const bool has_twin = paths_by_digest[file->digest].size() > 1;
-      const std::size_t twin = has_twin ? twins.emplace(file->identity, twins.size() + 1).first->second : 0;
+      const std::string twin = has_twin ? twins.label_of(*file, {0, file->identity}) : "0";
       value = fmt::format("{} {} ", file->digest, twin);
     }
     fields.add(is_rooted ? root_label(root) : unrooted, value + path.substr(std::min(above, path.size())));

@@ -108,6 +108,7 @@ std::string HeaderFacts::encode() const {
   for (const HeaderFile& file : headers.files) {
     fields.add("file", file.path).add("digest", file.digest);
     fields.add("stamp", file.stamp).add("real path", file.real_path_checksum).add("identity", file.identity);
+    fields.add("gcc identity", file.gcc_identity);
   }
   for (const std::string& path : headers.absent) fields.add("absent", path);
   for (const std::string& line : absolute_paths) fields.add("absolute", line);
@@ -124,7 +125,7 @@ HeaderFacts HeaderFacts::decode(std::string_view bytes) {
     if (label == "file") {
       facts.headers.files.push_back({std::string(value), std::string(fields.at(i + 1).value),
                                      fields.at(i + 2).number(any), fields.at(i + 3).number(any),
-                                     fields.at(i + 4).number(any)});
+                                     fields.at(i + 4).number(any), fields.at(i + 5).number(any)});
     }
     if (label == "absent") facts.headers.absent.emplace_back(value);
     if (label == "absolute") facts.absolute_paths.emplace(value);
@@ -171,8 +172,9 @@ const HeaderFacts& HeaderReader::facts_of(const std::string& path, const fs::pat
         std::pair(status.st_ctim.tv_sec, status.st_ctim.tv_nsec) >= std::pair(began.tv_sec, began.tv_nsec))
       reject("{} changed during the compile", path);
     if (is_new) {
-      facts.headers.files.push_back({path, digest(text), file_stamp(status), checksum(fs::canonical(located).native()),
-                                     checksum(fmt::format("{} {}", status.st_dev, status.st_ino))});
+      const std::string hash = digest(text);
+      facts.headers.files.push_back({path, hash, file_stamp(status), checksum(fs::canonical(located).native()),
+                                     checksum(fmt::format("{} {}", status.st_dev, status.st_ino)), gcc_identity_of(hash, status)});
       facts.scan(text);
     }
   } catch (const std::exception& error) {
