@@ -99,7 +99,7 @@ class Doctor {
     Finding finding{"nvjitlink", Health::limited, "not found beside NVRTC", install_advice()};
     if (!cuda_.mismatches.empty()) finding.detail += "; cannot use " + join(cuda_.mismatches, " or ");
     if (!cuda_.nvjitlink.empty()) {
-      const LinkerReport linker = query_linker(find_worker(config_), cuda_.nvjitlink);
+      const LinkerReport linker = query_linker(find_worker(config_), cuda_.nvjitlink, {config_.timeout});
       finding.detail =
           fmt::format("nvJitLink {} at {}", format_cuda_version(linker.cuda_version), cuda_.nvjitlink.native());
       finding.remedy = "install nvJitLink " + format_cuda_version(std::max(info_.cuda_version, 12030));

@@ -28,7 +28,8 @@ PackMode InternalCompiler::pack_mode_in_force() const {
 bool InternalCompiler::is_packed(Request request) const {
   const auto submission = CompilerCore::begin_submission(1);
   const auto action = core().backends.factory(submission)(std::move(request));
-  return core().stores.packs.in_force(submission->scopes).find(action->pack_search()).has_value();
+  const PackSearch search = action->pack_search({core().stores.config.timeout});
+  return core().stores.packs.in_force(submission->scopes).find(search).has_value();
 }
 
 void InternalCompiler::check_compiles(Request request) const { core().compile_bypassing_stores(std::move(request)); }

@@ -123,7 +123,7 @@ class Action {
   /// Returns the key under which a capture puts the result into a pack.
   [[nodiscard]] virtual Fields pack_key() const { return request_key(request()); }
   /// Says what would serve from a pack. It must work on a machine that has no compiler.
-  [[nodiscard]] virtual PackSearch pack_search() const {
+  [[nodiscard]] virtual PackSearch pack_search(const WaitOptions& /*wait_options*/) const {
     return {{{[this] { return pack_key(); }}}, {}};
   }
 

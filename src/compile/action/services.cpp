@@ -23,15 +23,18 @@ Tools& CompileServices::tools_for_programs() {
   }
 }
 
-int CompileServices::linker_version() {
-  const std::scoped_lock lock(linker_mutex_);
-  if (linker_version_) return *linker_version_;
+int CompileServices::linker_version(const WaitOptions& wait_options) {
+  if (const std::scoped_lock lock(linker_mutex_); linker_version_) return *linker_version_;
+  // The lock is not held meanwhile, or a helper that hangs would hold other requests up beyond their own deadlines.
+  int version = 0;
   try {
     const fs::path linker = Toolchain::find(config_).cuda.nvjitlink;
-    return linker_version_.emplace(linker.empty() ? 0 : query_linker(find_worker(config_), linker).cuda_version);
-  } catch (const Error&) {
-    return linker_version_.emplace(0);
+    if (!linker.empty()) version = query_linker(find_worker(config_), linker, wait_options).cuda_version;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::timeout || error.kind() == ErrorKind::cancelled) throw;
   }
+  const std::scoped_lock lock(linker_mutex_);
+  return linker_version_.emplace(version);
 }
 
 void CompileServices::trim_workers() {

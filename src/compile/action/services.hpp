@@ -33,8 +33,8 @@ class CompileServices {
   Tools& tools();
   /// Serves work that only runs NVIDIA's programs, such as nvcc. If there is no NVRTC, it gives tools without one.
   Tools& tools_for_programs();
-  /// Returns the CUDA release of nvJitLink, or 0 if there is none.
-  int linker_version();
+  /// Returns the CUDA release of nvJitLink, or 0 if there is none. Throws if the request times out or is cancelled.
+  int linker_version(const WaitOptions& wait_options);
 
   /// Ends the workers that have long been idle.
   void trim_workers();

@@ -6,11 +6,11 @@
 
 namespace preheat {
 
-PackSearch SourceAction::pack_search() const {
-  PackSearch search = Action::pack_search();
+PackSearch SourceAction::pack_search(const WaitOptions& wait_options) const {
+  PackSearch search = Action::pack_search(wait_options);
   search.image = context_.image;
   // LTO-IR is of use only to a linker that is at least as new as its compiler.
-  if (request().emit == Emit::ltoir) search.image.linker_version = services().linker_version();
+  if (request().emit == Emit::ltoir) search.image.linker_version = services().linker_version(wait_options);
   // What went to nvcc is packed as a request for nvcc, so that a request which names NVRTC never finds it.
   if (request().backend == Backend::automatic) {
     const auto key_for_nvcc = [this] { return request_key(request(), backend_label(Backend::nvcc)); };

@@ -21,7 +21,7 @@ struct ActionContext {
 /// caches out.
 class SourceAction : public Action {
  public:
-  [[nodiscard]] PackSearch pack_search() const override;
+  [[nodiscard]] PackSearch pack_search(const WaitOptions& wait_options) const override;
 
  protected:
   SourceAction(Request request, ActionContext context) : Action(std::move(request)), context_(std::move(context)) {}

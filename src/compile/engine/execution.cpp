@@ -116,7 +116,7 @@ std::optional<PackHit> Execution::find_in_packs() {
   const PackSet packs = stores_.packs.in_force(submission_->scopes);
   if (packs.empty() && !packs.is_required()) return std::nullopt;
   const Timeline::Phase phase(log_.report.timeline, "pack");
-  const PackSearch search = action_->pack_search();
+  const PackSearch search = action_->pack_search(make_wait_options());
   if (std::optional<PackHit> hit = packs.find(search)) return hit;
   if (!packs.empty()) log_.misses.add("no pack has it");
   if (!packs.is_required() || search.accepts) return std::nullopt;

@@ -47,7 +47,7 @@ std::optional<Origin> Execution::explain_packs() {
     return Origin::pack;
   }
   const PackSet packs = stores_.packs.in_force(submission_->scopes);
-  log_.misses.text = packs.empty() ? "" : packs.explain_miss(action_->pack_search());
+  log_.misses.text = packs.empty() ? "" : packs.explain_miss(action_->pack_search(make_wait_options()));
   return std::nullopt;
 }
 

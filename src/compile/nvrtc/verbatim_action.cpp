@@ -14,7 +14,7 @@ constexpr std::string_view verbatim_label = "verbatim";
 Fields VerbatimAction::pack_key() const { return request_key(request(), verbatim_label); }
 
 // The program links LTO-IR with a linker of its own, so ours has no say in which image serves.
-PackSearch VerbatimAction::pack_search() const {
+PackSearch VerbatimAction::pack_search(const WaitOptions& /*wait_options*/) const {
   return {{{[this] { return pack_key(); }}}, context().image};
 }
 

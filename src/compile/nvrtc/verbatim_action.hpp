@@ -23,7 +23,7 @@ class VerbatimAction final : public SourceAction {
       : SourceAction(std::move(request), std::move(context)), backend_(backend), in_process_(std::move(in_process)) {}
 
   [[nodiscard]] Fields pack_key() const override;
-  [[nodiscard]] PackSearch pack_search() const override;
+  [[nodiscard]] PackSearch pack_search(const WaitOptions& wait_options) const override;
   std::optional<Handover> find_tools() override;
   BuildKey build_key(DependencyResults inputs) override;
   std::optional<Handover> prepare(Report& report) override;

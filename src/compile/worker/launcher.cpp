@@ -17,7 +17,7 @@ constexpr const char* malloc_tuning =
     "glibc.malloc.trim_threshold=1073741824";
 
 /// A driver's first start on a machine with many GPUs takes tens of seconds.
-constexpr Seconds helper_timeout{120};
+constexpr Seconds driver_timeout{120};
 
 /// Removes the libraries of NVIDIA's tools from a value of LD_PRELOAD.
 std::string without_tool_libraries(std::string preload) {
@@ -46,8 +46,7 @@ std::vector<std::string> helper_environment() {
 }
 
 template <class Report>
-Report ask_helper(const fs::path& program, const std::vector<std::string>& arguments) {
-  const WaitOptions wait_options{helper_timeout};
+Report ask_helper(const fs::path& program, const std::vector<std::string>& arguments, const WaitOptions& wait_options) {
   for (int start = 0; start < max_worker_starts; ++start) {
     const Subprocess helper(program, arguments, helper_environment());
     const auto version = wait_options.receive(helper.channel());
@@ -95,10 +94,10 @@ void fail_for_no_answer(const fs::path& program) {
   fail(ErrorKind::toolchain, "{} ended without an answer; is it preheat's worker?", program.native());
 }
 
-DeviceReport query_devices(const fs::path& program) { return ask_helper<DeviceReport>(program, {"devices"}); }
+DeviceReport query_devices(const fs::path& program) { return ask_helper<DeviceReport>(program, {"devices"}, {driver_timeout}); }
 
-LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink) {
-  return ask_helper<LinkerReport>(program, {"linker", nvjitlink});
+LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink, const WaitOptions& wait_options) {
+  return ask_helper<LinkerReport>(program, {"linker", nvjitlink}, wait_options);
 }
 
 }  // namespace preheat

@@ -33,6 +33,6 @@ void check_worker_version(const fs::path& program, const std::string& version);
 /// Lists the GPUs by way of a helper process, so that this process does not initialise the driver and may still fork.
 DeviceReport query_devices(const fs::path& program);
 /// Learns the version of an nvJitLink by way of a helper process, so that this process does not load it.
-LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink);
+LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink, const WaitOptions& wait_options);
 
 }  // namespace preheat

@@ -124,6 +124,14 @@ def test_lto_ir_too_new_for_the_linker_is_not_served(preheat):
     assert "from CUDA 13.5, and nvJitLink from 13.0" in ask(preheat, "sm_90", "--emit", "ltoir", status=1)["error"]
 
 
+def test_the_timeout_covers_asking_the_linker_for_its_version(preheat):
+    build(preheat, "k.pack", "--arch", "sm_90", "--emit", "ltoir")
+    worker = preheat.folder / preheat.write("stopped_worker", "#!/bin/sh\nkill -STOP $$\n")
+    worker.chmod(0o755)
+    preheat.env |= {"PREHEAT_PACK": "k.pack", "PREHEAT_WORKER": str(worker)}
+    assert "timed out after 0.2 s" in ask(preheat, "sm_90", "--emit", "ltoir", "--timeout", "0.2", status=1)["error"]
+
+
 def test_the_golden_pack_of_version_1_hits(preheat):
     """It must never be made again: it stands for the packs that users have."""
     with_only_a_pack(preheat, GOLDEN / "v1.pack")

@@ -168,7 +168,7 @@ Fields NvccCommandAction::key() const {
 // one.
 Fields NvccCommandAction::pack_key() const { return key().add("headers", digest(manifest_)); }
 
-PackSearch NvccCommandAction::pack_search() const {
+PackSearch NvccCommandAction::pack_search(const WaitOptions& /*wait_options*/) const {
   PackSearch search{{}, {.target = Target::parse(request().options.arch), .emit = Emit::library}};
   search.index = pack_index();
   search.accepts = [this](const Artifact::Contents& contents) {

@@ -29,7 +29,7 @@ class NvccCommandAction final : public Action {
 
   [[nodiscard]] Storage storage() const override;
   [[nodiscard]] Fields pack_key() const override;
-  [[nodiscard]] PackSearch pack_search() const override;
+  [[nodiscard]] PackSearch pack_search(const WaitOptions& wait_options) const override;
   BuildKey build_key(DependencyResults inputs) override;
   RunOutcome run(DependencyResults inputs, Report& report, const WaitOptions& wait_options) override;
   void finish(Result& result, DependencyResults inputs) override;
