@@ -14,6 +14,7 @@ namespace {
 struct PtxInstruction {
   std::string_view opcode;  ///< The name with its qualifiers, such as "st.global.f32".
   std::vector<std::string_view> operands{};
+  std::size_t results = 1;  ///< How many operands it sets, if it sets any. A vector's registers each count.
 
   [[nodiscard]] std::string_view name() const { return opcode.substr(0, opcode.find('.')); }
   [[nodiscard]] std::string_view operand(std::size_t i) const { return i < operands.size() ? operands[i] : ""; }
@@ -22,21 +23,25 @@ struct PtxInstruction {
 /// Returns the instructions that can pass an address on or write through one. A vector's registers each count as an
 /// operand.
 std::vector<PtxInstruction> read_address_instructions(std::string_view body) {
-  constexpr std::array<std::string_view, 16> names{"ld", "mov", "cvta", "add", "sub", "mad",      "selp", "and",
-                                                   "or", "st",  "atom", "red", "cp",  "multimem", "wmma", "discard"};
+  constexpr std::array<std::string_view, 18> names{"ld", "mov", "cvta", "add", "sub", "mad", "selp", "and", "or", "xor", "shfl", "st", "atom", "red", "cp", "multimem", "wmma", "discard"};
   std::vector<PtxInstruction> instructions;
   PtxTokens tokens(body);
   for (std::string_view token = tokens.next(); !token.empty(); token = tokens.next()) {
     PtxInstruction instruction{token};
     if (!contains(token, ".") || std::ranges::count(names, instruction.name()) == 0) continue;
     bool starts_operand = true;
+    bool is_in_results = false;
     for (token = tokens.next(); !token.empty() && token != ";"; token = tokens.next()) {
       if (token == ":") {
         // The tokeniser cuts a qualifier such as ".L2::evict_last" apart, and the rest of the opcode with it.
         if (tokens.next() == ":") tokens.next();
       } else if (token == ",") {
         starts_operand = true;
-      } else if (token != "[" && token != "{" && std::exchange(starts_operand, false)) {
+      } else if (token == "{") {
+        is_in_results = instruction.operands.empty();
+      } else if (token == "}") {
+        if (std::exchange(is_in_results, false)) instruction.results = instruction.operands.size();
+      } else if (token != "[" && std::exchange(starts_operand, false)) {
         instruction.operands.push_back(token);
       }
     }
@@ -54,10 +59,12 @@ class AddressOrigins {
     // A loop may use a register ahead of the instruction that sets it, so repeat until nothing is added.
     for (bool grew = true; std::exchange(grew, false);) {
       for (const PtxInstruction& instruction : instructions) {
-        const ParameterSet added = of_result(instruction) & ~of(instruction.operand(0));
-        if (added.none()) continue;
-        origins_[instruction.operand(0)] |= added;
-        grew = true;
+        for (std::size_t i = 0; i < instruction.results; ++i) {
+          const ParameterSet added = of_result(instruction) & ~of(instruction.operand(i));
+          if (added.none()) continue;
+          origins_[instruction.operand(i)] |= added;
+          grew = true;
+        }
       }
     }
   }
@@ -68,15 +75,16 @@ class AddressOrigins {
   }
 
  private:
-  /// The low bits of an address and the distance between two addresses are mere numbers, which point nowhere.
+  /// The low bits of an address and the distance between two addresses are mere numbers, which point nowhere. A shuffle
+  /// moves an address in two halves, which `mov` splits and joins. A mask that is no constant is taken to align one.
   [[nodiscard]] ParameterSet of_result(const PtxInstruction& instruction) const {
     const std::string_view name = instruction.name();
-    const auto source = [&](std::size_t i) { return of(instruction.operand(i)); };
-    if (name == "mov" || name == "cvta" || instruction.opcode.starts_with("ld.param")) return source(1);
-    if (name == "add" || name == "selp" || name == "or") return source(1) | source(2);
+    const auto source = [&](std::size_t i) { return of(instruction.operand(instruction.results - 1 + i)); };
+    if (name == "shfl" || name == "cvta" || instruction.opcode.starts_with("ld.param")) return source(1);
+    if (name == "mov" || name == "add" || name == "selp" || name == "or" || name == "xor") return source(1) | source(2);
     if (name == "mad") return source(3);
     if (name == "sub" && source(2).none()) return source(1);
-    if (name == "and" && instruction.operand(2) == "-") return source(1);
+    if (name == "and" && starts_with_any(instruction.operand(2), {"-", "%"})) return source(1) | source(2);
     return {};
   }
 
