@@ -15,7 +15,7 @@ import preheat
 
 WEIGHTS = [*LLAMA, (1024, 4096), (3584, 18944), (4608, 3584), (768, 3072), (3072, 768), (7168, 2048), (1536, 7168)]
 ROWS = [1, 32, 64, 128, 200, 256, 384, 512, 700, 1024, 2048, 4096]
-TILES = [(128, n) for n in range(64, 257, 32)] + [(64, n) for n in (32, 64, 128)]
+TILES = [(128, n) for n in range(64, 257, 32)] + [(64, n) for n in range(32, 161, 32)]
 EXPRESSIONS = {
     "plain": "x @ w.T",
     "gated": "g, u = chunk(x @ w.T, 2); silu(g) * u",

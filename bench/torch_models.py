@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from fusions import on_the_gpu
@@ -77,20 +77,22 @@ def captured(work: Callable[[], Any]) -> Callable[[], Any]:
     return replay
 
 
-def compare(title: str, layer: Layer, training: bool, from_graph: bool, repeats: int, peers: Sequence[str]) -> None:
+def compare(title: str, layer: Layer, training: bool, repeats: int) -> None:
+    """Prints one row for plain calls, which a slow host can hold up, and one for replays of a CUDA graph."""
     import torch
 
     torch.compiler.reset()
-    sides = [step(layer, side, training) for side in ["preheat", *peers]]
+    sides = [step(layer, side, training) for side in ["preheat", *PEERS]]
     results = []
     for work in sides:
         torch.manual_seed(0)  # Each side then drops out the same values.
         results.append(work().float())
     require(all((results[0] - theirs).norm() < 0.03 * theirs.norm() for theirs in results[1:]), True)
-    own, *times = on_the_gpu([*map(captured, sides)] if from_graph else sides, 2 * repeats)
-    best, peer = min(zip(times, peers, strict=True))
-    cells = title, f"`torch.compile`, {peer}", f"{figure(own)} us", f"{figure(best)} us", f"{best / own:.2f}x its speed"
-    print(f"| {' | '.join(cells)} |", flush=True)
+    for work, wrap in (title, lambda side: side), ("the same from a CUDA graph", captured):
+        own, *times = on_the_gpu([*map(wrap, sides)], 2 * repeats)
+        best, peer = min(zip(times, PEERS, strict=True))
+        figures = f"{figure(own)} us | {figure(best)} us | {best / own:.2f}x its speed"
+        print(f"| {work} | `torch.compile`, {peer} | {figures} |", flush=True)
 
 
 def first_call(side: str) -> float:
@@ -102,7 +104,7 @@ def first_call(side: str) -> float:
         return float(subprocess.check_output([sys.executable, __file__, side], env=os.environ | caches).split()[-1])
 
 
-def running(has_gpu: bool, repeats: int, peers: Sequence[str] = (*PEERS,)) -> None:
+def running(has_gpu: bool, repeats: int) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"
     if not has_gpu:
         skip("a model under `torch.compile`", "no GPU")
@@ -112,11 +114,11 @@ def running(has_gpu: bool, repeats: int, peers: Sequence[str] = (*PEERS,)) -> No
     except ImportError as error:
         skip("a model under `torch.compile`", str(error))
         return
-    compare("a Llama 3 8B layer, forward, 2,048 tokens", prefill, False, False, repeats, peers)
+    compare("a Llama 3 8B layer, forward, 2,048 tokens", prefill, False, repeats)
     for tokens in 1, 32:
-        compare(f"the same at {tokens}, from a CUDA graph", llama(tokens), False, True, repeats, peers)
-    compare("that layer, forward and backward, 2,048 tokens", prefill, True, False, repeats, peers)
-    compare("a BERT-base layer, forward and backward, 32 x 512 tokens", bert(), True, False, repeats, peers)
+        compare(f"that layer at {tokens}", llama(tokens), False, repeats)
+    compare("that layer, forward and backward, 2,048 tokens", prefill, True, repeats)
+    compare("a BERT-base layer, forward and backward, 32 x 512 tokens", bert(), True, repeats)
     work = "the Llama layer's first call, with empty caches"
     row(work, "`torch.compile`, max-autotune", first_call("preheat"), first_call("max-autotune"), unit="s")
 

@@ -110,7 +110,8 @@ std::string find_change(const HeaderSet& headers, const fs::path& directory,
   for (const HeaderFile& header : headers.files) {
     const std::string path = locate(header.path, directory);
     if (!is_unchanged(header, path) ||
-        (copies[header.digest] > 1 && !twins.agree(labels.label_of(header, {0, header.identity}), header.digest, path))) {
+        (copies[header.digest] > 1 &&
+         !twins.agree(labels.label_of(header, {0, header.identity}), header.digest, path))) {
       return header.path + " changed";
     }
   }

@@ -55,14 +55,15 @@ bool is_readable_file(const std::string& path);
 /// Returns the device and inode that a path leads to, by which `#pragma once` knows a file. Both are 0 if there is
 /// none.
 FileIdentity identity_at(const std::string& path);
-/// Returns what GCC's `#pragma once` knows a file by. That is not its inode, but its bytes and the second at which it was
-/// last modified, so two copies can be one file to GCC until one of them is touched.
+/// Returns what GCC's `#pragma once` knows a file by. That is not its inode, but its bytes and the second at which it
+/// was last modified, so two copies can be one file to GCC until one of them is touched.
 std::uint64_t gcc_identity_of(std::string_view digest, const struct stat& status);
 /// Returns whether symbolic links now lead the header's `path` elsewhere than when it was read.
 bool is_relinked(const HeaderFile& header, const std::string& path);
 
-/// Gives headers with equal bytes the labels that `Twins` checks. A label numbers the header's file, and after a dot its
-/// `gcc_identity`, if it has one. The numbers depend only on the order of the calls, so they hold for any copy of a tree.
+/// Gives headers with equal bytes the labels that `Twins` checks. A label numbers the header's file, and after a dot
+/// its `gcc_identity`, if it has one. The numbers depend only on the order of the calls, so they hold for any copy of a
+/// tree.
 class TwinLabels {
  public:
   /// `file` is equal for headers that were links to one file.

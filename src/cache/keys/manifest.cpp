@@ -235,7 +235,8 @@ std::string find_change(std::string_view manifest, const Roots& roots, Stamps& s
     path.assign(root != nullptr ? std::string_view(root->absolute) : "/").append(header.path);
     if (header.digest.empty()) {
       if (has_appeared(path)) return path + " is new, and would be found first";
-    } else if (!has_digest(path, header.digest, stamps[i]) || (header.twin != "0" && !twins.agree(header.twin, header.digest, path))) {
+    } else if (!has_digest(path, header.digest, stamps[i]) ||
+               (header.twin != "0" && !twins.agree(header.twin, header.digest, path))) {
       return path + (is_file(path) ? " changed" : " is gone");
     }
   }

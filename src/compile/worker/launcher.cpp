@@ -94,7 +94,9 @@ void fail_for_no_answer(const fs::path& program) {
   fail(ErrorKind::toolchain, "{} ended without an answer; is it preheat's worker?", program.native());
 }
 
-DeviceReport query_devices(const fs::path& program) { return ask_helper<DeviceReport>(program, {"devices"}, {driver_timeout}); }
+DeviceReport query_devices(const fs::path& program) {
+  return ask_helper<DeviceReport>(program, {"devices"}, {driver_timeout});
+}
 
 LinkerReport query_linker(const fs::path& program, const fs::path& nvjitlink, const WaitOptions& wait_options) {
   return ask_helper<LinkerReport>(program, {"linker", nvjitlink}, wait_options);

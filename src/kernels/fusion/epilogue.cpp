@@ -12,6 +12,7 @@ namespace preheat::fusion {
 namespace {
 
 std::string render_step(const Problem& problem, const Step& step) {
+  if (const auto x = problem.lowered->argument_of_one_plus_erf(step)) return fmt::format("op::one_plus_erf(v{})", *x);
   switch (step.op) {
     case Op::matmul: {
       const std::string_view accumulator = step.load == 0 ? "acc" : "acc2";

@@ -30,6 +30,8 @@ constexpr double duplicate_loads = 0.08;
 constexpr double plain_epilogue_time = 1.3;
 constexpr double time_per_staged_byte = 0.9;  ///< For each byte of an element beyond the two of a plain output.
 constexpr double time_per_instruction = 0.2;
+/// The arithmetic of an unrolled epilogue takes this share of that time, since its subtiles overlap.
+constexpr double unrolled_share = 0.6;
 constexpr double split_latency = 1.367;
 constexpr double split_transfer_time = 3.015;
 
@@ -109,8 +111,10 @@ double HopperCostModel::time_of(const Schedule& schedule) const {
   const double l2 = (layout.a_rows + static_cast<double>(n) / schedule.cluster.m) * device::hopper_tile_k_bytes /
                     l2_bytes_per_microsecond;
   const double dram = dram_time(schedule) / (blocks * k_tiles_ / schedule.split);
-  const double epilogue = result_area * (plain_epilogue_time + time_per_instruction * problem_.lowered->cost +
-                                         time_per_staged_byte * std::max(bytes_per_element_ - 2, 0.0));
+  const double arithmetic =
+      time_per_instruction * problem_.lowered->cost * (layout.unroll_subtiles ? unrolled_share : 1);
+  const double epilogue =
+      result_area * (plain_epilogue_time + arithmetic + time_per_staged_byte * std::max(bytes_per_element_ - 2, 0.0));
   const double exchange = schedule.split == 1 ? 0 : split_latency + split_transfer_time * area * layout.a_rows / m;
   const auto wave = [&](double active) {
     const double mainloop =

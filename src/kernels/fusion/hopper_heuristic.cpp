@@ -11,8 +11,18 @@ namespace preheat::fusion {
 namespace {
 
 /// With widths in steps of 32, some tile fills nearly all SMs at most sizes.
-constexpr std::array<Extent, 10> all_tiles{
-    {{128, 256}, {128, 224}, {128, 192}, {128, 160}, {128, 128}, {128, 96}, {128, 64}, {64, 128}, {64, 64}, {64, 32}}};
+constexpr std::array<Extent, 12> all_tiles{{{128, 256},
+                                            {128, 224},
+                                            {128, 192},
+                                            {128, 160},
+                                            {128, 128},
+                                            {128, 96},
+                                            {128, 64},
+                                            {64, 160},
+                                            {64, 128},
+                                            {64, 96},
+                                            {64, 64},
+                                            {64, 32}}};
 
 /// The most blocks that a cluster can have on any GPU.
 constexpr int max_cluster_size = 8;
@@ -57,11 +67,12 @@ void add_launches(const Problem& problem, const Schedule& kernel, int sm_count, 
 }  // namespace
 
 bool fits_tall_ping_pong(const Problem& problem, Extent tile) {
+  if (tile.m != 128 || tile.n < 128 || tile.n > 192 || promotes(problem)) return false;
+  if (tile.n < 192) return true;
   const auto wide_loads = std::ranges::count_if(problem.loads, [](const Tensor& load) {
     return load.broadcast() == Broadcast::row || load.broadcast() == Broadcast::none;
   });
-  return tile == Extent{128, 192} && !promotes(problem) && problem.lowered->cost <= 40 &&
-         wide_loads + std::ssize(problem.stores) <= 4;
+  return problem.lowered->cost <= 40 && wide_loads + std::ssize(problem.stores) <= 4;
 }
 
 std::vector<Schedule> hopper_tiles(const Problem& problem) {

@@ -9,7 +9,7 @@ namespace preheat::fusion {
 /// the epilogue's buffers leave no room for two stages.
 std::vector<Schedule> hopper_tiles(const Problem& problem);
 
-/// Returns every way to launch those kernels, with the fastest first. One tile has two kernels, which the text of a
+/// Returns every way to launch those kernels, with the fastest first. Some tiles have two kernels, which the text of a
 /// schedule does not tell apart. The one that suits the sizes less is left out, or with `others` is all that is
 /// returned.
 std::vector<Schedule> hopper_schedules(const Problem& problem, int sm_count, bool others = false);
@@ -17,9 +17,9 @@ std::vector<Schedule> hopper_schedules(const Problem& problem, int sm_count, boo
 /// Returns the schedules of the kernels that earlier releases compiled, with the fastest first.
 std::vector<Schedule> hopper_version_1_schedules(const Problem& problem, int sm_count);
 
-/// Returns whether a tile of 128 rows can use the ping-pong schedule, in which one warp group holds all of it. Only
-/// 128x192 does, as the largest whose accumulator fits in the registers, and only if the epilogue is modest and FP8
-/// promotion does not need registers too.
+/// Returns whether a tile of 128 rows can use the ping-pong schedule, in which one warp group holds all of it. Widths
+/// from 128 to 192 can, unless FP8 promotion needs registers too. The widest leaves so few that its epilogue must be
+/// modest. Even then the assembler has no room to interleave the elements' arithmetic, so the narrower ones often win.
 bool fits_tall_ping_pong(const Problem& problem, Extent tile);
 
 }  // namespace preheat::fusion

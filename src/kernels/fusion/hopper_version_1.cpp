@@ -45,7 +45,8 @@ std::vector<Schedule> hopper_version_1_schedules(const Problem& problem, int sm_
   std::vector<Schedule> schedules;
   if (!problem.extension().empty()) return schedules;
   for (const Extent tile : {Extent{128, 256}, {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}, {64, 32}}) {
-    Schedule schedule{.tile = tile, .ping_pong = tile.m == 64 || fits_tall_ping_pong(problem, tile), .version = 1};
+    const bool ping_pong = tile.m == 64 || (tile.n == 192 && fits_tall_ping_pong(problem, tile));
+    Schedule schedule{.tile = tile, .ping_pong = ping_pong, .version = 1};
     schedule.stages = HopperLayout(problem, schedule).max_stages();
     if (schedule.stages < 2 || (tile.n % 64 != 0 && !is_k_major(problem.b))) continue;
     for (const Extent cluster : {Extent{1, 1}, Extent{2, 1}, Extent{1, 2}}) {

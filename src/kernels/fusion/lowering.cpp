@@ -142,7 +142,8 @@ class Lowering {
     step.node = index;
     step.half = half;
     append_to_spec(step);
-    lowered_.cost += traits_of(step.op).cost;
+    constexpr int saved_by_one_plus_erf = 10;
+    lowered_.cost += traits_of(step.op).cost - (lowered_.argument_of_one_plus_erf(step) ? saved_by_one_plus_erf : 0);
     lowered_.steps.push_back(std::move(step));
     return steps_[{index, half}] = lowered_.steps.size() - 1;
   }
@@ -198,6 +199,15 @@ Dtype Output::dtype_for(Dtype operand) const {
   if (is_reduction(op) || op == Op::fp8_block_scales) return Dtype::float32;
   if (is_quantisation(op)) return Dtype::float8_e4m3fn;
   return operand == Dtype::float16 ? operand : Dtype::bfloat16;
+}
+
+std::optional<std::size_t> LoweredGraph::argument_of_one_plus_erf(const Step& step) const {
+  for (std::size_t i = 0; step.op == Op::add && i < 2; ++i) {
+    const Step& erf = steps[step.operands[i]];
+    const Step& one = steps[step.operands[1 - i]];
+    if (erf.op == Op::erf && one.op == Op::constant && one.constant == 1) return erf.operands[0];
+  }
+  return {};
 }
 
 std::variant<LoweredGraph, std::string> lower(const Graph& graph) { return Lowering(contents_of(graph)).run(); }

@@ -94,6 +94,9 @@ struct LoweredGraph {
   int cost = 0;                 ///< The sum of `OpTraits::cost` over the epilogue.
   /// The steps and outputs as text without names. It is part of the keys in packs, so its spelling cannot change.
   std::string spec;
+
+  /// If a step is `1 + erf(x)`, as in GELU and its gradient, returns the step of x. One cheaper function computes both.
+  [[nodiscard]] std::optional<std::size_t> argument_of_one_plus_erf(const Step& step) const;
 };
 
 /// Returns the lowered graph, or else the reason why no executor can take the graph.

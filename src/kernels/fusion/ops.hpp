@@ -61,8 +61,9 @@ struct OpTraits {
   /// The name in expressions and of the device function. It is part of the keys in packs, so it cannot change.
   std::string_view name;
   std::size_t operands;
-  int cost =
-      0;  ///< Roughly the instructions that it takes for each element. The Hopper heuristic weighs epilogues by it.
+  /// Roughly the instructions that it takes for each element. The Hopper heuristic weighs epilogues by it. It also
+  /// decides the layout of a kernel's shared memory, by which kernels from packs are launched, so it cannot change.
+  int cost = 0;
   bool commutes = false;
   std::string_view symbol{};  ///< The operator that spells it, or empty if it is spelled as a function.
 };

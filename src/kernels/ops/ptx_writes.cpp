@@ -23,7 +23,9 @@ struct PtxInstruction {
 /// Returns the instructions that can pass an address on or write through one. A vector's registers each count as an
 /// operand.
 std::vector<PtxInstruction> read_address_instructions(std::string_view body) {
-  constexpr std::array<std::string_view, 18> names{"ld", "mov", "cvta", "add", "sub", "mad", "selp", "and", "or", "xor", "shfl", "st", "atom", "red", "cp", "multimem", "wmma", "discard"};
+  constexpr std::array<std::string_view, 18> names{"ld",   "mov", "cvta", "add",      "sub",  "mad",
+                                                   "selp", "and", "or",   "xor",      "shfl", "st",
+                                                   "atom", "red", "cp",   "multimem", "wmma", "discard"};
   std::vector<PtxInstruction> instructions;
   PtxTokens tokens(body);
   for (std::string_view token = tokens.next(); !token.empty(); token = tokens.next()) {

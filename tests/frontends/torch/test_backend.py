@@ -173,6 +173,14 @@ def test_one_graph_serves_all_sizes(device):
     assert len(report.decisions) == 3, "one forward and one backward graph were compiled"
 
 
+def test_the_gradient_of_gelu_and_of_the_bias_before_it_are_an_epilogue(device):
+    def function(x, up, bias, down):
+        return functional.gelu(functional.linear(x, up, bias)) @ down.T
+
+    inputs = random(device, (4096, 16), (2048, 16), (2048,), (16, 2048), requires_grad=True)
+    assert any("erf(" in each and "sum(" in each for each in fused(decisions(function, device, inputs), backward=True))
+
+
 def test_autocast(device):
     def function(x, w, bias, r):
         with torch.autocast(device, torch.bfloat16, enabled=x.dtype is torch.float32):

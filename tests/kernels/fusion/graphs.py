@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 LAYER = "silu(x @ w.T + bias) * r"
 TILES = ["128x256", "128x192", "128x128", "128x64", "64x128", "64x64", "64x32"]
-NEW_TILES = ["128x224", "128x160", "128x96"]  # Packs from earlier releases lack these.
+NEW_TILES = ["128x224", "128x160", "128x96", "64x160", "64x96"]  # Packs from earlier releases lack these.
 CLUSTERS = ["1x1", "2x1", "1x2"]
 ELEMENTS = ["f32", "f16", "bf16", "bf16", "e4m3", "e5m2"]
 UNARY = ["-{}", "abs({})", "exp(minimum({}, 2))", "tanh({})", "sigmoid({})", "relu({})", "silu({})", "gelu({})"]

@@ -2,6 +2,7 @@
 #include "kernels/fusion/scheduler.hpp"
 
 #include <deque>
+#include <map>
 #include <set>
 
 #include <fmt/format.h>
@@ -139,6 +140,35 @@ TEST(Scheduler, TheHeuristicFillsTheGpu) {
   EXPECT_EQ(layer_of(1, 4096, 4096, "64,64,").plan().schedule, layer_of(4096, 4096, 4096).plan().schedule);
 }
 
+TEST(Scheduler, AHeavyEpilogueGetsATileThatLeavesItRegisters) {
+  const Case gradient("x @ w.T * (0.5 * (1 + erf(r * 0.7)) + r * exp(r * r * -0.5) * 0.4)",
+                      {"bf16[16384,768]", "bf16[3072,768]", "bf16[16384,3072]"});
+  EXPECT_THAT(gradient.plan().schedule, HasSubstr("tile=128x128"));
+}
+
+TEST(Scheduler, TheCostsByWhichReleasedKernelsWereLaidOutStay) {
+  const std::map<std::string, int> costs{{"h", 0},
+                                         {"h + b", 2},
+                                         {"h - 1", 1},
+                                         {"h * 2", 1},
+                                         {"h / 3", 5},
+                                         {"-h", 1},
+                                         {"abs(h)", 1},
+                                         {"exp(h)", 4},
+                                         {"tanh(h)", 13},
+                                         {"sigmoid(h)", 4},
+                                         {"relu(h)", 1},
+                                         {"silu(h)", 5},
+                                         {"gelu(h)", 22},
+                                         {"gelu_tanh(h)", 8},
+                                         {"clamp(h, 0, 1)", 2},
+                                         {"cast(h, f16) + 1", 3},
+                                         {"to_nvfp4(h)", 14},
+                                         {"to_blocked_nvfp4(h)", 14}};
+  for (const auto& [epilogue, cost] : costs)
+    EXPECT_EQ(std::get<LoweredGraph>(lower(Graph::parse("h = x @ w; " + epilogue))).cost, cost) << epilogue;
+}
+
 TEST(Scheduler, AScheduleCanBeChosenInPart) {
   const Case usual = layer_of(4096, 4096, 4096);
   EXPECT_EQ(usual.plan({.schedule = "tile=64x64, cluster=1x2,stages=3,group=2"}).schedule,
@@ -210,7 +240,7 @@ TEST(Scheduler, AllSizesMapToOneSmallSetOfKernels) {
     for (const Scheduler::KernelSet& set : scheduler.all_kernels(example.problem(), {{90, ""}, 132})) {
       for (const Schedule& schedule : set.schedules) specs.insert(spec_of(set.problem, {set.generator, schedule}));
     }
-    EXPECT_LE(specs.size(), 30);
+    EXPECT_LE(specs.size(), 40);
     for (int code = 0; code < 3 * 6 * 6 * 6; ++code) {
       constexpr std::array sizes{1, 8, 33, 256, 3072, 16384};
       Case given = make(std::array{1, 2, 500}.at(code % 3), sizes.at(code / 3 % 6), sizes.at(code / 18 % 6),

@@ -151,12 +151,21 @@ def test_nan_and_infinity_go_through_as_in_pytorch(force, hopper):
         "tanh(h)": r.tanh(),
         "sigmoid(h)": r.sigmoid(),
         "silu(h)": functional.silu(r),
+        "gelu(h)": 0.5 * r * (1 + (r * 0.5**0.5).erf()),
+        "1 + erf(h)": 1 + r.erf(),
         "1 / h": 1 / r,
         "cast(h, e4m3)": r.clamp(-448, 448).to(torch.float8_e4m3fn).float(),
     }
     fusion = preheat.fuse("h = x @ x + r; " + ", ".join(f"cast({text}, f32)" for text in expected), force=force)
     for found, wanted in zip(fusion(x, r), expected.values(), strict=True):
         torch.testing.assert_close(found, wanted, equal_nan=True)
+
+
+def test_one_plus_erf_is_as_accurate_as_its_comment_says():
+    r = torch.linspace(-8, 8, 1 << 20, device="cuda").view(1024, 1024)
+    x = torch.zeros(1024, 1024, dtype=torch.float16, device="cuda")
+    found = preheat.fuse("cast(1 + erf(x @ x + r), f32)")(x, r)
+    assert (found - torch.special.erfc(-r.double())).abs().max() < 3e-7
 
 
 def test_an_nvfp4_output_feeds_the_next_matmul():

@@ -84,8 +84,9 @@ class Gemm {
   // The producer group keeps few registers, and the fewest where the consumers are short of them. The consumer groups
   // share the rest. A thread starts with 168, or with 128 in a block that has one consumer group, so that two of those
   // fit on an SM.
+  static constexpr bool is_short_of_registers = Config::promote || (Config::ping_pong && Config::tile_n == 192);
   static constexpr int producer_registers =
-      Config::grouped || Config::block_scaled || !(Config::ping_pong || Config::promote) ? 40 : 24;
+      is_short_of_registers && !Config::grouped && !Config::block_scaled ? 24 : 40;
   static constexpr int consumer_registers =
       Config::consumer_groups == 1 ? 2 * 128 - producer_registers : (3 * 168 - producer_registers) / 2;
 

@@ -57,9 +57,26 @@ __device__ __forceinline__ float sigmoid(float x) {
   return x;
 }
 
+/// Computes 1 + erf(x) to within 3e-7, in half the instructions of `erff`. That function needs a second polynomial to
+/// keep its relative error small near 0, which adding 1 would only round away. Here erfc(t) is 2 to the power of one
+/// polynomial, a minimax fit on [0, 4.2] that falls without bound beyond.
+__device__ __forceinline__ float one_plus_erf(float x) {
+  const float t = fabsf(x);
+  float power = fmaf(t, -3.65852866e-05f, 3.81452555e-04f);
+  power = fmaf(t, power, -1.30651437e-03f);
+  power = fmaf(t, power, -1.03546819e-03f);
+  power = fmaf(t, power, 2.84500793e-02f);
+  power = fmaf(t, power, -0.14855738f);
+  power = fmaf(t, power, -0.918403149f);
+  power = fmaf(t, power, -1.6279093f);
+  float erfc = t * power;
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(erfc));
+  return x < 0 ? erfc : 2 - erfc;
+}
+
 __device__ __forceinline__ float relu(float x) { return maximum(x, 0); }
 __device__ __forceinline__ float silu(float x) { return x * sigmoid(x); }
-__device__ __forceinline__ float gelu(float x) { return 0.5f * x * (1 + erff(x * 0.7071067811865476f)); }
+__device__ __forceinline__ float gelu(float x) { return 0.5f * x * one_plus_erf(x * 0.7071067811865476f); }
 /// Computes the usual x (1 + tanh(y)) / 2 as x sigmoid(2 y), which is equal and cheaper.
 __device__ __forceinline__ float gelu_tanh(float x) {
   return x * sigmoid(x * (1.5957691216057308f + 0.07135481627260025f * x * x));

@@ -174,7 +174,8 @@ const HeaderFacts& HeaderReader::facts_of(const std::string& path, const fs::pat
     if (is_new) {
       const std::string hash = digest(text);
       facts.headers.files.push_back({path, hash, file_stamp(status), checksum(fs::canonical(located).native()),
-                                     checksum(fmt::format("{} {}", status.st_dev, status.st_ino)), gcc_identity_of(hash, status)});
+                                     checksum(fmt::format("{} {}", status.st_dev, status.st_ino)),
+                                     gcc_identity_of(hash, status)});
       facts.scan(text);
     }
   } catch (const std::exception& error) {

@@ -1,7 +1,7 @@
 """Estimates what fusing a region would gain over cuBLAS and Inductor's own kernels.
 
 The matmul itself is taken to be as fast as cuBLAS's. Costs are in the bytes that a memory-bound kernel would move in
-the same time. The constants are fitted to the kernels of Llama's and BERT's layers on an H100.
+the same time. The constants are fitted to the kernels of Llama's and BERT's layers on Hopper GPUs.
 """
 
 from __future__ import annotations
@@ -20,10 +20,11 @@ LAUNCH = 5e6  # One more kernel takes about 2 us, even in a CUDA graph.
 STORE = 0.4
 # The buffers for more whole tensors than this take shared memory from the main loop, which doubles their cost.
 CHEAP_LOADS = 2
-# These two are for each element. The tensor cores are idle meanwhile, whereas Inductor's kernel waits for memory.
-INSTRUCTION = 0.1
-REDUCTION = 2.5
-_INSTRUCTIONS = {"pow": 70, "erf": 22, "log": 20, "tanh": 13, "/": 5, "silu": 5, "exp": 4, "sigmoid": 4}
+# These two are for each element. The next tile's matmul hides only part of the arithmetic, whereas Inductor's kernel
+# does all of it while it waits for memory.
+INSTRUCTION = 0.05
+REDUCTION = 1.7
+_INSTRUCTIONS = {"pow": 70, "log": 20, "tanh": 13, "erf": 12, "/": 5, "silu": 5, "exp": 4, "sigmoid": 4}
 # With so few rows and so deep a product, cuBLAS splits K and adds the parts up in a second kernel. A fusion needs none.
 FEW_ROWS, DEEP = 64, 2048
 
