@@ -72,7 +72,7 @@ def under(preheat, tool, *command, wrapper=()):
             stderr=output,
         )
         try:
-            process.wait(60)
+            process.wait(240)  # On a busy machine, nsys takes a minute over a program that imports CuPy.
         except subprocess.TimeoutExpired:
             for pid in [*descendants(process.pid), process.pid]:
                 os.kill(pid, signal.SIGKILL)

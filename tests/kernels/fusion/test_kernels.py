@@ -156,8 +156,8 @@ def test_nan_and_infinity_go_through_as_in_pytorch(force, hopper):
         "1 / h": 1 / r,
         "cast(h, e4m3)": r.clamp(-448, 448).to(torch.float8_e4m3fn).float(),
     }
-    fusion = preheat.fuse("h = x @ x + r; " + ", ".join(f"cast({text}, f32)" for text in expected), force=force)
-    for found, wanted in zip(fusion(x, r), expected.values(), strict=True):
+    for text, wanted in expected.items():
+        found = preheat.fuse(f"h = x @ x + r; cast({text}, f32)", force=force)(x, r)
         torch.testing.assert_close(found, wanted, equal_nan=True)
 
 
