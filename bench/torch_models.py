@@ -88,11 +88,11 @@ def compare(title: str, layer: Layer, training: bool, repeats: int) -> None:
         torch.manual_seed(0)  # Each side then drops out the same values.
         results.append(work().float())
     require(all((results[0] - theirs).norm() < 0.03 * theirs.norm() for theirs in results[1:]), True)
-    for work, wrap in (title, lambda side: side), ("the same from a CUDA graph", captured):
+    for label, wrap in (title, lambda side: side), ("the same from a CUDA graph", captured):
         own, *times = on_the_gpu([*map(wrap, sides)], 2 * repeats)
         best, peer = min(zip(times, PEERS, strict=True))
         figures = f"{figure(own)} us | {figure(best)} us | {best / own:.2f}x its speed"
-        print(f"| {work} | `torch.compile`, {peer} | {figures} |", flush=True)
+        print(f"| {label} | `torch.compile`, {peer} | {figures} |", flush=True)
 
 
 def first_call(side: str) -> float:
