@@ -70,16 +70,20 @@ DLSYM_WRAPPER = r"""
 
 void* dlsym(void* handle, const char* name) {
   if (strcmp(name, "run") == 0) fputs("the wrapper saw run\n", stderr);
-  return ((__typeof__(&dlsym))dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34"))(handle, name);
+  __typeof__(&dlsym) of_libc = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+  return ((__typeof__(&dlsym))of_libc(RTLD_NEXT, "dlsym"))(handle, name);
 }
 """
 
 
-def test_accelerate_works_behind_a_tool_that_wraps_dlsym(preheat):
+@pytest.mark.parametrize("preloaded", [[], [SHIMS.parent / "libpreheat-hook.so"]], ids=["alone", "hook"])
+def test_accelerate_works_behind_a_tool_that_wraps_dlsym(preheat, preloaded):
     plugin = build(preheat, "13.0", "-DDIRECT", "-shared", "-fPIC", output="plugin.so")
     plainly(preheat, "cc", "-shared", "-fPIC", preheat.write("wrapper.c", DLSYM_WRAPPER), "-o", "wrapper.so")
-    preheat.env["LD_PRELOAD"] = str(preheat.folder / "wrapper.so")
-    done = plainly(preheat, *load_and_run(plugin, "import preheat; preheat.accelerate(summary=True)"))
+    preheat.env["LD_PRELOAD"] = ":".join(map(str, [preheat.folder / "wrapper.so", *preloaded]))
+    done = plainly(
+        preheat, *load_and_run(plugin, "import preheat; preheat.accelerate(); preheat.accelerate(summary=True)")
+    )
     assert done.stdout == "13.0 0 right\n"
     assert done.stderr.startswith("the wrapper saw run\npreheat: 1 call to compile")
 

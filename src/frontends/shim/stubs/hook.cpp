@@ -157,10 +157,11 @@ extern "C" [[gnu::visibility("default")]] void* dlsym(void* handle, const char* 
 
 extern "C" [[gnu::visibility("default")]] void preheat_hook_install() noexcept {
   using namespace preheat::shim;
-  void* in_use = libc_dlsym()(RTLD_DEFAULT, "dlsym");
-  if (Dl_info info{}; ::dladdr(in_use, &info) != 0 && std::strstr(info.dli_fname, hook_file) != nullptr) return;
+  // A hook that was preloaded is in the chain of wrappers already, and would close a circle by joining it again. The
+  // program's own handle finds only preloaded libraries, whereas RTLD_DEFAULT would find this one in any case.
+  if (libc_dlsym()(::dlopen(nullptr, RTLD_LAZY), "preheat_hook_install") != nullptr) return;
   // This is libc's, unless a tool such as Nsight Systems has put its own in front, which must still see every call.
-  next = reinterpret_cast<Dlsym>(in_use);
+  if (!installed_late) next = reinterpret_cast<Dlsym>(libc_dlsym()(RTLD_DEFAULT, "dlsym"));
   installed_late = true;
   loads_seen = 0;
   check_new_objects();
