@@ -18,7 +18,8 @@ std::span<const preheat::DeviceHeader> preheat::device_headers() {
 ")
 
 file(READ "${ROOT}/src/compile/worker/protocol.hpp" protocol)
-string(SHA256 digest "${table}${protocol}")
+file(READ "${ROOT}/src/compile/worker/protocol_fields.hpp" fields)
+string(SHA256 digest "${table}${protocol}${fields}")
 string(SUBSTRING "${digest}" 0 12 digest)
 file(WRITE "${OUTPUT_DIR}/worker_version.cpp"
 "#include \"compile/worker/protocol.hpp\"

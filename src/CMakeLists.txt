@@ -3,7 +3,8 @@ add_custom_command(
   OUTPUT device_headers.cpp worker_version.cpp
   COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DVERSION=${PROJECT_VERSION}"
           "-DOUTPUT_DIR=${CMAKE_CURRENT_BINARY_DIR}" -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
-  DEPENDS ${device_headers} compile/worker/protocol.hpp "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
+  DEPENDS ${device_headers} compile/worker/protocol.hpp compile/worker/protocol_fields.hpp
+          "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
   COMMENT "Embedding the device headers"
   VERBATIM)
 
