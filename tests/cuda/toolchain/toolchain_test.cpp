@@ -38,7 +38,11 @@ TEST_F(Layouts, Toolkit) {
 }
 
 TEST_F(Layouts, Conda) {
-  const fs::path target = fs::exists("/usr/lib/aarch64-linux-gnu") ? "targets/sbsa-linux" : "targets/x86_64-linux";
+#ifdef __aarch64__
+  const fs::path target = "targets/sbsa-linux";
+#else
+  const fs::path target = "targets/x86_64-linux";
+#endif
   complete("env", target / "lib", target / "include");
   write("env/conda-meta/history", "");
   write("env/include/cutlass/cutlass.h", "");
