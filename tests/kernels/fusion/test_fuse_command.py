@@ -101,9 +101,9 @@ def test_one_pack_serves_all_sizes_with_no_compiler(preheat, golden):
     """The golden pack must never be made again: it stands for those that users have."""
     pack = DATA / "golden" / "fusion.pack" if golden else "k.pack"
     if not golden:
-        assert fuse(preheat, "--pack", pack)["kernel_count"] == 18
+        assert fuse(preheat, "--pack", pack)["kernel_count"] == 24
     preheat.env |= {"PREHEAT_PACK": str(pack), "PREHEAT_PACK_MODE": "required", "PREHEAT_CUDA_ROOT": "/nowhere"}
-    assert fuse(preheat, "--all")["kernel_count"] == (16 if golden else 18)
+    assert fuse(preheat, "--all")["kernel_count"] == (16 if golden else 24)
     for m, n, k in [(1, 4096, 4096), (77, 512, 64), (16384, 3072, 768), (5, 7, 9)]:
         inputs = [
             f"--input={name}=bf16{shape}"
