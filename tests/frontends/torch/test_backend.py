@@ -181,6 +181,10 @@ def test_the_gradient_of_gelu_and_of_the_bias_before_it_are_an_epilogue(device):
     assert any("erf(" in each and "sum(" in each for each in fused(decisions(function, device, inputs), backward=True))
 
 
+def test_an_epilogue_that_would_take_longer_than_its_own_kernel_is_left_to_inductor(cpu):
+    assert not fused(decisions(lambda x, w: (x @ w.T).abs() ** 0.3, cpu, random(cpu, (4096, 16), (2048, 16))))
+
+
 def test_autocast(device):
     def function(x, w, bias, r):
         with torch.autocast(device, torch.bfloat16, enabled=x.dtype is torch.float32):

@@ -24,6 +24,7 @@ CHEAP_LOADS = 2
 # does all of it while it waits for memory.
 INSTRUCTION = 0.05
 REDUCTION = 1.7
+CHEAP_INSTRUCTIONS = 25  # No part of those beyond is hidden, so they cost twice as much.
 _INSTRUCTIONS = {"pow": 70, "log": 20, "tanh": 13, "erf": 12, "/": 5, "silu": 5, "exp": 4, "sigmoid": 4}
 # With so few rows and so deep a product, cuBLAS splits K and adds the parts up in a second kernel. A fusion needs none.
 FEW_ROWS, DEEP = 64, 2048
@@ -70,6 +71,7 @@ def _cost_of_arithmetic(region: Region) -> float:
     # cuBLAS adds a bias as fast as a fusion does.
     free = sum(fx.operator_of(matmul) is fx.aten.addmm for matmul in region.matmuls)
     instructions = sum(_INSTRUCTIONS.get(each, 1) for each in operations) - free
+    instructions += max(instructions - CHEAP_INSTRUCTIONS, 0)
     reductions = sum(member.is_reduction for member in region.members.values())
     elements = math.prod(fx.example_size(size) or 0 for size in region.shape)
     # A second kernel finishes the reductions.
