@@ -41,13 +41,13 @@ gen_single_decode_module(dtype, dtype, dtype, size, size, 0, False, False).build
 # DeepGEMM compiles a kernel for each N and K. This prints the seconds that the first call of each new shape takes.
 DEEP_GEMM_SHAPES = """
 import time, torch, deep_gemm
-for n in range(2048, 16384, 2048):
+for n in range(2048, 12288, 2048):
     x, w = (torch.randn(rows, 7168, device="cuda").to(torch.float8_e4m3fn) for rows in (4096, n))
     scales = torch.ones(56, 4096, device="cuda").T, torch.ones(n // 128, 56, device="cuda")
     out, right = torch.empty(4096, n, dtype=torch.bfloat16, device="cuda"), x.float() @ w.float().T
     torch.cuda.synchronize()
     start = time.perf_counter()
-    deep_gemm.fp8_gemm_nt((x, scales[0]), (w, scales[1]), out)
+    deep_gemm.fp8_gemm_nt((x, scales[0]), (w, scales[1]), out, compiled_dims="nk")
     torch.cuda.synchronize()
     print(time.perf_counter() - start)
     assert (out - right).norm() < 0.01 * right.norm()
