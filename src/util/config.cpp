@@ -34,6 +34,12 @@ fs::path resolve_path_setting(const std::optional<fs::path>& given, const char* 
   return path.empty() ? path : fs::absolute(path, ignored);
 }
 
+/// A value that is the name of a file is one pack, even if it holds a colon.
+std::vector<fs::path> packs_in_environment() {
+  const std::string named = environment_variable("PREHEAT_PACK");
+  return is_file(named) ? std::vector<fs::path>{named} : split_paths(named, ':');
+}
+
 fs::path default_cache_dir() {
   if (const fs::path base = environment_variable("XDG_CACHE_HOME"); base.is_absolute()) return base / "preheat";
   if (const fs::path home = environment_variable("HOME"); home.is_absolute()) return home / ".cache/preheat";
@@ -56,6 +62,27 @@ void print_warning(std::string_view message) {
 }
 
 }  // namespace
+
+std::map<std::string, std::string> absolute_path_settings() {
+  std::map<std::string, std::string> variables;
+  const auto resolve = [&](const char* variable, std::vector<fs::path> paths, bool is_input) {
+    std::string text;
+    for (fs::path& path : paths) {
+      std::error_code ignored;
+      if (!is_input || fs::exists(path, ignored)) path = resolve_path_setting(path, variable);
+      if (paths.size() > 1 && contains(path.native(), ":")) return;  // The list could not hold it.
+      text += (text.empty() ? "" : ":") + path.native();
+    }
+    if (text != environment_variable(variable)) variables[variable] = text;
+  };
+  for (const char* output : {"PREHEAT_CACHE_DIR", "PREHEAT_TRACE"})
+    resolve(output, {environment_variable(output)}, false);
+  for (const char* input : {"PREHEAT_CUDA_ROOT", "PREHEAT_CUTLASS_ROOT", "PREHEAT_WORKER", "PREHEAT_NVCC",
+                            "PREHEAT_NVDISASM", "PREHEAT_REMOTE_CA"})
+    resolve(input, {environment_variable(input)}, true);
+  resolve("PREHEAT_PACK", packs_in_environment(), true);
+  return variables;
+}
 
 Seconds parse_seconds(std::string_view text, std::string_view what) {
   return Seconds(parse_number<double>(text, what));
@@ -148,12 +175,8 @@ Config::Config(const Settings& given)
 
 void Config::resolve_store_settings(const Settings& given) {
   cache = resolve_setting(given.cache, "PREHEAT_CACHE", parse_switch).value_or(true);
-  const std::string named = environment_variable("PREHEAT_PACK");
-  // A value that is the name of a file is one pack, even if it holds a colon.
-  for (const fs::path& path :
-       given.packs.value_or(is_file(named) ? std::vector<fs::path>{named} : split_paths(named, ':'))) {
+  for (const fs::path& path : given.packs.value_or(packs_in_environment()))
     packs.push_back(resolve_path_setting(path, "PREHEAT_PACK"));
-  }
   pack_mode = resolve_setting(given.pack_mode, "PREHEAT_PACK_MODE", parse_pack_mode).value_or(PackMode::automatic);
   spools = split_paths(environment_variable(spools_variable), '\n');
 

@@ -1,6 +1,7 @@
 // The library's settings once they are resolved, and the limits on its input. docs/settings.md describes both.
 #pragma once
 
+#include <map>
 #include <string_view>
 
 #include <preheat/settings.hpp>
@@ -99,6 +100,11 @@ Host& host();
 /// Through this environment variable, `pack capture` tells the processes of its command where to leave their results.
 /// It holds one directory on each line.
 constexpr const char* spools_variable = "PREHEAT_CAPTURE_SPOOLS";
+
+/// Returns the variables whose paths are relative, with those made absolute, for a command that may change its
+/// directory. The path of an input stays as it is if there is no such file here, since the command may go to where
+/// there is one.
+std::map<std::string, std::string> absolute_path_settings();
 
 // The next six functions throw if the value is invalid, and their errors call the setting `what`.
 

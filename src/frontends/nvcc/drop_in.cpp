@@ -58,9 +58,17 @@ void stop_preloading_hook() {
   fail(ErrorKind::toolchain, "cannot start {}: {}", nvcc.native(), describe_errno(errno));
 }
 
-/// A script in place of nvcc may add flags or set variables, as conda's does. So it is run as under `preheat exec`, and
-/// the nvcc that it starts comes back to the drop-in with the command as the script has made it.
-[[noreturn]] void become_script(const fs::path& script, const std::vector<std::string>& arguments) {
+/// Returns whether a program is a script, or another program than nvcc. NVIDIA's own has its profile beside it.
+bool is_wrapper(const fs::path& program) {
+  std::error_code ignored;
+  return is_file(program) &&
+         (!is_elf_file(program) ||
+          (program.filename() != "nvcc" && !is_file(fs::canonical(program, ignored).replace_filename("nvcc.profile"))));
+}
+
+/// A wrapper may add flags or set variables, as conda's script does. So it is run as under `preheat exec`, and any nvcc
+/// that it starts comes back to the drop-in with the command as the wrapper has made it.
+[[noreturn]] void become_wrapper(const fs::path& script, const std::vector<std::string>& arguments) {
   std::map<std::string, std::string> variables = shim::Interception().variables();
   variables.erase(shim::journals_variable);
   variables[started_scripts_variable] = script.native() + ':' + environment_variable(started_scripts_variable);
@@ -83,6 +91,9 @@ std::optional<int> serve_nvcc_command(const NvccCommandLine& command, const Comp
   } catch (const std::exception& error) {
     die_if_interrupted();
     reason = error.what();
+    // Even a required pack that cannot be read does not stop nvcc, but the user must hear of it.
+    if (const auto* ours = dynamic_cast<const Error*>(&error); ours != nullptr && ours->kind() == ErrorKind::pack)
+      host().on_warning(reason + "; going on without it");
     return std::nullopt;
   }
 }
@@ -100,7 +111,7 @@ int run_as_nvcc(fs::path nvcc, const std::vector<std::string>& arguments) {
     const ServerSettings settings_are_checked(config);
     if (nvcc.empty() || is_drop_in(nvcc)) nvcc = find_real_nvcc(config);
     nvcc = past_wrapper_scripts(nvcc);
-    if (is_file(nvcc) && !is_elf_file(nvcc)) become_script(nvcc, arguments);
+    if (is_wrapper(nvcc)) become_wrapper(nvcc, arguments);
     std::error_code ignored;
     const NvccCommandLine command(nvcc, arguments, environment(), fs::current_path(ignored));
     reason = command.directory.empty() ? "it has no working directory" : command.plain_reason;

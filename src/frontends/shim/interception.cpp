@@ -10,6 +10,7 @@
 #include "compile/nvcc/steps/process.hpp"
 #include "frontends/shim/journal.hpp"
 #include "frontends/shim/service.hpp"
+#include "util/config.hpp"
 #include "util/environment.hpp"
 #include "util/fail.hpp"
 #include "util/hash.hpp"
@@ -88,7 +89,7 @@ Interception::~Interception() {
 }
 
 std::map<std::string, std::string> Interception::variables() const {
-  std::map<std::string, std::string> variables;
+  std::map<std::string, std::string> variables = absolute_path_settings();
   const auto prepend = [&](const char* name, const std::string& item, char separator) {
     const std::string others = environment_variable(name);
     if (!contains(others, item)) variables[name] = others.empty() ? item : item + separator + others;

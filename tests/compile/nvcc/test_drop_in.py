@@ -48,6 +48,11 @@ def test_what_is_not_understood_goes_to_nvcc(nvcc, command):
     assert nvcc.same(*command.split(), status=command.startswith("-c")) == "nvcc"
 
 
+@pytest.mark.parametrize("names", ["-o a.ptx -o b.ptx", "-MD -MT a -MT b", "-MD -o .hidden"])
+def test_names_that_nvcc_has_its_own_way_with_go_to_nvcc(nvcc, names):
+    assert nvcc.same("-ptx", "k.cu", *names.split()) == "nvcc"
+
+
 # Each is spelled as that tool spells its commands.
 TOOLS = {
     "CMake": "-forward-unknown-to-host-compiler -O3 --generate-code=arch=compute_90,code=[compute_90,sm_90] -Wall "
@@ -98,6 +103,14 @@ def test_a_script_in_place_of_nvcc_is_obeyed_and_served(nvcc, kind):
     assert nvcc.same("--version") == "nvcc"
 
 
+@pytest.mark.parametrize("kind", ["script", "program"])
+def test_the_launcher_takes_a_wrapper_of_any_name(nvcc, kind):
+    script = put_on_path(nvcc, "nvcc_wrapper", f'exec {nvcc.nvcc} -w "$@"')
+    wrapper = [script] if kind == "script" else [shutil.which("nice"), nvcc.nvcc]
+    assert nvcc.outcome([nvcc.preheat.program, *wrapper], ["-ptx", "k.cu"], ".") == nvcc.plain("-ptx", "k.cu")
+    assert nvcc.way() == "off"
+
+
 @pytest.mark.skipif(shutil.which("ccache") is None, reason="ccache is not installed")
 def test_a_host_compiler_that_is_a_link_to_ccache_goes_to_nvcc_unless_the_real_one_is_named(nvcc):
     real = shutil.which("g++")
@@ -120,6 +133,7 @@ def test_another_host_compiler_goes_to_nvcc(nvcc):
 
 
 UNCACHED = ["-c k.cu second.cu", "-c k.cu --keep", "-c k.cu -odir .", "-c k.cu -Xcompiler=-march=native"]
+UNCACHED += ["-c k.cu -Xcudafe --error_output=errors"]
 
 
 @pytest.mark.parametrize("command", sampled(UNCACHED, *UNCACHED[:2]))
@@ -163,6 +177,7 @@ CHECKOUTS = [
     ("1", "-c", "disk"),
     ("sizeof(__FILE__)", "-ptx", "off"),
     ("__builtin_FILE()[*p]", "-cubin", "off"),
+    ("1; constexpr int length = __builtin_strlen(__builtin_FILE()); *p = length", "-ptx", "off"),
     ("1", "-cubin -lineinfo", "off"),
     ("1; int warns", "-ptx", "off"),
 ]
@@ -198,6 +213,20 @@ def test_line_tables_follow_the_times_of_files(nvcc):
     assert nvcc.same("-cubin", "-lineinfo", "k.cu") == "off"
 
 
+def test_line_tables_follow_a_file_that_only_a_line_directive_names(nvcc):
+    nvcc.write("k.cu", '#line 1 "template.in"\n__global__ void k(int* p) { *p = 1; }\n')
+    for text in "first\n", "second\n":
+        nvcc.write("template.in", text)
+        nvcc.same("-ptx", "-lineinfo", "-src-in-ptx", "k.cu")
+
+
+def test_debug_information_names_the_directory_as_the_shell_does(nvcc):
+    (link := nvcc.preheat.folder / "link").symlink_to(nvcc.folder)
+    for folder in nvcc.folder, link:
+        nvcc.env["PWD"] = str(folder)
+        assert nvcc.same("-c", "-g", "k.cu") == "off"
+
+
 def test_objects_with_no_external_definition_stay_apart(nvcc):
     nvcc.write("k.cu", "namespace { int f() { return 1; } int x = f(); }\n")
     objects = [nvcc.preheat.write(name, nvcc.ours("-dc", "k.cu", "-o", name).files[name]) for name in ["a.o", "b.o"]]
@@ -228,6 +257,21 @@ def test_many_askers_under_exec_share_one_compile(nvcc):
     assert {(nvcc.folder / f"{n}.cubin").read_bytes() for n in range(4)} == {
         nvcc.plain("-cubin", "k.cu").files["k.cubin"]
     }
+
+
+def test_relative_settings_hold_wherever_the_command_goes(nvcc):
+    script = f"cd late; cp ../k.cu .; {nvcc.nvcc} -ptx k.cu $FLAGS"
+    nvcc.env |= {"FLAGS": " ".join(nvcc.flags), "PREHEAT_CACHE_DIR": "relative"}
+    assert nvcc.preheat.start("pack", "capture", "-o", "k.pack", "--", "sh", "-ec", script, cwd=nvcc.folder).wait() == 0
+    assert [*nvcc.folder.rglob("relative")] == [nvcc.folder / "relative"]
+    nvcc.env |= {"PREHEAT_PACK": "k.pack", "PREHEAT_CACHE": "off"}
+    assert served(nvcc, script)["origins"] == {"pack": 1}
+
+
+def test_a_required_pack_that_is_missing_is_warned_of(nvcc):
+    nvcc.env |= {"PREHEAT_PACK": "missing.pack", "PREHEAT_PACK_MODE": "required"}
+    outcome = nvcc.ours("-ptx", "k.cu")
+    assert (outcome.status, [*outcome.files]) == (0, ["k.ptx"]) and b"missing.pack" in outcome.err
 
 
 def test_accelerate_serves_the_nvcc_that_a_program_starts(nvcc):

@@ -126,6 +126,38 @@ def test_every_tool_has_a_snapshot_and_follows_its_headers(project):
     assert project.snapshots()["preprocessor"] == "none"
 
 
+DEFAULTS_TO_9 = "#ifndef {0}\n#define {0} 9\n#endif\n__global__ void k(int* p) {{ *p = {0}; }}"
+# Each is a header, what follows its #include in the preamble, an edit that depends on the preprocessor's state, and
+# nvcc's exit status.
+STATES = {
+    "a raw string": ('const char* text = R"(\n#define BLOCK 128\n)";', "", DEFAULTS_TO_9.format("BLOCK"), 0),
+    "a raw string's #undef": ('#define N 1\nconst char* text = R"(\n#undef N\n)";', "", DEFAULTS_TO_9.format("N"), 0),
+    "Greek names": ("#define π 3\n#define τ 6", "", DEFAULTS_TO_9.format("π"), 0),
+    "poison in the source": ("", "#pragma GCC poison bad\n#include <f0.h>\n", "int bad;", 1),
+    "poison with spaces": ("#pragma GCC \t poison bad", "", "int bad;", 1),
+    "poison on two lines": ("#pragma GCC \\\n  poison bad", "", "int bad;", 1),
+    "spaces around ##": ("#define JOIN(a, b) a##b", "", "#define JOIN(a, b) a ##b", 0),
+}
+
+
+@pytest.mark.parametrize("case", sampled(STATES, "a raw string", "Greek names", "poison in the source"))
+def test_the_preprocessors_snapshot_has_the_state_that_the_headers_leave(nvcc, case):
+    header, more, edit, status = STATES[case]
+    nvcc.write("state.h", f"{header}\n")
+    for body in "int one;", "int two;":
+        nvcc.write("k.cu", f'#include "state.h"\n{more}{body}\n')
+        assert nvcc.ours("-ptx", "k.cu").status == 0
+    nvcc.write("k.cu", f'#include "state.h"\n{more}{edit}\n')
+    nvcc.same("-ptx", "k.cu", status=status)
+
+
+def test_code_between_the_headers_is_told_the_real_name_of_its_file(nvcc):
+    nvcc.write("length.h", "constexpr int length(const char* s = __builtin_FILE()) { return __builtin_strlen(s); }\n")
+    kernel = "__global__ void k(int* p) { *p = n; }"
+    nvcc.write("k.cu", f'#include "length.h"\nconstexpr int n = length();\n#include <filler.h>\n{kernel}\n')
+    nvcc.same("-ptx", "k.cu")
+
+
 @pytest.mark.parametrize("phase", sampled(["-c", "-cubin"], "-c"))
 def test_errors_are_nvccs(project, phase):
     unit(project, "k.cu", 1)

@@ -161,6 +161,12 @@ Fields NvccCommandAction::key() const {
   std::set<std::string> variables;
   std::ranges::copy_if(command_.environment, std::inserter(variables, variables.end()), steers_nvcc);
   for (const std::string& variable : variables) fields.add("variable", variable);
+  // GCC's debug information names the directory as $PWD does, which may be by way of a symbolic link.
+  std::error_code ignored;
+  if (const fs::path named = variable_in(command_.environment, "PWD");
+      command_.has_debug_information && named != command_.directory &&
+      fs::equivalent(named, command_.directory, ignored))
+    fields.add("directory", named.native());
   return fields;
 }
 
@@ -251,14 +257,15 @@ Manifest NvccCommandAction::manifest_of(const Pipeline& pipeline, PipelineResult
     checkout_.tie_all(ties);
     ties.insert("output");
   }
-  if (command_.has_debug_information || command_.has_device_lines) checkout_.tie_all(ties);
+  if (command_.has_debug_information || command_.has_device_lines || result.asks_for_file_names)
+    checkout_.tie_all(ties);
   if (command_.has_device_lines) ties.insert("times");
   for (const std::string& literal : result.path_literals) checkout_.tie_roots_in(literal, ties);
   for (const auto& printed : result.printed) checkout_.tie_roots_in(printed.second, ties);
   for (const std::string& entry : command_.environment) {
     if (steers_nvcc(entry)) checkout_.tie_roots_in(entry, ties);
   }
-  // __builtin_FILE leaves no trace in preprocessed text, and a fatbin is compressed.
+  // A path may also come from a flag or a tool. A fatbin is compressed, so cicc's output is searched too.
   checkout_.tie_roots_in(output, ties);
   for (const Step& step : pipeline.plan().steps) {
     if (step.tool() != "cicc") continue;

@@ -29,6 +29,11 @@ constexpr std::array options_for_nvcc_itself{"--verbose",
 /// These pass flags on to NVIDIA's tools, some of which name files.
 constexpr std::array options_for_tools{"--ptxas-options", "--cicc-options", "--cudafe-options", "--fatbin-options"};
 
+/// A flag for one of those tools that holds any of these is taken to have it read or write a file.
+constexpr std::array signs_of_files{"file",  "optf",   "time",  "dump", "keep", "controls",
+                                    "xref",  "output", "list",  "pch",  "dir",  "preinclude",
+                                    "image", "create", "embed", "/",    "@",    "."};
+
 /// Each of these makes nvcc stop at one file for each source, with this extension.
 constexpr std::array<std::pair<const char*, const char*>, 7> nvcc_phases{{{"--compile", ".o"},
                                                                           {"--device-c", ".o"},
@@ -159,7 +164,7 @@ void NvccCommandLine::judge(const Flag& flag) {
   if (flag.has(trait::no_cache) || flag.is("--output-directory") || flag.is("--libdevice-directory"))
     uncacheable_reason = fmt::format("it has {}", flag.spelling());
   if (flag.is("--gpu-architecture") && flag.value == "native") uncacheable_reason = "its target is this machine's GPU";
-  for (const char* sign : {"file", "optf", "time", "dump", "keep", "controls", "/", "@"}) {
+  for (const char* sign : signs_of_files) {
     if (is_any_of(options_for_tools) && contains(flag.value, sign))
       uncacheable_reason = fmt::format("{} may name a file", flag.spelling());
   }
@@ -184,6 +189,11 @@ void NvccCommandLine::find_output() {
     return flag != nullptr ? flag->value : "";
   };
   const auto has = [&](const char* name) { return find_flag(flags, name) != nullptr; };
+  // nvcc warns of a repeated flag, and the key leaves these out.
+  for (const char* name : {"--output-file", "--dependency-output", "--dependency-target-name"}) {
+    if (std::ranges::count_if(flags, [&](const Flag& flag) { return flag.is(name); }) > 1)
+      reject("it repeats {}", name);
+  }
   const auto* const phase = std::ranges::find_if(nvcc_phases, [&](const auto& it) { return has(it.first); });
   if (phase == nvcc_phases.end()) uncacheable_reason = "it links";
   if (sources.size() != 1) uncacheable_reason = "it has several inputs";
@@ -205,6 +215,8 @@ void NvccCommandLine::find_output() {
   if (with_system == without_system || sources.size() != 1 || has("--output-directory"))
     reject("only nvcc knows the target of its dependency file");
   const std::string object = has("--output-file") ? output : stem + ".o";
+  if (!has("--dependency-output") && fs::path(object).filename().native().starts_with('.'))
+    reject("only nvcc knows the name of its dependency file");
   dependency_file = {
       has("--dependency-output") ? value("--dependency-output") : fs::path(object).replace_extension(".d").native(),
       has("--dependency-target-name") ? value("--dependency-target-name") : object, with_system,

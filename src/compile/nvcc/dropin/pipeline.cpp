@@ -341,12 +341,17 @@ void Pipeline::preprocess(std::size_t index) {
   // The front end is running now, so nothing waits for the rest of this.
   if (!facts) facts = header_reader_.read(trace, step.input, command_.directory, scratch_.path);
   const std::string text = read_file(command_.directory / step.output, max_step_file_bytes);
-  std::set<std::string> literals = find_path_literals(find_stretches(text));
+  const std::vector<Stretch> stretches = find_stretches(text);
+  std::set<std::string> literals = find_path_literals(stretches);
+  const bool asks_for_names = asks_for_file_names(stretches);
   {
     const std::scoped_lock lock(mutex_);
     result_.facts.add(*facts);
     result_.facts.scan_for_assembler_inputs(text);  // Macros may have put such a directive together.
     result_.path_literals.merge(literals);
+    result_.asks_for_file_names = result_.asks_for_file_names || asks_for_names;
+    if (command_.has_device_lines && names_unread_file(stretches, step.input))
+      result_.facts.uncacheable_reason = "its line tables describe a file that only a #line names";
   }
   if (!preamble || !preamble->is_wanted() || !result.is_clean()) return;
   // Making this snapshot takes another pass over the headers, which most sources of a build would never repay.

@@ -36,6 +36,7 @@ struct PipelineResult {
   HeaderFacts facts{};
   /// The beginning of each string in the preprocessed texts that starts with a slash, as __FILE__ may give.
   std::set<std::string> path_literals{};
+  bool asks_for_file_names = false;
   bool module_id_varies = false;
   std::vector<std::pair<std::string, SnapshotUse>> uses{};  ///< For each step that can have a snapshot, by its tool.
   std::vector<Timeline::Span> spans{};                      ///< When each step was running.

@@ -64,13 +64,17 @@ class FrontEndText {
     const std::string_view folder = std::string_view(source).substr(0, source.rfind('/') + 1);
     int depth = 0;
     std::size_t include_begin = 0;
+    // Code of the source's own that lies ahead of a stop would be told the placeholder, and might compute with it.
+    const bool must_stop_at_source = placeholder != source && asks_for_file_names(stretches);
+    bool may_stop = true;
     for (const Stretch& stretch : stretches) {
       if (stretch.enters_file() && depth == 0) include_begin = fed_.size();
       if (stretch.leaves_file() && depth == 1 && fed_.size() - include_begin > largest_include_)
         std::tie(largest_include_, largest_include_end_) = std::pair(fed_.size() - include_begin, fed_.size());
       depth += static_cast<int>(stretch.enters_file()) - static_cast<int>(stretch.leaves_file());
       if (!exact && stretch.is_blank() && !fed_.empty()) continue;
-      boundaries.offer(fed_, stretch.offset);
+      if (may_stop) boundaries.offer(fed_, stretch.offset);
+      if (must_stop_at_source && stretch.file == source && !stretch.is_blank()) may_stop = false;
       const bool is_beside_source = !stretch.is_blank() && stretch.file.starts_with(folder) &&
                                     stretch.file.find('/', folder.size()) == nowhere && !fed_.empty();
       if (is_beside_source && own_text_begin_ == 0) own_text_begin_ = fed_.size();

@@ -10,6 +10,7 @@
 #include "util/config.hpp"
 #include "util/fields.hpp"
 #include "util/lexer.hpp"
+#include "util/source_walk.hpp"
 #include "util/strings.hpp"
 
 namespace preheat {
@@ -118,12 +119,24 @@ class MacroDump {
   };
 
   void note(std::string_view rest, std::string_view definition, std::string_view system_flags, bool is_given) {
-    Macro& macro = macros_[leading_identifier(rest)];
+    Macro& macro = macros_[rest.substr(0, rest.find_first_of(" ("))];  // GCC prints "π" as "\U000003c0".
     macro = {definition, system_flags, macro.was_given || is_given, is_given};
   }
 
   std::unordered_map<std::string_view, Macro> macros_;
 };
+
+/// Returns whether `source` defines one of `macros` again with a # or a ## in it. GCC warns if even the spaces around
+/// those differ from the earlier definition's, and -dD does not print them as they were.
+bool redefines_with_operators(std::string_view source, std::string_view macros) {
+  bool found = false;
+  walk_source(source, [&](const DirectiveLine& line) {
+    if (line.keyword != "define" || !contains(line.rest, "#")) return;
+    const std::string start = fmt::format("\n#define {}", leading_identifier(line.rest));
+    found = found || find_in_text(macros, start + '(') != nowhere || find_in_text(macros, start + ' ') != nowhere;
+  });
+  return found;
+}
 
 constexpr std::string_view probe_word = "preheat_probe";
 
@@ -208,6 +221,7 @@ std::optional<HeaderFacts> PreambleSnapshot::use(const StepContext& context) {
 
 std::optional<std::string> PreambleSnapshot::preprocess_rest(const StepContext& context,
                                                              std::string_view macros) const {
+  if (redefines_with_operators(rest_, macros)) return std::nullopt;
   write_file(context.folder / "macros", macros, 0600);
   const std::string macros_path = fmt::format("{}/macros", step_protocol::folder_path);
   const fs::path output = context.folder / "rest.ii";
@@ -221,7 +235,8 @@ std::optional<std::string> PreambleSnapshot::preprocess_rest(const StepContext& 
   return CutText(read_file(output, max_step_file_bytes), step_.input, rest_line_).tail;
 }
 
-void PreambleSnapshot::create(const StepContext& context, const HeaderFacts& facts) {
+void PreambleSnapshot::create(const StepContext& context, HeaderFacts facts) {
+  facts.scan(preamble_);  // A pragma may stand between the source's own #include directives.
   if (!facts.uncacheable_reason.empty()) return;
   const std::optional<std::string> bytes = facts.has_hidden_state ? std::nullopt : encode(context, facts);
   // If a header or the source has changed since the plain run, the two runs may have seen different texts.
@@ -232,6 +247,12 @@ void PreambleSnapshot::create(const StepContext& context, const HeaderFacts& fac
 }
 
 std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, const HeaderFacts& facts) const {
+  const std::string plain = read_file(context.directory / step_.output, max_step_file_bytes);
+  const CutText cut(plain, step_.input, rest_line_);
+  // Without -dD, such a line can only be part of a raw string. In the dump it would pass for a directive.
+  if (find_in_text(cut.head, "\n#define ") != nowhere || find_in_text(cut.head, "\n#undef ") != nowhere)
+    return std::nullopt;
+
   const fs::path output = context.folder / "dump.ii";
   std::vector<std::string> words = preprocessor_command(step_, output, true);
   words.emplace_back("-dD");
@@ -260,8 +281,6 @@ std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, 
   for (const std::string& name : facts.poisoned_names) {
     if (!macros.is_defined(name)) header += fmt::format("#pragma GCC poison {}\n", name);
   }
-  const std::string plain = read_file(context.directory / step_.output, max_step_file_bytes);
-  const CutText cut(plain, step_.input, rest_line_);
   if (preprocess_rest(context, header) != cut.tail) return std::nullopt;
 
   // The source's name is left out of the line markers, and must be nowhere else, as __BASE_FILE__ would put it.

@@ -8,6 +8,7 @@
 // - __COUNTER__ is counted up again, and each macro is marked as a system header's if it was one.
 // - Headers that leave a macro pushed or restored get no snapshot. A macro that would pop one is made to fail, and so
 //   is the use of any name that a header may have poisoned.
+// - Headers with a raw string that holds a #define get no snapshot, since the macros are read from -dD's output.
 // - If the preprocessor prints anything, it is run again plainly.
 //
 // Unlike a front end's, this snapshot is not known by its text, so its headers are checked like those of a cached
@@ -32,7 +33,7 @@ class PreambleSnapshot {
   [[nodiscard]] bool is_wanted() const { return is_wanted_; }
   [[nodiscard]] bool was_seen() const { return was_seen_; }
   /// Makes a snapshot after a plain run that printed nothing, and found `facts`.
-  void create(const StepContext& context, const HeaderFacts& facts);
+  void create(const StepContext& context, HeaderFacts facts);
 
  private:
   /// Returns what the rest of the source gives after `macros`, or nothing if that cannot be trusted.

@@ -94,10 +94,13 @@ void HeaderFacts::scan(std::string_view text) {
     pushed_macros.emplace(leading_identifier(rest.substr(name)));
     has_hidden_state = has_hidden_state || rest[name - 1] != '"';
   }
-  for (std::size_t at = 0; (at = find_in_text(text, "GCC poison", at)) != nowhere; ++at) {
+  for (std::size_t at = 0; (at = find_in_text(text, "poison", at)) != nowhere; ++at) {
+    // The pragma's two words may be parted by any white space, a continued line or a comment.
+    const std::string_view before = text.substr(0, at == 0 ? 0 : text.find_last_not_of(" \t\r\n\\", at - 1) + 1);
+    if (!before.ends_with("GCC") && !before.ends_with("*/")) continue;
     const std::string_view line = trim(line_around(text, at));
     has_hidden_state = has_hidden_state || !line.starts_with('#') || contains(line, "define") || line.ends_with('\\');
-    for_each_identifier(line.substr(line.find("GCC poison") + 10),
+    for_each_identifier(line.substr(line.find("poison") + 6),
                         [&](std::string_view name) { poisoned_names.emplace(name); });
   }
   has_hidden_state = has_hidden_state || find_in_text(text, "\n#assert") != nowhere;

@@ -1,8 +1,10 @@
 #include "compile/nvcc/steps/stretches.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "util/source_walk.hpp"
@@ -43,6 +45,23 @@ bool code_holds_text(std::string_view code, std::string_view text) {
   for (const char c : text)
     numbers.append(numbers.empty() ? "" : ", ") += std::to_string(static_cast<unsigned char>(c));
   return find_in_text(code, text) != nowhere || find_in_text(code, numbers) != nowhere;
+}
+
+bool asks_for_file_names(const std::vector<Stretch>& stretches) {
+  return std::ranges::any_of(stretches, [](const Stretch& stretch) {
+    // The standard libraries only offer it, and ask for no name but that of a header of their own.
+    if (contains(stretch.file, "/c++/") || contains(stretch.file, "/cuda/std/")) return false;
+    return find_in_text(stretch.text, "__builtin_FILE") != nowhere ||
+           find_in_text(stretch.text, "source_location") != nowhere;
+  });
+}
+
+bool names_unread_file(const std::vector<Stretch>& stretches, std::string_view source) {
+  std::set<std::string_view> read{source};
+  return std::ranges::any_of(stretches, [&](const Stretch& stretch) {
+    if (stretch.enters_file()) read.insert(stretch.file);
+    return !stretch.is_blank() && !read.contains(stretch.file);
+  });
 }
 
 std::vector<Stretch> find_stretches(std::string_view preprocessed) {

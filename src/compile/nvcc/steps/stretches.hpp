@@ -25,6 +25,14 @@ struct Stretch {
 /// Returns none unless the text starts with a marker. What looks like a marker inside a raw string is not one.
 std::vector<Stretch> find_stretches(std::string_view preprocessed);
 
+/// Returns whether the text may ask the compiler for a file's name, by `__builtin_FILE` or `std::source_location`.
+/// Unlike `__FILE__`, that leaves no trace in preprocessed text, and what is computed from it may leave none in the
+/// code.
+bool asks_for_file_names(const std::vector<Stretch>& stretches);
+
+/// Returns whether a #line has put some of the text down to a file that is neither `source` nor a header.
+bool names_unread_file(const std::vector<Stretch>& stretches, std::string_view source);
+
 /// Returns the file that a line marker names, as it stands between the quotes, or nothing if it has only a line number.
 std::string_view file_of_marker(std::string_view line);
 

@@ -1,11 +1,23 @@
 // The `preheat` command. This folder declares each subcommand's flags and help, and the folder above does the work.
 // Every file here includes CLI11, which is slow to compile, so the build makes one translation unit of them.
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdio>
 
 #include "frontends/cli/program/command_line.hpp"
 #include "frontends/cli/program/declarations.hpp"
 #include "frontends/nvcc/drop_in.hpp"
+
+namespace {
+
+/// A build may give its launcher any program in nvcc's place, such as Kokkos's nvcc_wrapper or clang++.
+bool is_compiler(const std::string& word) {
+  return word == "nvcc" || word.ends_with("/nvcc") ||
+         (word.find('/') != std::string::npos && preheat::is_file(word) && ::access(word.c_str(), X_OK) == 0);
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   using namespace preheat::cli;
@@ -15,7 +27,7 @@ int main(int argc, char** argv) {
   try {
     // A launcher is given the compiler's path. All that follows is nvcc's, and a hit should not wait for CLI11's
     // set-up.
-    if (const std::string_view first = argc > 1 ? argv[1] : ""; first == "nvcc" || first.ends_with("/nvcc"))
+    if (const std::string first = argc > 1 ? argv[1] : ""; is_compiler(first))
       return preheat::run_as_nvcc(first == "nvcc" ? "" : first, {argv + 2, argv + argc});
     CommandLine line;
     // `preheat --help` lists the subcommands in this order.
