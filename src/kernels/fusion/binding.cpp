@@ -79,7 +79,7 @@ class Binder {
       problem_.second_b =
           transposed(operands_.second_b->broadcast_to(operands_.shape_for_each_b({elements_of_k, problem_.n})));
     if (lowered_.offsets) add_offsets(view_of(*lowered_.offsets));
-    for (const InputRef& ref : lowered_.loads) add_load(view_of(ref));
+    for (std::size_t i = 0; i < lowered_.loads.size(); ++i) add_load(i);
     if (lowered_.scale_a) add_scales(view_of(*lowered_.scale_a));
     for (std::size_t i = 0; i < lowered_.outputs.size(); ++i) {
       const ArrayType type = output_type(i);
@@ -105,8 +105,12 @@ class Binder {
     problem_.offsets = view.broadcast_to({1, problem_.groups});
   }
 
-  void add_load(const TensorView& view) {
-    if (!is_element_type(view.tensor.dtype)) reject("{}; expected {}", view.describe(), element_types);
+  void add_load(std::size_t index) {
+    const TensorView view = view_of(lowered_.loads[index]);
+    const Dtype dtype = lowered_.dtype_to_read(index, view.tensor.dtype);
+    if (dtype == Dtype::boolean)
+      reject("{}; a bool can only be a condition, so write where(mask, x, 0) for x * mask", view.describe());
+    if (!is_element_type(dtype)) reject("{}; expected {}", view.describe(), element_types);
     const bool is_for_each_group = lowered_.offsets && view.shape.size() == 3;
     const Shape target = is_for_each_group ? operands_.shape_for_each_b({1, problem_.n}) : operands_.result_shape;
     if (!view.broadcasts_to(target)) {
@@ -114,6 +118,7 @@ class Binder {
              is_for_each_group ? "a row for each group," : "the matmul's", describe(target));
     }
     problem_.loads.push_back(view.broadcast_to(target));
+    problem_.loads.back().dtype = dtype;
   }
 
   void add_scales(const TensorView& of_a) {

@@ -210,6 +210,16 @@ std::optional<std::size_t> LoweredGraph::argument_of_one_plus_erf(const Step& st
   return {};
 }
 
+Dtype LoweredGraph::dtype_to_read(std::size_t load, Dtype given) const {
+  const auto is_load = [&](std::size_t step) { return steps[step].op == Op::input && steps[step].load == load; };
+  const auto is_zero = [&](std::size_t step) { return steps[step].op == Op::constant && steps[step].constant == 0; };
+  const auto uses_its_value = [&](const Step& step) {
+    if (is_comparison(step.op) && std::ranges::any_of(step.operands, is_zero)) return false;
+    return std::any_of(step.operands.begin() + (step.op == Op::where ? 1 : 0), step.operands.end(), is_load);
+  };
+  return given == Dtype::boolean && std::ranges::none_of(steps, uses_its_value) ? Dtype::float8_e4m3fn : given;
+}
+
 std::variant<LoweredGraph, std::string> lower(const Graph& graph) { return Lowering(contents_of(graph)).run(); }
 
 }  // namespace preheat::fusion

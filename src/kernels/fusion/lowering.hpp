@@ -97,6 +97,10 @@ struct LoweredGraph {
 
   /// If a step is `1 + erf(x)`, as in GELU and its gradient, returns the step of x. One cheaper function computes both.
   [[nodiscard]] std::optional<std::size_t> argument_of_one_plus_erf(const Step& step) const;
+
+  /// Returns the dtype as which a kernel reads a load that is `given`. Kernels have no bool, but the byte of `true` is
+  /// also an FP8 number other than 0. That will do for a mask: a load that is only tested, by `where` or against 0.
+  [[nodiscard]] Dtype dtype_to_read(std::size_t load, Dtype given) const;
 };
 
 /// Returns the lowered graph, or else the reason why no executor can take the graph.

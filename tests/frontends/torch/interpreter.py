@@ -65,6 +65,5 @@ def evaluate(expression, inputs):
 def run_spec(tensors, spec):
     """Stands in for the operator `preheat::fused`."""
     fields = json.loads(spec)
-    assert fields["masks"] == [place for place, x in enumerate(tensors) if x.dtype is torch.bool]
     outputs = evaluate(fields["expression"], dict(zip(fields["inputs"], tensors, strict=True)))
     return [x.to(dtype or tensors[0].dtype, copy=True).contiguous() for x, dtype in outputs]

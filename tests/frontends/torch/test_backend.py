@@ -104,6 +104,21 @@ def test_a_reduction_needs_no_product_in_memory(device, reduce):
     assert expression.count("cast(") == 1
 
 
+EXTREMES = {
+    "its gradient": (lambda h: h.relu().float().amax((0, 1)), True),
+    "a norm's gradient": (lambda h: torch.linalg.vector_norm(h.float(), torch.inf, -1), True),
+    "a mask": (lambda h: (h.float() == h.float().amax(-1, keepdim=True)).float(), False),
+}
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+def test_a_maximum_that_is_searched_for_keeps_its_bits(device, name):
+    epilogue, training = EXTREMES[name]
+    inputs = random(device, X, W, BIAS, requires_grad=training)
+    first, *_ = decisions(lambda x, w, bias: epilogue(functional.linear(x, w, bias)), device, inputs)
+    assert "compared with its own maximum" in first.reason
+
+
 def test_a_fusion_stops_before_a_normalisation(device):
     def block(x, w, r, down):
         h = functional.linear(x, w) + r

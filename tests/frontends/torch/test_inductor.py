@@ -80,7 +80,7 @@ def test_another_device_is_left_alone():
 
 
 def test_the_operator_passes_opcheck(device):
-    spec = make_spec(preheat.fuse("h = x @ w.T; where(keep != 0, h, 0), cast(h, f32)")._graph, masks=[2])
+    spec = make_spec(preheat.fuse("h = x @ w.T; where(keep != 0, h, 0), cast(h, f32)")._graph)
     x, w, noise = random(device, (48, 64), (96, 64), (48, 96))
     torch.library.opcheck(fused, ([x, w, noise > 0], spec))
 

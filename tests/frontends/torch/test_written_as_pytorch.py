@@ -7,7 +7,7 @@ import pickle
 import interpreter
 import pytest
 import torch
-from compiling import as_list, random
+from compiling import as_list, check, random
 from torch import nn
 from torch.nn import functional
 
@@ -19,6 +19,18 @@ SHAPES = (24, 16), (32, 16), (32,), (24, 32)
 
 def each_of(module, names, call):
     return {name: functools.partial(call, getattr(module, name)) for name in names.split()}
+
+
+def update_under_two_names(h, r):
+    other = h
+    h += r
+    h *= 2
+    return other * h
+
+
+def update_a_half(h, r):
+    gate, up = h.chunk(2, -1)
+    return functional.silu(gate, inplace=True) * up
 
 
 # Each is given a linear layer's result and a tensor of the same shape.
@@ -48,6 +60,9 @@ EPILOGUES = {
         functional.elu(h, alpha=0.5) + functional.hardtanh(h, -0.5, 0.25),
     ),
     "inplace": lambda h, r: functional.relu(h, inplace=True) + h,
+    "two names": update_under_two_names,
+    "a half in place": update_a_half,
+    "logic": lambda h, r: torch.where((h > 0) & ~(r > 0) | (h < -1), h, r),
 }
 MATMULS = {
     "linear": lambda x, w, bias, r: functional.linear(x, weight=w, bias=bias),
@@ -93,6 +108,8 @@ def test_a_function_means_what_it_does_in_pytorch(name):
         lambda x, w: (x.float() @ w.float().T).relu(),
         lambda x, w: (x @ w.T).float().exp().to(dtype=torch.float16),
         lambda x, w: (x @ w.T).float().bfloat16() * 2,
+        lambda x, w: functional.relu((x @ w.T).half()) * 2,
+        lambda x, w: (h := x @ w.T).half() + h.bfloat16(),
     ],
 )
 def test_an_output_has_the_dtype_that_pytorch_gives_it(function):
@@ -114,6 +131,9 @@ WEIGHT = torch.ones(4, 4)
         (lambda x, w: functional.dropout(x @ w), "only in eval mode"),
         (lambda x, w, r: x @ w + functional.relu(r, inplace=True), "cannot change its inputs"),
         (lambda x, w, r: (x @ w).to(r.dtype), "only the dtype of a matmul's operand"),
+        (lambda x, w: (x @ w).sum(-1).to(x.dtype), "sum gives f32"),
+        (lambda x, w: (functional.relu((h := x @ w).to(x.dtype), inplace=True), h), "changed in place"),
+        (lambda x, w: (functional.relu((h := x @ w).chunk(2, -1)[0], inplace=True), h), "changed in place"),
         (lambda x, w: (x @ w).to("cuda"), "cannot cast to cuda"),
         (lambda x: functional.linear(x, WEIGHT), "a value of the type Tensor; it can use only its arguments"),
         (lambda x, w: WEIGHT + x @ w, "a value of the type Tensor; it can use only its arguments"),
@@ -122,6 +142,36 @@ WEIGHT = torch.ones(4, 4)
 def test_what_a_fusion_cannot_do_is_named(function, message):
     with pytest.raises(preheat.InvalidArgumentError, match=message):
         preheat.fuse(function)
+
+
+@pytest.mark.parametrize("function", [functional.relu6, functional.hardtanh, functional.softplus])
+def test_values_and_gradients_at_the_bounds_and_in_the_tails(function):
+    w = torch.tensor([[-30, -17, -9, -7, -1, 0, 1, 6, 30.0]], requires_grad=True)
+    ((found, _),) = interpreter.evaluate(
+        str(preheat.fuse(lambda x, w: function(x @ w))), {"x": torch.ones(1, 1), "w": w}
+    )
+    ours, theirs = ([y, *torch.autograd.grad(y.sum(), w)] for y in (found, function(w)))
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=2e-4)
+
+
+def masked(x, w, mask):
+    return torch.tanh(x @ w.T).masked_fill(mask, -3) * torch.where(~mask, 2, 1)
+
+
+def test_a_bool_can_be_a_condition_and_nothing_else():
+    inputs = "bf16[24,16]", "bf16[32,16]", "bool[24,32]"
+    assert preheat.fuse(masked, arch="sm_90").explain(*inputs).executor == "hopper"
+    for expression in "x @ w.T * m", "where(m, m, x @ w.T)", "where(m > 0.5, x @ w.T, 0)":
+        with pytest.raises(preheat.InvalidArgumentError, match="a bool can only be a condition"):
+            preheat.fuse(expression, inputs=["x", "w", "m"], arch="sm_90").explain(*inputs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("force", ["hopper", "portable"])
+@pytest.mark.parametrize("shape", [(24, 32), (32,), (24, 1)])
+def test_a_mask_of_bool_in_both_passes(cuda, force, shape):
+    inputs = [*random(cuda, *SHAPES[:2], requires_grad=True), torch.rand(shape, device=cuda) > 0.5]
+    check(masked, preheat.fuse(masked, force=force), inputs)
 
 
 def test_a_missing_attribute_is_named():
@@ -168,6 +218,15 @@ def test_dropout_is_not_lost_by_a_change_of_mode():
     assert str(fused.fusion) == "input @ _0_weight.T + _0_bias"
     with pytest.raises(preheat.InvalidArgumentError, match="only in eval mode"):
         fused.train()
+
+
+def test_a_fused_module_has_its_modules_attributes():
+    assert preheat.fuse(nn.Linear(8, 24)).out_features == 24
+
+
+def test_a_parametrization_is_named():
+    with pytest.raises(preheat.InvalidArgumentError, match="cannot compute PyTorch's `_weight_norm`"):
+        preheat.fuse(nn.utils.parametrizations.weight_norm(nn.Linear(8, 8)))
 
 
 def test_a_hook_is_not_lost():

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch._inductor import inductor_prims
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -23,6 +23,7 @@ OTHER_MATMULS = {aten.baddbmm, aten._int_mm, aten._scaled_mm, aten._grouped_mm}
 RESHAPES = {aten.view.default, aten.reshape.default, aten._unsafe_view.default}
 
 COMPARISONS = {aten.lt: "<", aten.le: "<=", aten.gt: ">", aten.ge: ">=", aten.eq: "==", aten.ne: "!="}
+_EXTREMES = {aten.amax, aten.amin, aten.max, aten.min}
 # Inductor has decomposed the other elementwise operators into these.
 _FORMULAS = {
     aten.add: "{0} + {1}",
@@ -179,3 +180,28 @@ def is_in_memory(node: Node) -> bool:
     if _is_view(node):
         return is_in_memory(node.args[0])
     return not is_generated(node) or not all(is_generated(reader) for user in node.users for reader in readers(user))
+
+
+def _reach(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """Returns the nodes that `starts` lead to by way of views and of Inductor's own kernels."""
+    found: set[Node] = set()
+    waiting = [*starts]
+    while waiting:
+        new = set(neighbours(waiting.pop())) - found
+        found |= new
+        waiting += [each for each in new if is_generated(each) or _is_view(each)]
+    return found
+
+
+def sources_of_compared_extremes(graph: Graph, is_training: bool) -> set[Node]:
+    """Returns the nodes that lead to a maximum or a minimum which is then compared, as its gradient does.
+
+    The comparison looks for the element that equals it, in values that Inductor computes again from the rounded product.
+    It would find none if a fusion had computed the extreme, or its operand, with other roundings.
+    """
+
+    def is_compared(node: Node) -> bool:
+        return is_training or any(operator_of(each) in COMPARISONS for each in _reach([node], lambda n: n.users))
+
+    extremes = [node for node in graph.nodes if operator_of(node) in _EXTREMES and is_compared(node)]
+    return _reach(extremes, lambda node: node.all_input_nodes)

@@ -68,6 +68,8 @@ class _Rewriter:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._backward = any(node.name.startswith("tangents") for node in graph.find_nodes(op="placeholder"))
+        is_training = self._backward or any(n.name.startswith("primals") for n in graph.find_nodes(op="placeholder"))
+        self._must_be_exact = fx.sources_of_compared_extremes(graph, is_training)
         self._mutations = [node for node in graph.nodes if _mutates(node)]
         self._matmuls = [node for node in graph.nodes if fx.operator_of(node) in fx.MATMULS | fx.OTHER_MATMULS]
         self._fake_mode: Any = value(self._matmuls[0]).fake_mode if self._matmuls else None
@@ -97,6 +99,8 @@ class _Rewriter:
             raise UnfusableError("a size depends on a tensor's data")
         if value(matmul).dtype not in (torch.float16, torch.bfloat16):
             raise UnfusableError("a fusion's operands are f16 or bf16")
+        if matmul in self._must_be_exact:
+            raise UnfusableError("its result is compared with its own maximum or minimum, so no bit may differ")
         alone = [*Region([matmul]).stages()]
         stages = [*alone, *self._paired_stages(matmul)]
         candidates = [each for each in stages if gain_of(each) > 0 and self._can_replace(each)]
@@ -117,6 +121,8 @@ class _Rewriter:
         a, b = operands_of(matmul)
         for other in self._matmuls:
             if other.target is not matmul.target or not fx.same_value(a, operands_of(other)[0]):
+                continue
+            if other in self._must_be_exact:
                 continue
             if fx.same_shape(value(b).shape, value(operands_of(other)[1]).shape):
                 try:
@@ -151,10 +157,9 @@ class _Rewriter:
 
     def _replace(self, region: Region, fusion: Fusion) -> None:
         graph, stores = self._graph, region.stores()
-        masks = [place for place, each in enumerate(region.inputs) if value(each.node).dtype is torch.bool]
         with graph.inserting_before(region.position().next):
             tensors = [self._prepare(each, region) for each in region.inputs]
-            spec = make_spec(fusion._graph, masks)
+            spec = make_spec(fusion._graph)
             call = self._call(fused, tensors, spec)
             # Without this, Inductor is free to give the inputs other layouts than those that were explained.
             call.meta["eager_input_vals"] = ([*map(value, tensors)], spec), {}
@@ -221,7 +226,7 @@ def _parse(expression: str, names: Sequence[str], target: str) -> Fusion:
 
 
 def _describe(each: Input) -> str:
-    dtype = fx.FLOATS.get(value(each.node).dtype, "e4m3")  # _torch_ops.py passes a mask as FP8.
+    dtype = fx.FLOATS.get(value(each.node).dtype, "bool")
     return f"{dtype}{[*map(fx.example_size, each.shape)]}"
 
 

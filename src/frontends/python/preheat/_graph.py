@@ -14,6 +14,9 @@ from ._errors import invalid
 from ._spelling import dtype_name
 from ._torch_functions import FUNCTIONS, METHODS, call_by_name
 
+_HALVES = "float16", "bfloat16"
+_REDUCTIONS = "sum", "amax"
+
 
 class Value:
     """An argument of a function that `fuse` traces, or something computed from those."""
@@ -24,8 +27,11 @@ class Value:
         self._native = native
         self._input: Value | None = None  # The input that this is, or is a view of.
         self._is_operand = False  # For an input, whether a matmul has taken it.
-        # The dtype that the function has asked for with `to`, if any. f32 spreads to what is computed from the value.
+        # The dtype that the function has asked for with `to`, if any. It spreads to what is computed from the value.
         self._dtype = ""
+        self._operation = ""  # The function that has computed it.
+        self._overlaps: list[Value] = []  # The values that might share its memory, if they were tensors.
+        self._is_stale = False  # One of those has been changed in place.
 
     @classmethod
     def _of_input(cls, native: _native.Value) -> Value:
@@ -56,6 +62,30 @@ class Value:
 
     def __rtruediv__(self, other: float) -> Value:
         return _call("divide", other, self)
+
+    def __iadd__(self, other: Value | float) -> Value:
+        return self._update(self + other)
+
+    def __isub__(self, other: Value | float) -> Value:
+        return self._update(self - other)
+
+    def __imul__(self, other: Value | float) -> Value:
+        return self._update(self * other)
+
+    def __itruediv__(self, other: Value | float) -> Value:
+        return self._update(self / other)
+
+    def __ipow__(self, exponent: Value | float) -> Value:
+        return self._update(self**exponent)
+
+    def __invert__(self) -> Value:
+        return self == 0
+
+    def __and__(self, other: Value) -> Value:
+        return (self != 0) * (other != 0)
+
+    def __or__(self, other: Value) -> Value:
+        return maximum(self != 0, other != 0)
 
     def __matmul__(self, other: Value) -> Value:
         return _call("matmul", self, other)
@@ -103,18 +133,20 @@ class Value:
     mT = T
 
     def sum(self, axis: int = -1, keepdim: bool = True, *, dim: int | None = None) -> Value:
-        """Sums along one of the last two axes, whose size becomes 1. The result can only be an output."""
+        """Sums along one of the last two axes. Unlike a tensor's, it takes the last by default, and keeps it, of size 1."""
         result: Value = FUNCTIONS["sum"](self, axis if dim is None else dim, keepdim)
         return result
 
     def amax(self, axis: int = -1, keepdim: bool = True, *, dim: int | None = None) -> Value:
-        """Takes the largest value along an axis, in the same way as `sum`."""
+        """Takes the largest value along an axis, in the same way as `sum`. The result of either can only be an output."""
         result: Value = FUNCTIONS["amax"](self, axis if dim is None else dim, keepdim)
         return result
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Value, ...]:
         """Splits the value into two halves. As in PyTorch, the axis is the first unless `dim` says otherwise."""
-        return tuple(_call_all("chunk", self, chunks, dim))
+        halves = _call_all("chunk", self, chunks, dim)
+        self._share_memory(halves)
+        return tuple(halves)
 
     def to(self, dtype: object) -> Value:
         """Converts as a tensor's `to` does. `dtype` may also be another value, or its `dtype`."""
@@ -125,12 +157,17 @@ class Value:
             name = dtype._dtype
         else:
             name = dtype_name(dtype)
+        if not name and self._operation in _REDUCTIONS:
+            raise invalid(f"{self._operation} gives f32, and the operands' dtype is not known yet; name the dtype")
         if name in ("", "float32"):
             # The epilogue is in f32, so nothing is rounded. An earlier cast must only not stay the last operation.
             result = self * 1 if self._dtype not in ("", "float32") else copy.copy(self)
         else:
             result = cast(self, name)
-        result._dtype = name
+        result._dtype, result._overlaps = name, []
+        # A tensor's `to` returns that very tensor if it has the dtype already.
+        if name == self._dtype or (name in _HALVES and not self._dtype):
+            self._share_memory([result])
         return result
 
     type_as = to
@@ -162,12 +199,28 @@ class Value:
     def _overwrite(self, result: Value) -> Value:
         if self._input is not None:
             raise invalid("a fusion cannot change its inputs in place")
-        self._native = result._native
+        for other in self._overlaps:
+            other._is_stale = True
+        self._native, self._operation = result._native, result._operation
         return self
+
+    def _update(self, result: Value) -> Value:
+        """Does the assignment of `+=` and its like. An input is never written, so its name only gets the new value."""
+        return result if self._input is not None else self._overwrite(result)
+
+    def _share_memory(self, parts: list[Value]) -> None:
+        """Notes that each of `parts` would be a view of this value. They do not overlap each other."""
+        others = [self, *self._overlaps]
+        for part in parts:
+            part._overlaps = [*others]
+        for other in others:
+            other._overlaps.extend(parts)
 
 
 def _to_native(value: object) -> _native.Value:
     if isinstance(value, Value):
+        if value._is_stale:
+            raise invalid("a value is used after a view of it, or what it is a view of, was changed in place")
         return value._native
     if isinstance(value, numbers.Real):
         return _native.Value(float(value))
@@ -176,13 +229,22 @@ def _to_native(value: object) -> _native.Value:
     )
 
 
+def _dtype_of_result(function: str, values: list[Value]) -> str:
+    """Promotes the dtypes that were asked for, as PyTorch would. An empty name stands for that of the operands."""
+    dtypes = {each._dtype for each in values[1 if function == "where" else 0 :]}
+    if function.startswith("to_"):
+        return ""
+    if "float32" in dtypes or dtypes >= {*_HALVES}:
+        return "float32"
+    return dtypes.pop() if len(dtypes) == 1 and dtypes < {*_HALVES} and function not in _REDUCTIONS else ""
+
+
 def _call_all(function: str, *arguments: object) -> list[Value]:
     results = [*map(Value, _native.call(function, [*map(_to_native, arguments)]))]
     values = [each for each in arguments if isinstance(each, Value)]
-    is_wide = any(each._dtype == "float32" for each in values) and not function.startswith("to_")
     for result in results:
         result._input = values[0]._input if function in ("transpose", "chunk") else None
-        result._dtype = "float32" if is_wide else ""
+        result._dtype, result._operation = _dtype_of_result(function, values), function
     for each in values if function == "matmul" else ():
         if each._input is not None:
             each._input._is_operand = True
@@ -276,7 +338,9 @@ def gelu_tanh(x: Value) -> Value:
 
 def cast(x: Value, dtype: object) -> Value:
     """Rounds to `dtype`, of any library or as a name such as "bf16". As an output, it has that dtype."""
-    return Value(_native.cast(_to_native(x), dtype_name(dtype)))
+    result = Value(_native.cast(_to_native(x), dtype_name(dtype)))
+    result._operation = "cast"
+    return result
 
 
 def to_nvfp4(x: Value) -> tuple[Value, Value]:
@@ -302,9 +366,9 @@ def _flatten(result: object) -> Iterator[_native.Value]:
         for item in result:
             yield from _flatten(item)
     else:
-        yield _to_native(
-            cast(result, "float32") if isinstance(result, Value) and result._dtype == "float32" else result
-        )
+        if isinstance(result, Value) and result._dtype and (result._dtype == "float32" or result._operation != "cast"):
+            result = cast(result, result._dtype)
+        yield _to_native(result)
 
 
 def make_inputs(function: Callable[..., object]) -> dict[str, _native.Value]:

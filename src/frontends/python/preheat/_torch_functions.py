@@ -60,6 +60,11 @@ def _clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     return x if max is None else x._apply("minimum", max)
 
 
+def _hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0) -> Any:
+    """Unlike `clamp`, this has a gradient of 0 at its bounds."""
+    return _select(x <= min_val, min_val, _select(x >= max_val, max_val, x))
+
+
 def _gelu(x: Any, approximate: str = "none") -> Any:
     if approximate not in ("none", "tanh"):
         raise invalid(f"gelu's `approximate` is {approximate!r}; expected 'none' or 'tanh'")
@@ -77,7 +82,9 @@ def _elu(x: Any, alpha: float = 1.0) -> Any:
 
 def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     scaled = _scaled(x, beta)
-    smooth = (_clamp(scaled, max=threshold)._apply("exp") + 1)._apply("log")
+    power = _clamp(scaled, max=threshold)._apply("exp")
+    # Adding 1 would round a small power away, and log(1 + p) is then as good as p.
+    smooth = _select(scaled < -8, power, (power + 1)._apply("log"))
     return _select(scaled > threshold, x, _scaled(smooth, 1 / beta))
 
 
@@ -136,10 +143,10 @@ FUNCTIONS: dict[str, Function] = {
     "gelu": _gelu,
     "glu": _glu,
     "leaky_relu": _activation(lambda x, negative_slope=0.01: _select(x > 0, x, x * negative_slope)),
-    "hardtanh": _activation(lambda x, min_val=-1.0, max_val=1.0: _clamp(x, min_val, max_val)),
-    "relu6": _activation(lambda x: _clamp(x, 0, 6)),
-    "hardsigmoid": _activation(lambda x: _clamp(x + 3, 0, 6) * (1 / 6)),
-    "hardswish": _activation(lambda x: x * _clamp(x + 3, 0, 6) * (1 / 6)),
+    "hardtanh": _activation(_hardtanh),
+    "relu6": _activation(lambda x: _hardtanh(x, 0, 6)),
+    "hardsigmoid": _activation(lambda x: _hardtanh(x + 3, 0, 6) * (1 / 6)),
+    "hardswish": _activation(lambda x: x * _hardtanh(x + 3, 0, 6) * (1 / 6)),
     "elu": _activation(_elu),
     "softplus": _softplus,
     "mish": _activation(lambda x: x * _softplus(x)._apply("tanh")),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -28,8 +27,9 @@ class _Tracer:
         """Returns a copy whose tensors are values. The user's module is not touched, as another thread may be in it."""
         if any(getattr(module, hooks) for hooks in _HOOKS):
             raise invalid(f"the module {'.'.join(path) or type(module).__name__} has hooks, which a fusion cannot call")
-        twin = copy.copy(module)
+        twin = object.__new__(type(module))  # `copy.copy` refuses a module that has a parametrization.
         vars(twin).update(
+            vars(module),
             _modules={name: each and self._stand_in(each, (*path, name)) for name, each in module._modules.items()},
             _parameters=_ValuesOnDemand(module._parameters, lambda name: self._add_input((*path, name))),
             _buffers=_ValuesOnDemand(module._buffers, lambda name: self._add_input((*path, name))),
@@ -69,6 +69,15 @@ class FusedModule(torch.nn.Module):  # type: ignore[misc]
             {name: getattr(module, name) for name in shared}, _original=module, _make_fusion=make_fusion
         )
         self._trace()
+
+    def __getattr__(self, name: str) -> Any:
+        """Code around a module reads its attributes, such as `out_features`."""
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_"):
+                raise
+            return getattr(self._original, name)
 
     def _trace(self) -> None:
         tracer = _Tracer(self._original)

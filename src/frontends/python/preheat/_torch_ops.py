@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,34 +17,23 @@ from ._for_torch import _symbolic
 from ._fusion import fuse
 
 
-def make_spec(graph: _native.Graph, masks: Sequence[int] = ()) -> str:
-    """`masks` are the places of the inputs that are tensors of bool, which the graph must only compare with 0."""
-    return json.dumps({"expression": str(graph), "inputs": graph.inputs, "masks": masks})
+def make_spec(graph: _native.Graph) -> str:
+    return json.dumps({"expression": str(graph), "inputs": graph.inputs})
 
 
-class _Loaded:
-    """The fusion that a spec states."""
-
-    def __init__(self, spec: str) -> None:
-        fields = json.loads(spec)
-        self.fusion = fuse(fields["expression"], inputs=fields["inputs"])._native
-        self.masks: list[int] = fields["masks"]
-
-
-# These are never dropped, because a CUDA graph may hold a launch of one of their kernels.
-_load = functools.cache(_Loaded)
+@functools.cache
+def _load(spec: str) -> _native.Fusion:
+    """Returns the fusion that a spec states. It is never dropped, because a CUDA graph may hold one of its launches."""
+    fields = json.loads(spec)
+    return fuse(fields["expression"], inputs=fields["inputs"])._native
 
 
 def _run(tensors: list[Any], spec: str) -> list[Any]:
-    loaded = _load(spec)
-    for place in loaded.masks:
-        # A fusion reads no bool, but the byte of True is also an FP8 number other than 0.
-        tensors[place] = tensors[place].view(torch.float8_e4m3fn)
-    return [*loaded.fusion.run(tuple(x.detach() if x.requires_grad else x for x in tensors), None, None, allocate)]
+    return [*_load(spec).run(tuple(x.detach() if x.requires_grad else x for x in tensors), None, None, allocate)]
 
 
 def _fake(tensors: list[Any], spec: str) -> list[Any]:
-    types = _symbolic(_load(spec).fusion, tensors)
+    types = _symbolic(_load(spec), tensors)
     return [tensors[0].new_empty(shape, dtype=getattr(torch, dtype, torch.uint8)) for dtype, shape in types]
 
 

@@ -34,8 +34,11 @@ BoundGradients::BoundGradients(const Fusion& forward, const LoweredGraph& lowere
                arrays.input_gradients.size());
   find_sizes(lowered);
 
-  for (std::size_t i = 0; i < lowered.loads.size(); ++i)
-    variables[name_of(Variable::load, i)] = input(lowered.loads[i], extents_.rows, extents_.columns);
+  for (std::size_t i = 0; i < lowered.loads.size(); ++i) {
+    TensorView view = view_of(lowered.loads[i]);
+    view.tensor.dtype = lowered.dtype_to_read(i, view.tensor.dtype);
+    variables[name_of(Variable::load, i)] = broadcast(view, extents_.rows, extents_.columns);
+  }
   for (std::size_t i = 0; i < arrays.saved.size(); ++i)
     add_variable(name_of(Variable::saved, i), fmt::format("saved value {}", i + 1), arrays.saved[i],
                  types[outputs + i]);
@@ -50,7 +53,6 @@ BoundGradients::BoundGradients(const Fusion& forward, const LoweredGraph& lowere
 }
 
 void BoundGradients::find_sizes(const LoweredGraph& lowered) {
-  const auto view_of = [&](const InputRef& use) { return TensorView(names_[use.input], inputs_[use.input], use.view); };
   const TensorView a = view_of(lowered.a);
   const TensorView b = view_of(lowered.products[0].b);
   // `output_types` has checked that the operands' batches broadcast against each other.
@@ -71,8 +73,15 @@ Shape BoundGradients::batched(std::int64_t rows, std::int64_t columns) const {
   return shape;
 }
 
+TensorView BoundGradients::view_of(const InputRef& use) const {
+  return {names_[use.input], inputs_[use.input], use.view};
+}
+
 Tensor BoundGradients::input(const InputRef& use, std::int64_t rows, std::int64_t columns) const {
-  const TensorView view(names_[use.input], inputs_[use.input], use.view);
+  return broadcast(view_of(use), rows, columns);
+}
+
+Tensor BoundGradients::broadcast(const TensorView& view, std::int64_t rows, std::int64_t columns) const {
   const Shape shape = batched(rows, columns);
   if (!is_element_type(view.tensor.dtype) || !view.broadcasts_to(shape))
     reject("{}; expected {} that broadcasts to {}", view.describe(), element_types, describe(shape));

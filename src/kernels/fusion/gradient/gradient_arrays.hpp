@@ -44,6 +44,8 @@ class BoundGradients {
     int overwrites = 0;  ///< How many of the next uses overwrite their part. The rest add to it.
   };
 
+  [[nodiscard]] TensorView view_of(const InputRef& use) const;
+  [[nodiscard]] Tensor broadcast(const TensorView& view, std::int64_t rows, std::int64_t columns) const;
   void find_sizes(const LoweredGraph& lowered);
   void add_variable(std::string name, const std::string& what, const ArrayView& array, const ArrayType& type);
   void add_gradient(std::size_t input, const ArrayView& array);
