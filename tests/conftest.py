@@ -25,7 +25,7 @@ def shared_cache(tmp_path_factory):
 @pytest.fixture
 def preheat(tmp_path):
     yield Preheat(tmp_path)
-    shutil.rmtree(tmp_path)  # A PCH is large.
+    shutil.rmtree(tmp_path, ignore_errors=True)  # A PCH is large. nsys may still be removing files of its own.
 
 
 @pytest.fixture

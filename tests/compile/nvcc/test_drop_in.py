@@ -178,6 +178,7 @@ CHECKOUTS = [
     ("sizeof(__FILE__)", "-ptx", "off"),
     ("__builtin_FILE()[*p]", "-cubin", "off"),
     ("1; constexpr int length = __builtin_strlen(__builtin_FILE()); *p = length", "-ptx", "off"),
+    ("__FILE__[*p]", "-ptx -Xcompiler=-fmacro-prefix-map=/=", "off"),
     ("1", "-cubin -lineinfo", "off"),
     ("1; int warns", "-ptx", "off"),
 ]

@@ -136,6 +136,8 @@ STATES = {
     "poison in the source": ("", "#pragma GCC poison bad\n#include <f0.h>\n", "int bad;", 1),
     "poison with spaces": ("#pragma GCC \t poison bad", "", "int bad;", 1),
     "poison on two lines": ("#pragma GCC \\\n  poison bad", "", "int bad;", 1),
+    "a predefined macro": ("#undef __STDC_IEC_559__", "", DEFAULTS_TO_9.format("__STDC_IEC_559__"), 0),
+    "a #line": ("", "#include <f0.h>\n", "#if 0\nint skipped;\n#endif\n#line 1\n__global__ void k() {}", 0),
     "spaces around ##": ("#define JOIN(a, b) a##b", "", "#define JOIN(a, b) a ##b", 0),
 }
 
@@ -152,9 +154,11 @@ def test_the_preprocessors_snapshot_has_the_state_that_the_headers_leave(nvcc, c
 
 
 def test_code_between_the_headers_is_told_the_real_name_of_its_file(nvcc):
-    nvcc.write("length.h", "constexpr int length(const char* s = __builtin_FILE()) { return __builtin_strlen(s); }\n")
+    nvcc.write(
+        "c++/length.h", "constexpr int length(const char* s = __builtin_FILE()) { return __builtin_strlen(s); }\n"
+    )
     kernel = "__global__ void k(int* p) { *p = n; }"
-    nvcc.write("k.cu", f'#include "length.h"\nconstexpr int n = length();\n#include <filler.h>\n{kernel}\n')
+    nvcc.write("k.cu", f'#include "c++/length.h"\nconstexpr int n = length();\n#include <filler.h>\n{kernel}\n')
     nvcc.same("-ptx", "k.cu")
 
 
@@ -273,6 +277,24 @@ def test_the_host_compilers_pch_never_ends_where_a_pragma_is_in_force(nvcc, prag
     nvcc.write("packed.h", f"#pragma {pragmas}\n#include <filler.h>\n")
     nvcc.write("k.cu", '#include "packed.h"\nstruct S { char c; int i; };\nint size = sizeof(S);\n#pragma pack(pop)\n')
     nvcc.same("-c", "k.cu")
+
+
+LOST_ATTRIBUTES = {
+    "init_priority": "struct R { R(); };\nstatic R late;\nstatic R early __attribute__((init_priority(200)));",
+    "constructor": "void work();\n__attribute__((__constructor__ (101))) static void first() { work(); }",
+    "destructor": "void work();\n[[gnu::destructor(101)]] static void last() { work(); }",
+    "optimize": '__attribute__((optimize("O0"))) inline float scale(float x) { return 1.5f * x; }',
+}
+
+
+@pytest.mark.parametrize("name", sampled(LOST_ATTRIBUTES, "init_priority", "constructor"))
+def test_the_host_compilers_pch_ends_ahead_of_an_attribute_that_it_would_lose(nvcc, name):
+    more = "".join(f"void g{i}_{'x' * 170}();\n#include <empty.h>\n" for i in range(500))
+    nvcc.write("empty.h", "")
+    nvcc.write("attribute.h", f"#include <filler.h>\n{LOST_ATTRIBUTES[name]}\n{more}")
+    nvcc.write("k.cu", '#include "attribute.h"\nconst char* text() { return "a"; }\n__global__ void k() {}\n')
+    nvcc.same("-c", "-O2", "-I.", "k.cu")
+    assert nvcc.snapshots()["host compiler"] == "created"
 
 
 def test_a_failure_keeps_no_file_of_a_later_step(nvcc):

@@ -257,7 +257,7 @@ Manifest NvccCommandAction::manifest_of(const Pipeline& pipeline, PipelineResult
     checkout_.tie_all(ties);
     ties.insert("output");
   }
-  if (command_.has_debug_information || command_.has_device_lines || result.asks_for_file_names)
+  if (command_.has_debug_information || command_.has_device_lines || command_.maps_paths || result.asks_for_file_names)
     checkout_.tie_all(ties);
   if (command_.has_device_lines) ties.insert("times");
   for (const std::string& literal : result.path_literals) checkout_.tie_roots_in(literal, ties);

@@ -177,6 +177,7 @@ void NvccCommandLine::judge_host_flags() {
     if (flag.spec != nullptr || std::ranges::count(sources, word) != 0) continue;
     if (word.ends_with("=native")) uncacheable_reason = "its target is this machine's processor";
     has_debug_information = has_debug_information || word.starts_with("-g") || word.starts_with("-fsanitize");
+    maps_paths = maps_paths || starts_with_any(word, {"-ffile-prefix-map", "-fmacro-prefix-map"});
     if (is_usual_host_flag(word)) continue;
     has_unusual_host_flag = true;
     uncacheable_reason = fmt::format("the host compiler is given {}", word);

@@ -28,6 +28,24 @@ bool rules_out_host_pch(const std::string& word) {
   return word != "-g0" && std::ranges::any_of(prefixes, [&](const char* prefix) { return word.starts_with(prefix); });
 }
 
+/// Returns the offset of the first attribute whose effect GCC does not keep in a PCH. It loses the priorities of static
+/// constructors and destructors, and what `optimize` does to the options of later functions.
+std::size_t find_attribute_that_is_lost(std::string_view text) {
+  std::size_t first = nowhere;
+  for (const std::string_view name : {"init_priority", "constructor", "destructor", "optimize"}) {
+    for (std::size_t at = 0; (at = find_in_text(text, name, at)) < first; ++at) {
+      const std::size_t begin = text.rfind('\n', at) + 1;
+      const std::string_view before = text.substr(begin, at - begin);
+      const std::size_t prefix = before.find_last_not_of('_');
+      const std::size_t next = text.find_first_not_of("_ ", at + name.size());
+      if ((contains(before, "__attribute") || contains(before, "[[")) && !is_identifier_part(before[prefix]) &&
+          next != nowhere && text[next] == '(')
+        first = at;
+    }
+  }
+  return first;
+}
+
 /// Finds the places between two declarations in cudafe++'s output, at which it can be cut into a header and a source. A
 /// mistake here cannot change the code, since one of the two would not compile.
 class HostText {
@@ -194,7 +212,8 @@ HostPch::HostPch(const Step& step, const StepContext& context, const Snapshots& 
   // The namespaces that were not renamed still hold the module id. If nvcc has put its process ID into that, no later
   // unit can have the same text.
   const std::size_t limit = module_id_varies(module_id) ? find_in_text(given, module_id) : nowhere;
-  const HostText text(given, std::min(limit, given.size()), host_pch_seed(step, context.directory, snapshots.domain));
+  const HostText text(given, std::min({limit, find_attribute_that_is_lost(given), given.size()}),
+                      host_pch_seed(step, context.directory, snapshots.domain));
   const Boundaries& boundaries = text.boundaries;
   if (boundaries.keys().empty()) return;
 

@@ -22,7 +22,6 @@ std::size_t size_of_preamble(std::string_view source) {
   int depth = 0;
   bool has_new_include = false;
   for (const Directive& directive : leading_directives(source)) {
-    if (directive.keyword == "line" || parse_unsigned(directive.keyword)) return 0;
     if (directive.keyword.starts_with("if")) ++depth;
     if (directive.keyword == "endif") --depth;
     has_new_include = has_new_include || directive.keyword == "include";
@@ -31,7 +30,12 @@ std::size_t size_of_preamble(std::string_view source) {
   for (const std::string_view line : split(source.substr(size), '\n')) {
     if (trim(line).starts_with('#') && contains(line, "include")) return 0;
   }
-  return size != 0 && source[size - 1] == '\n' && !contains(source, "\r") ? size : 0;
+  // The preprocessed text is cut by the numbers of its lines, which a #line would change.
+  bool sets_lines = false;
+  walk_source(source, [&](const DirectiveLine& line) {
+    sets_lines = sets_lines || line.keyword == "line" || (line.keyword.empty() && !line.rest.empty());
+  });
+  return size != 0 && source[size - 1] == '\n' && !contains(source, "\r") && !sets_lines ? size : 0;
 }
 
 /// Returns whether a flag makes the preprocessor do more than turn a source into tokens.
@@ -47,15 +51,14 @@ bool is_from_command_line(const Stretch& stretch) {
 
 /// Preprocessed text, cut ahead of the first token that comes from the source at or after some line.
 struct CutText {
-  CutText(std::string_view text, std::string_view source, std::uint64_t first_line) : head(text) {
+  CutText(std::string_view text, std::uint64_t first_line) : head(text) {
     int depth = 0;
     for (const Stretch& stretch : find_stretches(text)) {
       depth += static_cast<int>(stretch.enters_file()) - static_cast<int>(stretch.leaves_file());
       if (depth != 0 || stretch.is_blank() || is_from_command_line(stretch)) continue;
       std::uint64_t line = stretch.line;
       for (const std::string_view tokens : split(stretch.text, '\n')) {
-        // A #line may have renamed the source.
-        if ((line++ < first_line && stretch.file == source) || trim(tokens).empty()) continue;
+        if (line++ < first_line || trim(tokens).empty()) continue;
         head = {text.begin(), tokens.begin()};
         tail =
             fmt::format("# {} \"{}\"{}\n{}", line - 1, stretch.file, stretch.system_flags(), text.substr(head.size()));
@@ -94,7 +97,7 @@ class MacroDump {
     std::map<std::string_view, std::string> by_flags;
     for (const auto& [name, macro] : macros_) {
       if (macro.is_as_given) continue;
-      if (macro.was_given) removals.append("#undef ").append(name).push_back('\n');
+      if (macro.may_be_predefined) removals.append("#undef ").append(name).push_back('\n');
       if (macro.definition.empty()) continue;
       std::string& text = by_flags[macro.system_flags];
       if (contains(macro.definition, "pop_macro")) {
@@ -114,13 +117,14 @@ class MacroDump {
   struct Macro {
     std::string_view definition;  ///< It is empty after an #undef.
     std::string_view system_flags;
-    bool was_given = false;  ///< The compiler or its command line defines it.
+    /// The command line defines it, or it has had an #undef. That is the only sign of one that -dD does not list.
+    bool may_be_predefined = false;
     bool is_as_given = false;
   };
 
   void note(std::string_view rest, std::string_view definition, std::string_view system_flags, bool is_given) {
     Macro& macro = macros_[rest.substr(0, rest.find_first_of(" ("))];  // GCC prints "π" as "\U000003c0".
-    macro = {definition, system_flags, macro.was_given || is_given, is_given};
+    macro = {definition, system_flags, macro.may_be_predefined || is_given || definition.empty(), is_given};
   }
 
   std::unordered_map<std::string_view, Macro> macros_;
@@ -232,7 +236,7 @@ std::optional<std::string> PreambleSnapshot::preprocess_rest(const StepContext& 
       run_preprocessor(preprocessor_command(step_, output, false), context, trace, step_.input, source);
   if (!result.is_clean() || !trace.is_complete || trace.read_the_clock || trace.last != macros_path)
     return std::nullopt;
-  return CutText(read_file(output, max_step_file_bytes), step_.input, rest_line_).tail;
+  return CutText(read_file(output, max_step_file_bytes), rest_line_).tail;
 }
 
 void PreambleSnapshot::create(const StepContext& context, HeaderFacts facts) {
@@ -248,7 +252,7 @@ void PreambleSnapshot::create(const StepContext& context, HeaderFacts facts) {
 
 std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, const HeaderFacts& facts) const {
   const std::string plain = read_file(context.directory / step_.output, max_step_file_bytes);
-  const CutText cut(plain, step_.input, rest_line_);
+  const CutText cut(plain, rest_line_);
   // Without -dD, such a line can only be part of a raw string. In the dump it would pass for a directive.
   if (find_in_text(cut.head, "\n#define ") != nowhere || find_in_text(cut.head, "\n#undef ") != nowhere)
     return std::nullopt;
@@ -260,7 +264,7 @@ std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, 
   const std::string source = preamble_ + probe_for(facts.pushed_macros);
   if (!run_preprocessor(words, context, trace, step_.input, source).is_clean()) return std::nullopt;
   const std::string dump = read_file(output, max_step_file_bytes);
-  const CutText cut_dump(dump, step_.input, rest_line_);
+  const CutText cut_dump(dump, rest_line_);
   const MacroDump macros(cut_dump.head);
   std::vector<std::string_view> answers;
   for (const Stretch& stretch : find_stretches(cut_dump.tail)) {

@@ -50,7 +50,8 @@ bool code_holds_text(std::string_view code, std::string_view text) {
 bool asks_for_file_names(const std::vector<Stretch>& stretches) {
   return std::ranges::any_of(stretches, [](const Stretch& stretch) {
     // The standard libraries only offer it, and ask for no name but that of a header of their own.
-    if (contains(stretch.file, "/c++/") || contains(stretch.file, "/cuda/std/")) return false;
+    const bool is_standard = stretch.file.ends_with("/source_location") || contains(stretch.file, "/cuda/std/");
+    if (is_standard && !stretch.system_flags().empty()) return false;
     return find_in_text(stretch.text, "__builtin_FILE") != nowhere ||
            find_in_text(stretch.text, "source_location") != nowhere;
   });
