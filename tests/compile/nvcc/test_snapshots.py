@@ -136,7 +136,12 @@ STATES = {
     "poison in the source": ("", "#pragma GCC poison bad\n#include <f0.h>\n", "int bad;", 1),
     "poison with spaces": ("#pragma GCC \t poison bad", "", "int bad;", 1),
     "poison on two lines": ("#pragma GCC \\\n  poison bad", "", "int bad;", 1),
-    "a predefined macro": ("#undef __STDC_IEC_559__", "", DEFAULTS_TO_9.format("__STDC_IEC_559__"), 0),
+    "a predefined macro": (
+        "#pragma GCC system_header\n#undef __has_builtin",
+        "",
+        "#ifndef __has_builtin\n__global__ void k() {}\n#endif",
+        0,
+    ),
     "a #line": ("", "#include <f0.h>\n", "#if 0\nint skipped;\n#endif\n#line 1\n__global__ void k() {}", 0),
     "spaces around ##": ("#define JOIN(a, b) a##b", "", "#define JOIN(a, b) a ##b", 0),
 }
@@ -155,10 +160,10 @@ def test_the_preprocessors_snapshot_has_the_state_that_the_headers_leave(nvcc, c
 
 def test_code_between_the_headers_is_told_the_real_name_of_its_file(nvcc):
     nvcc.write(
-        "c++/length.h", "constexpr int length(const char* s = __builtin_FILE()) { return __builtin_strlen(s); }\n"
+        "my/c++/length.h", "constexpr int length(const char* s = __builtin_FILE()) { return __builtin_strlen(s); }\n"
     )
     kernel = "__global__ void k(int* p) { *p = n; }"
-    nvcc.write("k.cu", f'#include "c++/length.h"\nconstexpr int n = length();\n#include <filler.h>\n{kernel}\n')
+    nvcc.write("k.cu", f'#include "my/c++/length.h"\nconstexpr int n = length();\n#include <filler.h>\n{kernel}\n')
     nvcc.same("-ptx", "k.cu")
 
 
