@@ -179,6 +179,7 @@ CHECKOUTS = [
     ("__builtin_FILE()[*p]", "-cubin", "off"),
     ("1; constexpr int length = __builtin_strlen(__builtin_FILE()); *p = length", "-ptx", "off"),
     ("__FILE__[*p]", "-ptx -Xcompiler=-fmacro-prefix-map=/=", "off"),
+    ("1; int source_location = *p; p[1] = source_location", "-ptx", "disk"),
     ("1", "-cubin -lineinfo", "off"),
     ("1; int warns", "-ptx", "off"),
 ]
@@ -221,11 +222,12 @@ def test_line_tables_follow_a_file_that_only_a_line_directive_names(nvcc):
         nvcc.same("-ptx", "-lineinfo", "-src-in-ptx", "k.cu")
 
 
-def test_debug_information_names_the_directory_as_the_shell_does(nvcc):
+@pytest.mark.parametrize("flags", ["-c -g", "-dc -dlto -arch=sm_90"])
+def test_debug_information_and_lto_ir_name_the_directory_as_the_shell_does(nvcc, flags):
     (link := nvcc.preheat.folder / "link").symlink_to(nvcc.folder)
     for folder in nvcc.folder, link:
         nvcc.env["PWD"] = str(folder)
-        assert nvcc.same("-c", "-g", "k.cu") == "off"
+        assert nvcc.same(*flags.split(), "k.cu") == "off"
 
 
 def test_objects_with_no_external_definition_stay_apart(nvcc):

@@ -158,6 +158,17 @@ def test_the_preprocessors_snapshot_has_the_state_that_the_headers_leave(nvcc, c
     nvcc.same("-ptx", "k.cu", status=status)
 
 
+@pytest.mark.parametrize(("inner", "use"), [(1, "used"), (2, "none")])
+def test_a_restored_macro_is_known_only_if_it_never_had_another_definition(nvcc, inner, use):
+    nvcc.write(
+        "state.h", f'#define N 1\n#pragma push_macro("N")\n#undef N\n#define N {inner}\n#pragma pop_macro("N")\n'
+    )
+    for body in "int one;", "int two;", DEFAULTS_TO_9.format("N"):
+        nvcc.write("k.cu", f'#include "state.h"\n{body}\n')
+        nvcc.same("-ptx", "k.cu")
+    assert nvcc.snapshots()["preprocessor"] == use
+
+
 def test_code_between_the_headers_is_told_the_real_name_of_its_file(nvcc):
     nvcc.write(
         "my/c++/length.h", "constexpr int length(const char* s = __builtin_FILE()) { return __builtin_strlen(s); }\n"
@@ -165,6 +176,14 @@ def test_code_between_the_headers_is_told_the_real_name_of_its_file(nvcc):
     kernel = "__global__ void k(int* p) { *p = n; }"
     nvcc.write("k.cu", f'#include "my/c++/length.h"\nconstexpr int n = length();\n#include <filler.h>\n{kernel}\n')
     nvcc.same("-ptx", "k.cu")
+
+
+def test_a_pragma_ahead_of_the_headers_does_not_cut_a_snapshot_short(nvcc):
+    nvcc.write("where.h", "inline const char* where(const char* file = __builtin_FILE()) { return file; }\n")
+    for more in "", "#include <filler.h>\n" * 4:
+        nvcc.write("k.cu", f'#pragma nv_diag_suppress 177\n#include "where.h"\n{more}')
+        way = nvcc.same("-ptx", "k.cu")
+    assert way == "created"
 
 
 @pytest.mark.parametrize("phase", sampled(["-c", "-cubin"], "-c"))
@@ -288,12 +307,13 @@ LOST_ATTRIBUTES = {
     "init_priority": "struct R { R(); };\nstatic R late;\nstatic R early __attribute__((init_priority(200)));",
     "constructor": "void work();\n__attribute__((__constructor__ (101))) static void first() { work(); }",
     "destructor": "void work();\n[[gnu::destructor(101)]] static void last() { work(); }",
+    "register": 'register long reserved asm("r12");\nvoid work();\nvoid twice(long* p) { work(); *p = 1; work(); p[p[1]] = reserved; }',
     "optimize": '__attribute__((optimize("O0"))) inline float scale(float x) { return 1.5f * x; }',
 }
 
 
 @pytest.mark.parametrize("name", sampled(LOST_ATTRIBUTES, "init_priority", "constructor"))
-def test_the_host_compilers_pch_ends_ahead_of_an_attribute_that_it_would_lose(nvcc, name):
+def test_the_host_compilers_pch_ends_ahead_of_what_it_would_lose(nvcc, name):
     more = "".join(f"void g{i}_{'x' * 170}();\n#include <empty.h>\n" for i in range(500))
     nvcc.write("empty.h", "")
     nvcc.write("attribute.h", f"#include <filler.h>\n{LOST_ATTRIBUTES[name]}\n{more}")

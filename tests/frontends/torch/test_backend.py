@@ -107,6 +107,9 @@ def test_a_reduction_needs_no_product_in_memory(device, reduce):
 EXTREMES = {
     "its gradient": (lambda h: h.relu().float().amax((0, 1)), True),
     "a norm's gradient": (lambda h: torch.linalg.vector_norm(h.float(), torch.inf, -1), True),
+    "a gather": (lambda h: h.relu().float()[:, torch.arange(8, device=h.device).view(2, 4)].amax(2), True),
+    "a median": (lambda h: h.relu().float().median(), True),
+    "a mask by max": (lambda h: (h.float() == h.float().max(-1, keepdim=True).values).float(), False),
     "a mask": (lambda h: (h.float() == h.float().amax(-1, keepdim=True)).float(), False),
 }
 
@@ -116,7 +119,7 @@ def test_a_maximum_that_is_searched_for_keeps_its_bits(device, name):
     epilogue, training = EXTREMES[name]
     inputs = random(device, X, W, BIAS, requires_grad=training)
     first, *_ = decisions(lambda x, w, bias: epilogue(functional.linear(x, w, bias)), device, inputs)
-    assert "compared with its own maximum" in first.reason
+    assert "leads to a maximum" in first.reason
 
 
 def test_a_fusion_stops_before_a_normalisation(device):

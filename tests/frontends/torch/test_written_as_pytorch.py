@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 import pickle
 
 import interpreter
@@ -25,7 +26,9 @@ def update_under_two_names(h, r):
     other = h
     h += r
     h *= 2
-    return other * h
+    kept = mask = h > 0
+    mask &= r > 0
+    return torch.where(kept, other * h, r)
 
 
 def update_a_half(h, r):
@@ -110,6 +113,8 @@ def test_a_function_means_what_it_does_in_pytorch(name):
         lambda x, w: (x @ w.T).float().bfloat16() * 2,
         lambda x, w: functional.relu((x @ w.T).half()) * 2,
         lambda x, w: (h := x @ w.T).half() + h.bfloat16(),
+        lambda x, w: (h := x @ w.T).half() * ((h > 0) & (h < 1)),
+        lambda x, w: (h := x @ w.T) * (h.float() > 0),
     ],
 )
 def test_an_output_has_the_dtype_that_pytorch_gives_it(function):
@@ -134,6 +139,8 @@ WEIGHT = torch.ones(4, 4)
         (lambda x, w: (x @ w).sum(-1).to(x.dtype), "sum gives f32"),
         (lambda x, w: (functional.relu((h := x @ w).to(x.dtype), inplace=True), h), "changed in place"),
         (lambda x, w: (functional.relu((h := x @ w).chunk(2, -1)[0], inplace=True), h), "changed in place"),
+        (lambda x, w: (operator.imul((h := x @ w).T, 2), h), "changed in place"),
+        (lambda x, w: (operator.imul((g := (x @ w).chunk(2, -1)[0]).contiguous(), 2), g), "changed in place"),
         (lambda x, w: (x @ w).to("cuda"), "cannot cast to cuda"),
         (lambda x: functional.linear(x, WEIGHT), "a value of the type Tensor; it can use only its arguments"),
         (lambda x, w: WEIGHT + x @ w, "a value of the type Tensor; it can use only its arguments"),
@@ -222,6 +229,21 @@ def test_dropout_is_not_lost_by_a_change_of_mode():
 
 def test_a_fused_module_has_its_modules_attributes():
     assert preheat.fuse(nn.Linear(8, 24)).out_features == 24
+
+
+def test_a_compiled_module_can_be_fused():
+    module = nn.Linear(8, 8)
+    module.compile(backend="eager")
+    assert str(preheat.fuse(module).fusion) == "input @ weight.T + bias"
+
+
+def test_a_residual_is_updated_only_within_the_function():
+    def layer(x, w, r):
+        before = r
+        r += x @ w.T
+        return r * before
+
+    assert preheat.fuse(layer).key == preheat.fuse("h = r + x @ w.T; h * h", inputs=["x", "w", "r"]).key
 
 
 def test_a_parametrization_is_named():

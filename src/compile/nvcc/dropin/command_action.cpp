@@ -161,10 +161,10 @@ Fields NvccCommandAction::key() const {
   std::set<std::string> variables;
   std::ranges::copy_if(command_.environment, std::inserter(variables, variables.end()), steers_nvcc);
   for (const std::string& variable : variables) fields.add("variable", variable);
-  // GCC's debug information names the directory as $PWD does, which may be by way of a symbolic link.
+  // Debug information and LTO-IR name the directory as $PWD does, which may be by way of a symbolic link.
   std::error_code ignored;
   if (const fs::path named = variable_in(command_.environment, "PWD");
-      command_.has_debug_information && named != command_.directory &&
+      (command_.has_debug_information || command_.may_make_lto_ir) && named != command_.directory &&
       fs::equivalent(named, command_.directory, ignored))
     fields.add("directory", named.native());
   return fields;

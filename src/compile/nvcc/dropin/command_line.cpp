@@ -158,6 +158,8 @@ void NvccCommandLine::judge(const Flag& flag) {
     reject("it has a flag that preheat does not know");
   }
   keeps_files = keeps_files || flag.is("--keep") || flag.is("--save-temps");
+  may_make_lto_ir =
+      may_make_lto_ir || flag.is("--dlink-time-opt") || contains(word, "lto") || contains(flag.value, "lto_");
   has_debug_information = has_debug_information || flag.has(trait::line_tables);
   has_device_lines = has_device_lines || (flag.has(trait::line_tables) && !flag.is("--debug")) ||
                      (is_any_of(options_for_tools) && contains(flag.value, "line"));

@@ -50,6 +50,7 @@ struct NvccCommandLine {
   bool keeps_files = false;
   bool has_debug_information = false;
   bool maps_paths = false;  ///< GCC rewrites the paths that it puts into the code, so they cannot be searched for.
+  bool may_make_lto_ir = false;
   bool has_device_lines = false;  ///< ptxas then copies the sizes and times of the files into its line tables.
   /// A flag for the host compiler may have it read or write files of its own.
   bool has_unusual_host_flag = false;

@@ -74,7 +74,7 @@ class FrontEndText {
       depth += static_cast<int>(stretch.enters_file()) - static_cast<int>(stretch.leaves_file());
       if (!exact && stretch.is_blank() && !fed_.empty()) continue;
       if (may_stop) boundaries.offer(fed_, stretch.offset);
-      if (must_stop_at_source && stretch.file == source && !stretch.is_blank()) may_stop = false;
+      if (must_stop_at_source && stretch.file == source && stretch.has_code()) may_stop = false;
       const bool is_beside_source = !stretch.is_blank() && stretch.file.starts_with(folder) &&
                                     stretch.file.find('/', folder.size()) == nowhere && !fed_.empty();
       if (is_beside_source && own_text_begin_ == 0) own_text_begin_ = fed_.size();

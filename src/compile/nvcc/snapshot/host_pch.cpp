@@ -28,10 +28,14 @@ bool rules_out_host_pch(const std::string& word) {
   return word != "-g0" && std::ranges::any_of(prefixes, [&](const char* prefix) { return word.starts_with(prefix); });
 }
 
-/// Returns the offset of the first attribute whose effect GCC does not keep in a PCH. It loses the priorities of static
-/// constructors and destructors, and what `optimize` does to the options of later functions.
-std::size_t find_attribute_that_is_lost(std::string_view text) {
+/// Returns the offset of the first declaration whose effect GCC does not keep in a PCH. It loses the registers of
+/// global variables, the priorities of static constructors and destructors, and what `optimize` does to later
+/// functions.
+std::size_t find_declaration_that_is_lost(std::string_view text) {
   std::size_t first = nowhere;
+  for (std::size_t at = 0; (at = find_in_text(text, "register ", at)) < first; ++at) {
+    if (contains(text.substr(at, text.find_first_of(";\n", at) - at), "asm")) first = at;
+  }
   for (const std::string_view name : {"init_priority", "constructor", "destructor", "optimize"}) {
     for (std::size_t at = 0; (at = find_in_text(text, name, at)) < first; ++at) {
       const std::size_t begin = text.rfind('\n', at) + 1;
@@ -212,7 +216,7 @@ HostPch::HostPch(const Step& step, const StepContext& context, const Snapshots& 
   // The namespaces that were not renamed still hold the module id. If nvcc has put its process ID into that, no later
   // unit can have the same text.
   const std::size_t limit = module_id_varies(module_id) ? find_in_text(given, module_id) : nowhere;
-  const HostText text(given, std::min({limit, find_attribute_that_is_lost(given), given.size()}),
+  const HostText text(given, std::min({limit, find_declaration_that_is_lost(given), given.size()}),
                       host_pch_seed(step, context.directory, snapshots.domain));
   const Boundaries& boundaries = text.boundaries;
   if (boundaries.keys().empty()) return;

@@ -91,6 +91,14 @@ class MacroDump {
     return found != macros_.end() && !found->second.definition.empty();
   }
 
+  /// Defines a macro again that `#pragma pop_macro` has restored, of which -dD prints only an #undef. That is possible
+  /// if it has always had the same definition, as PyTorch's _XOPEN_SOURCE has. The dump lacks those of built-in macros.
+  void restore(std::string_view name) {
+    const auto found = macros_.find(name);
+    if (found != macros_.end() && !found->second.has_varied && !name.starts_with("__"))
+      found->second.definition = found->second.last_definition;
+  }
+
   /// Returns a header that brings the preprocessor from its command line to that state.
   [[nodiscard]] std::string as_header(std::uint64_t counter) const {
     std::string removals;
@@ -116,7 +124,9 @@ class MacroDump {
  private:
   struct Macro {
     std::string_view definition;  ///< It is empty after an #undef.
-    std::string_view system_flags;
+    std::string_view last_definition;
+    std::string_view system_flags;  ///< Those of the last definition.
+    bool has_varied = false;
     /// The command line defines it, or it has had an #undef. That is the only sign of one that -dD does not list.
     bool may_be_predefined = false;
     bool is_as_given = false;
@@ -124,7 +134,14 @@ class MacroDump {
 
   void note(std::string_view rest, std::string_view definition, std::string_view system_flags, bool is_given) {
     Macro& macro = macros_[rest.substr(0, rest.find_first_of(" ("))];  // GCC prints "π" as "\U000003c0".
-    macro = {definition, system_flags, macro.may_be_predefined || is_given || definition.empty(), is_given};
+    macro.definition = definition;
+    macro.may_be_predefined = macro.may_be_predefined || is_given || definition.empty();
+    macro.is_as_given = is_given;
+    if (definition.empty()) return;
+    const bool is_same = definition == macro.last_definition && system_flags.empty() == macro.system_flags.empty();
+    macro.has_varied = macro.has_varied || (!macro.last_definition.empty() && !is_same);
+    macro.last_definition = definition;
+    macro.system_flags = system_flags;
   }
 
   std::unordered_map<std::string_view, Macro> macros_;
@@ -265,7 +282,7 @@ std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, 
   if (!run_preprocessor(words, context, trace, step_.input, source).is_clean()) return std::nullopt;
   const std::string dump = read_file(output, max_step_file_bytes);
   const CutText cut_dump(dump, rest_line_);
-  const MacroDump macros(cut_dump.head);
+  MacroDump macros(cut_dump.head);
   std::vector<std::string_view> answers;
   for (const Stretch& stretch : find_stretches(cut_dump.tail)) {
     for (const std::string_view line : split(stretch.text, '\n')) {
@@ -276,6 +293,9 @@ std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, 
   const auto has_answer = [&](std::string_view what, const std::string& name) {
     return std::ranges::count(answers, fmt::format("{}_{}_{}", probe_word, what, name)) != 0;
   };
+  for (const std::string& name : facts.pushed_macros) {
+    if (has_answer("defined", name)) macros.restore(name);
+  }
   if (!counter || !std::ranges::all_of(facts.pushed_macros, [&](const std::string& name) {
         return has_answer("defined", name) == macros.is_defined(name) && has_answer("unpushed", name);
       }))

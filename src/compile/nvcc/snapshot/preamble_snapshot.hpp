@@ -6,8 +6,8 @@
 //
 // - `#pragma once` and the search path matter only to another #include, so the rest must not look for any file.
 // - __COUNTER__ is counted up again, and each macro is marked as a system header's if it was one.
-// - Headers that leave a macro pushed or restored get no snapshot. A macro that would pop one is made to fail, and so
-//   is the use of any name that a header may have poisoned.
+// - Headers that leave a macro pushed, or restored to one of several definitions, get no snapshot. A macro that would
+//   pop one is made to fail, and so is the use of any name that a header may have poisoned.
 // - Headers with a raw string that holds a #define get no snapshot, since the macros are read from -dD's output.
 // - If the preprocessor prints anything, it is run again plainly.
 //

@@ -1,6 +1,7 @@
 #include "compile/nvcc/steps/stretches.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 #include <optional>
@@ -29,6 +30,11 @@ std::optional<Stretch> parse_marker(std::string_view text, std::size_t offset) {
 
 }  // namespace
 
+bool Stretch::has_code() const {
+  return std::ranges::any_of(split(text, '\n'),
+                             [](std::string_view line) { return !trim(line).empty() && !line.starts_with("#pragma"); });
+}
+
 std::size_t find_in_text(std::string_view text, std::string_view part, std::size_t from) {
   if (from >= text.size()) return nowhere;
   const void* found = ::memmem(&text[from], text.size() - from, part.data(), part.size());
@@ -52,8 +58,10 @@ bool asks_for_file_names(const std::vector<Stretch>& stretches) {
     // The standard libraries only offer it, and ask for no name but that of a header of their own.
     const bool is_standard = stretch.file.ends_with("/source_location") || contains(stretch.file, "/cuda/std/");
     if (is_standard && !stretch.system_flags().empty()) return false;
-    return find_in_text(stretch.text, "__builtin_FILE") != nowhere ||
-           find_in_text(stretch.text, "source_location") != nowhere;
+    // The bare word would not do, since PyTorch's headers have a parameter named source_location.
+    return std::ranges::any_of(
+        std::array{"__builtin_FILE", "__builtin_source_location", "::source_location", "source_location::"},
+        [&](const char* sign) { return find_in_text(stretch.text, sign) != nowhere; });
   });
 }
 

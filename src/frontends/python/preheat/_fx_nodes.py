@@ -23,7 +23,9 @@ OTHER_MATMULS = {aten.baddbmm, aten._int_mm, aten._scaled_mm, aten._grouped_mm}
 RESHAPES = {aten.view.default, aten.reshape.default, aten._unsafe_view.default}
 
 COMPARISONS = {aten.lt: "<", aten.le: "<=", aten.gt: ">", aten.ge: ">=", aten.eq: "==", aten.ne: "!="}
-_EXTREMES = {aten.amax, aten.amin, aten.max, aten.min}
+# The result of each of these may be one of its operand's elements, which its gradient finds by comparing.
+_EXTREMES = {aten.amax, aten.amin, aten.aminmax, aten.max, aten.min, aten.median, aten.nanmedian}
+_EXTREMES |= {aten.scatter_reduce, aten.index_reduce, aten.segment_reduce}
 # Inductor has decomposed the other elementwise operators into these.
 _FORMULAS = {
     aten.add: "{0} + {1}",
@@ -183,13 +185,13 @@ def is_in_memory(node: Node) -> bool:
 
 
 def _reach(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    """Returns the nodes that `starts` lead to by way of views and of Inductor's own kernels."""
+    """Returns the nodes that `starts` lead to, without going on through a matmul."""
     found: set[Node] = set()
     waiting = [*starts]
     while waiting:
         new = set(neighbours(waiting.pop())) - found
         found |= new
-        waiting += [each for each in new if is_generated(each) or _is_view(each)]
+        waiting += [each for each in new if operator_of(each) not in MATMULS | OTHER_MATMULS]
     return found
 
 

@@ -100,7 +100,7 @@ class _Rewriter:
         if value(matmul).dtype not in (torch.float16, torch.bfloat16):
             raise UnfusableError("a fusion's operands are f16 or bf16")
         if matmul in self._must_be_exact:
-            raise UnfusableError("its result is compared with its own maximum or minimum, so no bit may differ")
+            raise UnfusableError("its result leads to a maximum or a minimum that may be searched for, bit for bit")
         alone = [*Region([matmul]).stages()]
         stages = [*alone, *self._paired_stages(matmul)]
         candidates = [each for each in stages if gain_of(each) > 0 and self._can_replace(each)]

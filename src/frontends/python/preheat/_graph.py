@@ -16,6 +16,7 @@ from ._torch_functions import FUNCTIONS, METHODS, call_by_name
 
 _HALVES = "float16", "bfloat16"
 _REDUCTIONS = "sum", "amax"
+_COMPARISONS = "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"
 
 
 class Value:
@@ -30,6 +31,7 @@ class Value:
         # The dtype that the function has asked for with `to`, if any. It spreads to what is computed from the value.
         self._dtype = ""
         self._operation = ""  # The function that has computed it.
+        self._is_condition = False  # As a tensor it would be bool, which promotes nothing.
         self._overlaps: list[Value] = []  # The values that might share its memory, if they were tensors.
         self._is_stale = False  # One of those has been changed in place.
 
@@ -82,10 +84,16 @@ class Value:
         return self == 0
 
     def __and__(self, other: Value) -> Value:
-        return (self != 0) * (other != 0)
+        return _as_condition((self != 0) * (other != 0))
+
+    def __iand__(self, other: Value) -> Value:
+        return self._update(self & other)
 
     def __or__(self, other: Value) -> Value:
-        return maximum(self != 0, other != 0)
+        return _as_condition(maximum(self != 0, other != 0))
+
+    def __ior__(self, other: Value) -> Value:
+        return self._update(self | other)
 
     def __matmul__(self, other: Value) -> Value:
         return _call("matmul", self, other)
@@ -128,7 +136,9 @@ class Value:
     @property
     def T(self) -> Value:
         """The value with its last two dimensions swapped."""
-        return _call("transpose", self)
+        swapped = _call("transpose", self)
+        self._share_memory([swapped])
+        return swapped
 
     mT = T
 
@@ -164,7 +174,7 @@ class Value:
             result = self * 1 if self._dtype not in ("", "float32") else copy.copy(self)
         else:
             result = cast(self, name)
-        result._dtype, result._overlaps = name, []
+        result._dtype, result._overlaps, result._is_condition = name, [], False
         # A tensor's `to` returns that very tensor if it has the dtype already.
         if name == self._dtype or (name in _HALVES and not self._dtype):
             self._share_memory([result])
@@ -199,14 +209,20 @@ class Value:
     def _overwrite(self, result: Value) -> Value:
         if self._input is not None:
             raise invalid("a fusion cannot change its inputs in place")
-        for other in self._overlaps:
-            other._is_stale = True
-        self._native, self._operation = result._native, result._operation
-        return self
+        return self._update(result)
 
     def _update(self, result: Value) -> Value:
-        """Does the assignment of `+=` and its like. An input is never written, so its name only gets the new value."""
-        return result if self._input is not None else self._overwrite(result)
+        """Gives this object a new value, as `+=` does. If it is an input, the caller's array stays as it is."""
+        for other in self._overlaps:
+            other._is_stale = True
+        self._native, self._operation, self._input = result._native, result._operation, None
+        return self
+
+    def _view(self) -> Value:
+        """Returns the same value, as an object that may or may not share its memory, like a contiguous copy."""
+        view = copy.copy(self)
+        self._share_memory([view])
+        return view
 
     def _share_memory(self, parts: list[Value]) -> None:
         """Notes that each of `parts` would be a view of this value. They do not overlap each other."""
@@ -229,10 +245,15 @@ def _to_native(value: object) -> _native.Value:
     )
 
 
+def _as_condition(value: Value) -> Value:
+    value._is_condition = True
+    return value
+
+
 def _dtype_of_result(function: str, values: list[Value]) -> str:
     """Promotes the dtypes that were asked for, as PyTorch would. An empty name stands for that of the operands."""
-    dtypes = {each._dtype for each in values[1 if function == "where" else 0 :]}
-    if function.startswith("to_"):
+    dtypes = {each._dtype for each in values[1 if function == "where" else 0 :] if not each._is_condition}
+    if function.startswith("to_") or function in _COMPARISONS:
         return ""
     if "float32" in dtypes or dtypes >= {*_HALVES}:
         return "float32"
@@ -245,6 +266,7 @@ def _call_all(function: str, *arguments: object) -> list[Value]:
     for result in results:
         result._input = values[0]._input if function in ("transpose", "chunk") else None
         result._dtype, result._operation = _dtype_of_result(function, values), function
+        result._is_condition = function in _COMPARISONS
     for each in values if function == "matmul" else ():
         if each._input is not None:
             each._input._is_operand = True

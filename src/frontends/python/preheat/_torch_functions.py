@@ -152,7 +152,7 @@ FUNCTIONS: dict[str, Function] = {
     "mish": _activation(lambda x: x * _softplus(x)._apply("tanh")),
     "exp2": lambda x: (x * math.log(2))._apply("exp"),
     "dropout": _dropout,
-    "contiguous": lambda x: x,
+    "contiguous": lambda x: x._view(),
     "where": lambda condition, input, other: _select(condition, input, other),
 }
 # A tensor's own `where` has its condition second.

@@ -30,6 +30,7 @@ class _Tracer:
         twin = object.__new__(type(module))  # `copy.copy` refuses a module that has a parametrization.
         vars(twin).update(
             vars(module),
+            _compiled_call_impl=None,  # After `module.compile()`, this would call the original.
             _modules={name: each and self._stand_in(each, (*path, name)) for name, each in module._modules.items()},
             _parameters=_ValuesOnDemand(module._parameters, lambda name: self._add_input((*path, name))),
             _buffers=_ValuesOnDemand(module._buffers, lambda name: self._add_input((*path, name))),
