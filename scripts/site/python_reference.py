@@ -19,7 +19,7 @@ SECTIONS = {
     "Other packages' compiles": ["_accelerate"],
     "Packs and tuning": ["_packs", "_tuner"],
     "Providers": ["_bundle"],
-    "Fusions": ["_fusion", "_graph"],
+    "Fusions": ["_fusion", "_graph", "_operations"],
     "Operators and PyTorch": ["_operator", "_torch_report", "_torch_backend"],
     "Errors and warnings": ["_errors"],
 }

@@ -307,7 +307,8 @@ LOST_ATTRIBUTES = {
     "init_priority": "struct R { R(); };\nstatic R late;\nstatic R early __attribute__((init_priority(200)));",
     "constructor": "void work();\n__attribute__((__constructor__ (101))) static void first() { work(); }",
     "destructor": "void work();\n[[gnu::destructor(101)]] static void last() { work(); }",
-    "register": 'register long reserved asm("r12");\nvoid work();\nvoid twice(long* p) { work(); *p = 1; work(); p[p[1]] = reserved; }',
+    "register": 'register long reserved asm("r12");\nvoid work();\n'
+    "void twice(long* p) { work(); *p = 1; work(); p[p[1]] = reserved; }",
     "optimize": '__attribute__((optimize("O0"))) inline float scale(float x) { return 1.5f * x; }',
 }
 

@@ -51,6 +51,16 @@ bool has_right_module_id(const Step& step, const StepContext& context, const Fd&
   return !id.empty() && id == read_file_or_empty(context.directory / module_id_path(step));
 }
 
+/// Returns the offset beyond which no stop may lie. Code of the source's own that asks for its file's name ahead of a
+/// stop would be told the placeholder, and might compute with it.
+std::size_t last_place_for_placeholder(const std::vector<Stretch>& stretches, const std::string& source,
+                                       const std::string& placeholder) {
+  if (placeholder == source || !asks_for_file_names(stretches)) return nowhere;
+  const auto own =
+      std::ranges::find_if(stretches, [&](const Stretch& it) { return it.file == source && it.has_code(); });
+  return own == stretches.end() ? nowhere : own->offset;
+}
+
 /// A unit's text, in the form in which it is fed to a front end that may become a snapshot.
 ///
 /// Unless its lines must be `exact`, line markers that no token follows are left out. They tell through which files a
@@ -64,17 +74,14 @@ class FrontEndText {
     const std::string_view folder = std::string_view(source).substr(0, source.rfind('/') + 1);
     int depth = 0;
     std::size_t include_begin = 0;
-    // Code of the source's own that lies ahead of a stop would be told the placeholder, and might compute with it.
-    const bool must_stop_at_source = placeholder != source && asks_for_file_names(stretches);
-    bool may_stop = true;
+    const std::size_t last_stop = last_place_for_placeholder(stretches, source, placeholder);
     for (const Stretch& stretch : stretches) {
       if (stretch.enters_file() && depth == 0) include_begin = fed_.size();
       if (stretch.leaves_file() && depth == 1 && fed_.size() - include_begin > largest_include_)
         std::tie(largest_include_, largest_include_end_) = std::pair(fed_.size() - include_begin, fed_.size());
       depth += static_cast<int>(stretch.enters_file()) - static_cast<int>(stretch.leaves_file());
       if (!exact && stretch.is_blank() && !fed_.empty()) continue;
-      if (may_stop) boundaries.offer(fed_, stretch.offset);
-      if (must_stop_at_source && stretch.file == source && stretch.has_code()) may_stop = false;
+      if (stretch.offset <= last_stop) boundaries.offer(fed_, stretch.offset);
       const bool is_beside_source = !stretch.is_blank() && stretch.file.starts_with(folder) &&
                                     stretch.file.find('/', folder.size()) == nowhere && !fed_.empty();
       if (is_beside_source && own_text_begin_ == 0) own_text_begin_ = fed_.size();

@@ -1,10 +1,10 @@
 #include "compile/nvcc/snapshot/preamble_snapshot.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include <fmt/core.h>
 
+#include "compile/nvcc/snapshot/macro_dump.hpp"
 #include "compile/nvcc/steps/protocol.hpp"
 #include "compile/nvcc/steps/stretches.hpp"
 #include "util/config.hpp"
@@ -45,17 +45,13 @@ bool rules_out_preamble_snapshot(const std::string& word) {
          std::ranges::any_of(prefixes, [&](const char* prefix) { return word.starts_with(prefix); });
 }
 
-bool is_from_command_line(const Stretch& stretch) {
-  return stretch.file == "<built-in>" || stretch.file == "<command-line>";
-}
-
 /// Preprocessed text, cut ahead of the first token that comes from the source at or after some line.
 struct CutText {
   CutText(std::string_view text, std::uint64_t first_line) : head(text) {
     int depth = 0;
     for (const Stretch& stretch : find_stretches(text)) {
       depth += static_cast<int>(stretch.enters_file()) - static_cast<int>(stretch.leaves_file());
-      if (depth != 0 || stretch.is_blank() || is_from_command_line(stretch)) continue;
+      if (depth != 0 || stretch.is_blank() || stretch.is_from_command_line()) continue;
       std::uint64_t line = stretch.line;
       for (const std::string_view tokens : split(stretch.text, '\n')) {
         if (line++ < first_line || trim(tokens).empty()) continue;
@@ -70,108 +66,6 @@ struct CutText {
   std::string_view head;
   std::string tail;  ///< It starts with a line marker, unless it is empty.
 };
-
-/// The macros that are defined at the end of a run with -dD.
-class MacroDump {
- public:
-  explicit MacroDump(std::string_view dump) {
-    for (const Stretch& stretch : find_stretches(dump)) {
-      const bool is_given = is_from_command_line(stretch);
-      for (std::size_t at = 0; at < stretch.text.size();) {
-        const std::string_view line = stretch.text.substr(at, stretch.text.find('\n', at) - at);
-        at += line.size() + 1;
-        if (line.starts_with("#define ")) note(line.substr(8), line, stretch.system_flags(), is_given);
-        if (line.starts_with("#undef ")) note(line.substr(7), {}, {}, is_given);
-      }
-    }
-  }
-
-  [[nodiscard]] bool is_defined(std::string_view name) const {
-    const auto found = macros_.find(name);
-    return found != macros_.end() && !found->second.definition.empty();
-  }
-
-  /// Defines a macro again that `#pragma pop_macro` has restored, of which -dD prints only an #undef. That is possible
-  /// if it has always had the same definition, as PyTorch's _XOPEN_SOURCE has. The dump lacks those of built-in macros.
-  void restore(std::string_view name) {
-    const auto found = macros_.find(name);
-    if (found != macros_.end() && !found->second.has_varied && !name.starts_with("__"))
-      found->second.definition = found->second.last_definition;
-  }
-
-  /// Returns a header that brings the preprocessor from its command line to that state.
-  [[nodiscard]] std::string as_header(std::uint64_t counter) const {
-    std::string removals;
-    std::map<std::string_view, std::string> by_flags;
-    for (const auto& [name, macro] : macros_) {
-      if (macro.is_as_given) continue;
-      if (macro.may_be_predefined) removals.append("#undef ").append(name).push_back('\n');
-      if (macro.definition.empty()) continue;
-      std::string& text = by_flags[macro.system_flags];
-      if (contains(macro.definition, "pop_macro")) {
-        const std::size_t end = macro.definition.find(' ', 8);  // -dD prints parameters with no spaces.
-        text.append(macro.definition.substr(0, end)).append(" _Pragma(\"GCC error \\\"\\\"\")\n");
-      } else {
-        text.append(macro.definition).push_back('\n');
-      }
-    }
-    std::string header = "# 1 \"<macros>\" 3\n" + removals;
-    for (const auto& [flags, text] : by_flags) header += fmt::format("# 1 \"<macros>\"{}\n{}", flags, text);
-    for (std::uint64_t i = 0; i < counter; ++i) header += "#if __COUNTER__\n#endif\n";
-    return header;
-  }
-
- private:
-  struct Macro {
-    std::string_view definition;  ///< It is empty after an #undef.
-    std::string_view last_definition;
-    std::string_view system_flags;  ///< Those of the last definition.
-    bool has_varied = false;
-    /// The command line defines it, or it has had an #undef. That is the only sign of one that -dD does not list.
-    bool may_be_predefined = false;
-    bool is_as_given = false;
-  };
-
-  void note(std::string_view rest, std::string_view definition, std::string_view system_flags, bool is_given) {
-    Macro& macro = macros_[rest.substr(0, rest.find_first_of(" ("))];  // GCC prints "π" as "\U000003c0".
-    macro.definition = definition;
-    macro.may_be_predefined = macro.may_be_predefined || is_given || definition.empty();
-    macro.is_as_given = is_given;
-    if (definition.empty()) return;
-    const bool is_same = definition == macro.last_definition && system_flags.empty() == macro.system_flags.empty();
-    macro.has_varied = macro.has_varied || (!macro.last_definition.empty() && !is_same);
-    macro.last_definition = definition;
-    macro.system_flags = system_flags;
-  }
-
-  std::unordered_map<std::string_view, Macro> macros_;
-};
-
-/// Returns whether `source` defines one of `macros` again with a # or a ## in it. GCC warns if even the spaces around
-/// those differ from the earlier definition's, and -dD does not print them as they were.
-bool redefines_with_operators(std::string_view source, std::string_view macros) {
-  bool found = false;
-  walk_source(source, [&](const DirectiveLine& line) {
-    if (line.keyword != "define" || !contains(line.rest, "#")) return;
-    const std::string start = fmt::format("\n#define {}", leading_identifier(line.rest));
-    found = found || find_in_text(macros, start + '(') != nowhere || find_in_text(macros, start + ' ') != nowhere;
-  });
-  return found;
-}
-
-constexpr std::string_view probe_word = "preheat_probe";
-
-/// Returns lines that show what -dD does not print: the counter, and what `#pragma pop_macro` has done or could do.
-std::string probe_for(const std::set<std::string>& pushed_macros) {
-  std::string probe = fmt::format("{} __COUNTER__\n", probe_word);
-  for (const std::string& name : pushed_macros) {
-    probe += fmt::format(
-        "#ifdef {0}\n{1}_defined_{0};\n#endif\n#undef {0}\n#define {0} {1}_unpushed_{0};\n#pragma "
-        "pop_macro(\"{0}\")\n{0}\n",
-        name, probe_word);
-  }
-  return probe;
-}
 
 /// Returns the step's command with other files. `-include` and `-imacros` are part of the preamble.
 std::vector<std::string> preprocessor_command(const Step& step, const fs::path& output, bool with_includes) {
@@ -282,30 +176,8 @@ std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, 
   if (!run_preprocessor(words, context, trace, step_.input, source).is_clean()) return std::nullopt;
   const std::string dump = read_file(output, max_step_file_bytes);
   const CutText cut_dump(dump, rest_line_);
-  MacroDump macros(cut_dump.head);
-  std::vector<std::string_view> answers;
-  for (const Stretch& stretch : find_stretches(cut_dump.tail)) {
-    for (const std::string_view line : split(stretch.text, '\n')) {
-      if (!line.starts_with('#')) for_each_token(line, [&](std::string_view token) { answers.push_back(token); });
-    }
-  }
-  const std::optional<std::uint64_t> counter = answers.size() > 1 ? parse_unsigned(answers[1]) : std::nullopt;
-  const auto has_answer = [&](std::string_view what, const std::string& name) {
-    return std::ranges::count(answers, fmt::format("{}_{}_{}", probe_word, what, name)) != 0;
-  };
-  for (const std::string& name : facts.pushed_macros) {
-    if (has_answer("defined", name)) macros.restore(name);
-  }
-  if (!counter || !std::ranges::all_of(facts.pushed_macros, [&](const std::string& name) {
-        return has_answer("defined", name) == macros.is_defined(name) && has_answer("unpushed", name);
-      }))
-    return std::nullopt;
-
-  std::string header = macros.as_header(*counter);
-  for (const std::string& name : facts.poisoned_names) {
-    if (!macros.is_defined(name)) header += fmt::format("#pragma GCC poison {}\n", name);
-  }
-  if (preprocess_rest(context, header) != cut.tail) return std::nullopt;
+  const std::optional<std::string> header = macros_as_header(cut_dump.head, cut_dump.tail, facts);
+  if (!header || preprocess_rest(context, *header) != cut.tail) return std::nullopt;
 
   // The source's name is left out of the line markers, and must be nowhere else, as __BASE_FILE__ would put it.
   Fields fields;
@@ -322,7 +194,7 @@ std::optional<std::string> PreambleSnapshot::encode(const StepContext& context, 
     }
   }
   fields.add("text", {begin, cut.head.data() + cut.head.size()});
-  return fields.add("macros", header).add("headers", facts.encode()).text();
+  return fields.add("macros", *header).add("headers", facts.encode()).text();
 }
 
 }  // namespace preheat

@@ -14,6 +14,7 @@ struct Stretch {
   /// Returns the flags that say that the text is a system header's, such as " 3 4", or none.
   [[nodiscard]] std::string_view system_flags() const { return flags.substr(enters_file() || leaves_file() ? 2 : 0); }
   [[nodiscard]] bool is_blank() const { return text.find_first_not_of(" \n") == std::string_view::npos; }
+  [[nodiscard]] bool is_from_command_line() const { return file == "<built-in>" || file == "<command-line>"; }
   /// Returns whether it has more than pragmas.
   [[nodiscard]] bool has_code() const;
 

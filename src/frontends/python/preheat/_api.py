@@ -5,31 +5,7 @@ from ._bundle import Bundle, primitive
 from ._compiler import Compiler
 from ._errors import CompileError, CompileWarning, Error, InvalidArgumentError, LinkError, PackError, PreheatWarning
 from ._fusion import Fusion, fuse
-from ._graph import (
-    Value,
-    cast,
-    clamp,
-    erf,
-    exp,
-    gelu,
-    gelu_tanh,
-    grouped_matmul,
-    log,
-    maximum,
-    minimum,
-    relu,
-    rsqrt,
-    scaled_grouped_matmul,
-    scaled_matmul,
-    sigmoid,
-    silu,
-    sqrt,
-    tanh,
-    to_block_scaled_fp8,
-    to_blocked_nvfp4,
-    to_nvfp4,
-    where,
-)
+from ._graph import Value, cast
 from ._library import Library
 from ._native import (
     ArrayType,
@@ -52,6 +28,29 @@ from ._native import (
     Trial,
     counters,
     inspect,
+)
+from ._operations import (
+    clamp,
+    erf,
+    exp,
+    gelu,
+    gelu_tanh,
+    grouped_matmul,
+    log,
+    maximum,
+    minimum,
+    relu,
+    rsqrt,
+    scaled_grouped_matmul,
+    scaled_matmul,
+    sigmoid,
+    silu,
+    sqrt,
+    tanh,
+    to_block_scaled_fp8,
+    to_blocked_nvfp4,
+    to_nvfp4,
+    where,
 )
 from ._operator import Operator
 from ._packs import Pack, PackCapture, PackScope

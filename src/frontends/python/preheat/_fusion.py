@@ -14,9 +14,9 @@ from ._allocation import allocate, as_sequence
 from ._calls import call, note_overwritten
 from ._compiler import Compiler
 from ._errors import invalid
-from ._graph import trace
 from ._launchable import Launchable
 from ._native import Artifact, FusionPlan
+from ._tracing import trace
 from ._tuner import Tuning
 
 Executor = Literal["hopper", "collective", "portable"]

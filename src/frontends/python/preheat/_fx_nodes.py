@@ -198,8 +198,8 @@ def _reach(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]])
 def sources_of_compared_extremes(graph: Graph, is_training: bool) -> set[Node]:
     """Returns the nodes that lead to a maximum or a minimum which is then compared, as its gradient does.
 
-    The comparison looks for the element that equals it, in values that Inductor computes again from the rounded product.
-    It would find none if a fusion had computed the extreme, or its operand, with other roundings.
+    The comparison looks for the element that equals it, in values that Inductor computes again from the rounded
+    product. It would find none if a fusion had computed the extreme, or its operand, with other roundings.
     """
 
     def is_compared(node: Node) -> bool:

@@ -1,12 +1,11 @@
-"""The values and operations of a function that `fuse` traces. docs/fusion.md gives the meaning of each operation."""
+"""The values of a function that `fuse` traces. They follow PyTorch's tensors in their dtypes and in-place updates."""
 
 from __future__ import annotations
 
 import copy
 import functools
-import inspect
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import _native
@@ -42,28 +41,28 @@ class Value:
         return value
 
     def __add__(self, other: Value | float) -> Value:
-        return _call("add", self, other)
+        return call("add", self, other)
 
     def __radd__(self, other: float) -> Value:
-        return _call("add", other, self)
+        return call("add", other, self)
 
     def __sub__(self, other: Value | float) -> Value:
-        return _call("subtract", self, other)
+        return call("subtract", self, other)
 
     def __rsub__(self, other: float) -> Value:
-        return _call("subtract", other, self)
+        return call("subtract", other, self)
 
     def __mul__(self, other: Value | float) -> Value:
-        return _call("multiply", self, other)
+        return call("multiply", self, other)
 
     def __rmul__(self, other: float) -> Value:
-        return _call("multiply", other, self)
+        return call("multiply", other, self)
 
     def __truediv__(self, other: Value | float) -> Value:
-        return _call("divide", self, other)
+        return call("divide", self, other)
 
     def __rtruediv__(self, other: float) -> Value:
-        return _call("divide", other, self)
+        return call("divide", other, self)
 
     def __iadd__(self, other: Value | float) -> Value:
         return self._update(self + other)
@@ -90,43 +89,43 @@ class Value:
         return self._update(self & other)
 
     def __or__(self, other: Value) -> Value:
-        return _as_condition(maximum(self != 0, other != 0))
+        return _as_condition(call("maximum", self != 0, other != 0))
 
     def __ior__(self, other: Value) -> Value:
         return self._update(self | other)
 
     def __matmul__(self, other: Value) -> Value:
-        return _call("matmul", self, other)
+        return call("matmul", self, other)
 
     def __neg__(self) -> Value:
-        return _call("negate", self)
+        return call("negate", self)
 
     def __abs__(self) -> Value:
-        return _call("abs", self)
+        return call("abs", self)
 
     def __pow__(self, exponent: Value | float) -> Value:
-        return _call("pow", self, exponent)
+        return call("pow", self, exponent)
 
     def __rpow__(self, base: float) -> Value:
-        return _call("pow", base, self)
+        return call("pow", base, self)
 
     def __lt__(self, other: Value | float) -> Value:
-        return _call("less", self, other)
+        return call("less", self, other)
 
     def __le__(self, other: Value | float) -> Value:
-        return _call("less_equal", self, other)
+        return call("less_equal", self, other)
 
     def __gt__(self, other: Value | float) -> Value:
-        return _call("greater", self, other)
+        return call("greater", self, other)
 
     def __ge__(self, other: Value | float) -> Value:
-        return _call("greater_equal", self, other)
+        return call("greater_equal", self, other)
 
     def __eq__(self, other: object) -> Value:  # type: ignore[override]
-        return _call("equal", self, other)
+        return call("equal", self, other)
 
     def __ne__(self, other: object) -> Value:  # type: ignore[override]
-        return _call("not_equal", self, other)
+        return call("not_equal", self, other)
 
     def __bool__(self) -> NoReturn:
         raise invalid("a traced function cannot branch on its values; use where, minimum, maximum or clamp")
@@ -136,25 +135,25 @@ class Value:
     @property
     def T(self) -> Value:
         """The value with its last two dimensions swapped."""
-        swapped = _call("transpose", self)
+        swapped = call("transpose", self)
         self._share_memory([swapped])
         return swapped
 
     mT = T
 
     def sum(self, axis: int = -1, keepdim: bool = True, *, dim: int | None = None) -> Value:
-        """Sums along one of the last two axes. Unlike a tensor's, it takes the last by default, and keeps it, of size 1."""
+        """Sums along one of the last two axes. Unlike a tensor's, it takes the last by default, and keeps it."""
         result: Value = FUNCTIONS["sum"](self, axis if dim is None else dim, keepdim)
         return result
 
     def amax(self, axis: int = -1, keepdim: bool = True, *, dim: int | None = None) -> Value:
-        """Takes the largest value along an axis, in the same way as `sum`. The result of either can only be an output."""
+        """Takes the largest value along an axis, as `sum` does. The result of either can only be an output."""
         result: Value = FUNCTIONS["amax"](self, axis if dim is None else dim, keepdim)
         return result
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Value, ...]:
         """Splits the value into two halves. As in PyTorch, the axis is the first unless `dim` says otherwise."""
-        halves = _call_all("chunk", self, chunks, dim)
+        halves = call_all("chunk", self, chunks, dim)
         self._share_memory(halves)
         return tuple(halves)
 
@@ -200,11 +199,11 @@ class Value:
         """PyTorch calls this in place of any of its functions that is given a value."""
         named = dict(named or {})
         first, *rest = arguments or [named.pop("condition" if "condition" in named else "input", None)]
-        first = first if isinstance(first, Value) else Value(_to_native(first))
+        first = first if isinstance(first, Value) else Value(to_native(first))
         return call_by_name(FUNCTIONS, function.__name__, first, *rest, **named)
 
     def _apply(self, function: str, *others: object) -> Value:
-        return _call(function, self, *others)
+        return call(function, self, *others)
 
     def _overwrite(self, result: Value) -> Value:
         if self._input is not None:
@@ -233,7 +232,7 @@ class Value:
             other._overlaps.extend(parts)
 
 
-def _to_native(value: object) -> _native.Value:
+def to_native(value: object) -> _native.Value:
     if isinstance(value, Value):
         if value._is_stale:
             raise invalid("a value is used after a view of it, or what it is a view of, was changed in place")
@@ -260,8 +259,8 @@ def _dtype_of_result(function: str, values: list[Value]) -> str:
     return dtypes.pop() if len(dtypes) == 1 and dtypes < {*_HALVES} and function not in _REDUCTIONS else ""
 
 
-def _call_all(function: str, *arguments: object) -> list[Value]:
-    results = [*map(Value, _native.call(function, [*map(_to_native, arguments)]))]
+def call_all(function: str, *arguments: object) -> list[Value]:
+    results = [*map(Value, _native.call(function, [*map(to_native, arguments)]))]
     values = [each for each in arguments if isinstance(each, Value)]
     for result in results:
         result._input = values[0]._input if function in ("transpose", "chunk") else None
@@ -273,144 +272,12 @@ def _call_all(function: str, *arguments: object) -> list[Value]:
     return results
 
 
-def _call(function: str, *arguments: object) -> Value:
-    return _call_all(function, *arguments)[0]
-
-
-def scaled_matmul(a: Value, b: Value, scale_a: Value | float, scale_b: Value | float) -> Value:
-    """Multiplies FP8 or NVFP4 matrices, and applies their scales.
-
-    FP8 operands have one scale each, or one for each row of `a` and each column of `b`, or one for each block of
-    1x128 values of `a` and of 128x128 values of `b`.
-    """
-    return _call("scaled_matmul", a, b, scale_a, scale_b)
-
-
-def grouped_matmul(a: Value, b: Value, offsets: Value) -> Value:
-    """Multiplies each group of rows of `a` by its own matrix of `b`. `offsets` holds the end of each group, as i32."""
-    return _call("grouped_matmul", a, b, offsets)
-
-
-def scaled_grouped_matmul(a: Value, b: Value, scale_a: Value | float, scale_b: Value | float, offsets: Value) -> Value:
-    """Does what `grouped_matmul` does for FP8 operands, with scales as for `scaled_matmul`."""
-    return _call("scaled_grouped_matmul", a, b, scale_a, scale_b, offsets)
-
-
-def where(condition: Value, x: Value | float, y: Value | float) -> Value:
-    """Gives `x` where `condition` is not 0, and `y` elsewhere."""
-    return _call("where", condition, x, y)
-
-
-def minimum(x: Value | float, y: Value | float) -> Value:
-    return _call("minimum", x, y)
-
-
-def maximum(x: Value | float, y: Value | float) -> Value:
-    return _call("maximum", x, y)
-
-
-def clamp(x: Value, low: Value | float, high: Value | float) -> Value:
-    return _call("clamp", x, low, high)
-
-
-def exp(x: Value) -> Value:
-    return _call("exp", x)
-
-
-def log(x: Value) -> Value:
-    return _call("log", x)
-
-
-def sqrt(x: Value) -> Value:
-    return _call("sqrt", x)
-
-
-def rsqrt(x: Value) -> Value:
-    return _call("rsqrt", x)
-
-
-def erf(x: Value) -> Value:
-    return _call("erf", x)
-
-
-def tanh(x: Value) -> Value:
-    return _call("tanh", x)
-
-
-def sigmoid(x: Value) -> Value:
-    return _call("sigmoid", x)
-
-
-def relu(x: Value) -> Value:
-    return _call("relu", x)
-
-
-def silu(x: Value) -> Value:
-    return _call("silu", x)
-
-
-def gelu(x: Value) -> Value:
-    return _call("gelu", x)
-
-
-def gelu_tanh(x: Value) -> Value:
-    """Approximates GELU with tanh, as PyTorch does with `approximate="tanh"`. `gelu` uses erf."""
-    return _call("gelu_tanh", x)
+def call(function: str, *arguments: object) -> Value:
+    return call_all(function, *arguments)[0]
 
 
 def cast(x: Value, dtype: object) -> Value:
     """Rounds to `dtype`, of any library or as a name such as "bf16". As an output, it has that dtype."""
-    result = Value(_native.cast(_to_native(x), dtype_name(dtype)))
+    result = Value(_native.cast(to_native(x), dtype_name(dtype)))
     result._operation = "cast"
     return result
-
-
-def to_nvfp4(x: Value) -> tuple[Value, Value]:
-    """Quantises to NVFP4. Returns two outputs: the packed values, and a matrix with a scale for each 16 of them."""
-    values, scales = _call_all("to_nvfp4", x)
-    return values, scales
-
-
-def to_blocked_nvfp4(x: Value) -> tuple[Value, Value]:
-    """Quantises as `to_nvfp4` does, but returns the scales in the blocked layout that the tensor cores read."""
-    values, scales = _call_all("to_blocked_nvfp4", x)
-    return values, scales
-
-
-def to_block_scaled_fp8(x: Value) -> tuple[Value, Value]:
-    """Quantises to e4m3. Returns two outputs: the values, and an f32 scale for each 128 values of a row."""
-    values, scales = _call_all("to_block_scaled_fp8", x)
-    return values, scales
-
-
-def _flatten(result: object) -> Iterator[_native.Value]:
-    if isinstance(result, tuple | list):
-        for item in result:
-            yield from _flatten(item)
-    else:
-        if isinstance(result, Value) and result._dtype and (result._dtype == "float32" or result._operation != "cast"):
-            result = cast(result, result._dtype)
-        yield _to_native(result)
-
-
-def make_inputs(function: Callable[..., object]) -> dict[str, _native.Value]:
-    """A parameter that has a default is not an input: it keeps that value, as a constant."""
-    inputs = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if parameter.default is not parameter.empty:
-            continue
-        if parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
-            raise invalid(f"a traced function's inputs must be named and positional, and '{name}' is not")
-        inputs[name] = _native.Value.input(name)
-    return inputs
-
-
-def make_graph(inputs: dict[str, _native.Value], result: object) -> tuple[_native.Graph, bool]:
-    """Returns the graph of what a traced function has returned, and whether that is a sequence."""
-    return _native.Graph([*inputs.values()], [*_flatten(result)]), isinstance(result, tuple | list)
-
-
-def trace(function: Callable[..., object]) -> tuple[_native.Graph, bool]:
-    """Calls `function` on symbolic inputs, and returns what `make_graph` does."""
-    inputs = make_inputs(function)
-    return make_graph(inputs, function(*map(Value._of_input, inputs.values())))

@@ -9,7 +9,8 @@ import torch
 
 from . import _native
 from ._errors import invalid
-from ._graph import Value, make_graph, make_inputs
+from ._graph import Value
+from ._tracing import make_graph, make_inputs
 
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 

@@ -25,7 +25,8 @@ def make_spec(graph: _native.Graph) -> str:
 def _load(spec: str) -> _native.Fusion:
     """Returns the fusion that a spec states. It is never dropped, because a CUDA graph may hold one of its launches."""
     fields = json.loads(spec)
-    return fuse(fields["expression"], inputs=fields["inputs"])._native
+    fusion: _native.Fusion = fuse(fields["expression"], inputs=fields["inputs"])._native
+    return fusion
 
 
 def _run(tensors: list[Any], spec: str) -> list[Any]:
